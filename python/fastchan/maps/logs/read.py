@@ -1,0 +1,213 @@
+"""`read_log`: files to one table in metres."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .. import projection
+from .columns import Options
+from .records import Records, clean
+from .strays import find_strays, on_sphere
+from .tables import read_table
+from .transmitters import qualify
+
+_LABELS = ["cell_id", "technology", "operator", "carrier"]
+_ORDER = ["x", "y", "value_db", "cell_id", "lat", "lon", "time", "technology", "operator", "carrier"]
+_MAX_SCALE_ERROR = 0.02
+
+
+@dataclass
+class Log:
+    """The valid records of one or more logs.
+
+    Attributes:
+        table: A row per record: x, y (metres), value_db and cell_id; where known lat, lon, time
+            (naive UTC, NaT where missing), technology, operator and carrier ("" where missing).
+        crs: The CRS of x and y, such as "EPSG:32633"; None for local metres.
+        unit: "dBm" or "dB".
+        dropped: The number of records left out, by reason.
+        columns: The file's column that was used for each role.
+        notes: What the reader should be told, such as why the times were left out.
+    """
+
+    table: pd.DataFrame = field(repr=False)
+    crs: str | None = None
+    unit: str = "dB"
+    dropped: dict[str, int] = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_log(
+    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    *,
+    value: str | int | None = None,
+    lat: str | int | None = None,
+    lon: str | int | None = None,
+    x: str | int | None = None,
+    y: str | int | None = None,
+    cell_id: str | int | Sequence[str | int] | None = None,
+    time: str | int | None = None,
+    crs: str | None = None,
+) -> Log:
+    """Read drive-test logs: delimited text, gzip, xlsx or Parquet.
+
+    Args:
+        paths: One file or several.
+        value, lat, lon, x, y, time: A column's name or its number from 1. Known names need no option.
+        cell_id: The column or columns that identify a transmitter, as a sequence or "Node,CellID".
+        crs: The CRS of the x and y columns, or the one in metres to project latitude and longitude
+            into. By default those go to their UTM zone, and x and y are local metres.
+
+    Raises:
+        ValueError: A file is damaged, too large or ambiguous, or no record is valid.
+        OSError: A file cannot be opened.
+    """
+    files = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+    if not files:
+        raise ValueError("paths is empty; give at least one log")
+    options = _options({"value": value, "lat": lat, "lon": lon, "x": x, "y": y, "time": time}, cell_id)
+    if crs is not None:
+        crs = projection.parse_crs(crs).to_string()
+
+    parts: dict[Path, Records] = {}
+    for path in files:
+        try:
+            parts[path] = clean(read_table(path, options), options, crs)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+    log = _merge(parts)
+    _check_records(log, files)
+    _locate(log, crs, parts)
+    _check_records(log, files)
+    log.table = _finish(log.table)
+    return log
+
+
+def _options(
+    single: Mapping[str, str | int | None], cell_id: str | int | Sequence[str | int] | None
+) -> Options:
+    options = {role: [str(name).strip()] for role, name in single.items() if name is not None}
+    if options.keys() & {"lat", "lon"} and options.keys() & {"x", "y"}:
+        raise ValueError("both degrees and metres are named; give --lat and --lon, or --x and --y")
+    if isinstance(cell_id, str):
+        cell_id = cell_id.split(",")
+    if cell_id is not None:
+        names = cell_id if isinstance(cell_id, Sequence) else [cell_id]
+        if names:
+            options["cell_id"] = [str(name).strip() for name in names]
+    return options
+
+
+def _merge(parts: Mapping[Path, Records]) -> Log:
+    units = {part.unit: path for path, part in parts.items() if len(part.table)}
+    if len(units) > 1:
+        raise ValueError(
+            f"{units['dBm']} is in dBm but {units['dB']} in dB; map them apart, or put (dBm) in the "
+            "name of the column if it is calibrated"
+        )
+    names: dict[str, dict[str, None]] = {}
+    for part in parts.values():
+        for role, name in part.columns.items():
+            names.setdefault(role, {})[name] = None
+    notes = [f"{path.name}: {note}" for path, part in parts.items() for note in part.notes]
+    if len(names["value"]) > 1:
+        notes.append(f"the files' powers come from different columns: {', '.join(names['value'])}")
+    return Log(
+        pd.concat([part.table for part in parts.values()], ignore_index=True),
+        unit=next(iter(units), "dB"),
+        dropped=dict(sum((part.dropped for part in parts.values()), Counter())),
+        columns={role: ", ".join(names[role]) for role in names},
+        notes=notes,
+    )
+
+
+def _check_records(log: Log, files: Sequence[Path]) -> None:
+    if log.table.empty:
+        reasons = ", ".join(f"{reason}: {count}" for reason, count in log.dropped.items())
+        raise ValueError(
+            f"{', '.join(map(str, files))}: no record is valid ({reasons}); check that these are the "
+            f"right columns: {', '.join(map(repr, log.columns.values()))}"
+        )
+
+
+def _drop(log: Log, reason: str, rows: NDArray[np.bool_]) -> None:
+    if rows.any():
+        log.dropped[reason] = log.dropped.get(reason, 0) + int(rows.sum())
+        log.table = log.table[~rows].reset_index(drop=True)
+
+
+def _locate(log: Log, crs: str | None, parts: Mapping[Path, Records]) -> None:
+    """Drop the strays, settle the CRS, and give every record x and y in it."""
+    planar = [path for path, part in parts.items() if "x" in part.table]
+    if planar and crs is None:
+        if len(planar) < len(parts):
+            raise ValueError(f"{planar[0]} has x and y but other files have degrees; give its CRS with --crs")
+        _drop(log, "stray position", find_strays(log.table[["x", "y"]].to_numpy()))
+        return
+
+    if planar and crs is not None:
+        _add_degrees(log, crs)
+    elif crs is not None and projection.parse_crs(crs).is_projected and not projection.is_metric(crs):
+        raise ValueError(f"crs {crs} does not count in metres; give one that does, or none for UTM")
+    # Before the zone is chosen, since a stray would pull the centre.
+    _drop(log, "stray position", find_strays(on_sphere(*log.table[["lat", "lon"]].to_numpy().T)))
+    lat, lon = log.table[["lat", "lon"]].to_numpy().T
+
+    def distortion(crs: str) -> float:
+        extremes = (lat.argmin(), lat.argmax(), lon.argmin(), lon.argmax())
+        return max(projection.scale_error(lat[i], lon[i], crs) for i in extremes)
+
+    # Web Mercator counts in metres, but not in those on the ground.
+    keep = crs and projection.is_metric(crs) and not (planar and distortion(crs) > _MAX_SCALE_ERROR)
+    log.crs = crs if crs and keep else projection.choose_crs(lat, lon)
+    if planar and not keep:
+        log.notes.append(f"positions are converted from {crs} to {log.crs}, to have true metres")
+    if distortion(log.crs) > _MAX_SCALE_ERROR:
+        log.notes.append(
+            f"{log.crs} distorts distances in this log by over {_MAX_SCALE_ERROR:.0%}; "
+            "give a better --crs, or map distant regions apart"
+        )
+    xy = projection.project(lat, lon, log.crs)
+    if planar and keep:
+        original = log.table[["x", "y"]].to_numpy()
+        xy = np.where(np.isnan(original), xy, original)
+    log.table[["x", "y"]] = xy
+    _drop(log, "outside the CRS", ~np.isfinite(xy[:, 0] + xy[:, 1]))
+
+
+def _add_degrees(log: Log, crs: str) -> None:
+    table = log.table.reindex(columns=log.table.columns.union(["lat", "lon"]))
+    rows = table["x"].notna().to_numpy()
+    lat, lon = projection.unproject(table.loc[rows, ["x", "y"]], crs)
+    table.loc[rows, "lat"], table.loc[rows, "lon"] = lat, lon
+    outside = ~((table["lat"].abs() <= 90) & (table["lon"].abs() <= 360)).to_numpy()
+    if 2 * outside.sum() > rows.sum():
+        raise ValueError(
+            f"columns {log.columns['x']!r} and {log.columns['y']!r} do not hold positions in {crs}; "
+            "give the right --crs, with east as --x"
+        )
+    log.table = table
+    _drop(log, "impossible position", outside)
+
+
+def _finish(table: pd.DataFrame) -> pd.DataFrame:
+    if "cell_id" not in table:
+        table["cell_id"] = pd.Series(pd.NA, index=table.index, dtype="string[pyarrow]")
+    unnamed = table["cell_id"].isna()
+    if unnamed.any():
+        table["cell_id"] = table["cell_id"].fillna("all")
+        networks = table.loc[unnamed, ["technology", "operator"]]
+        if (networks.nunique() > 1).any():
+            table["cell_id"] = table["cell_id"].mask(unnamed, qualify(table["cell_id"], table))
+    known = [name for name in _LABELS if (table[name] != "").any()]
+    order = [name for name in _ORDER if name in known or (name in table and name not in _LABELS)]
+    return table[order].astype(dict.fromkeys(known, str))

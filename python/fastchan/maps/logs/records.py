@@ -1,0 +1,214 @@
+"""The cells of one file to valid records, with a count of the others by reason."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..projection import parse_crs
+from .cells import numbers, text, ungroup
+from .columns import Column, Options, ambiguity, squash
+from .tables import Table
+from .times import UnreadableTimeError, parse_times
+from .transmitters import CELLULAR, identify
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+_PHONE_RANGE_DBM = (-156, -31)  # what a phone can report: TS 38.133, clause 10.1.6
+_FILLER_DB = 300  # no power is this far from 0 dB, but -999 and 2147483647 are
+_REMARK = r"(?i)^(?:#|(?:(?:grand |sub)?totals?|sum|summe|mean|average):?$)"
+
+
+@dataclass
+class Records:
+    table: pd.DataFrame  # lat, lon or x, y as in the file, value_db, and what else is known
+    unit: str
+    dropped: Counter[str]
+    columns: dict[str, str]
+    notes: list[str]
+
+
+def clean(table: Table, options: Options, crs: str | None) -> Records:
+    table = Table(table.roles, _without_remarks(table), table.overlong)
+    if table.cells.empty:
+        raise ValueError("the file has a header but no records; export the log again")
+    used: dict[str, str] = {}
+    notes: list[str] = []
+    position, no_fix, impossible = _position(table, crs, used)
+    who = identify(table, "cell_id" in options, used, notes)
+    value, filler, unit = _value(table, who, used)
+    rows = who.assign(**position, value_db=value)
+    if (times := _time(table, used, notes)) is not None:
+        rows["time"] = times
+
+    # A row with no number and no time is a footer, a row of units or a repeated header.
+    alive = rows.drop(columns=who.columns).notna().any(axis=1).to_numpy()
+    dropped = Counter({"too many fields": table.overlong})
+    for reason, bad in (
+        ("no position", no_fix),
+        ("impossible position", impossible),
+        ("no value", np.isnan(value)),
+        ("filler value", filler),
+        ("no transmitter id", (who["cell_id"] == "").to_numpy(bool) if "cell_id" in who else np.False_),
+    ):
+        dropped[reason] = int((alive & bad).sum())
+        alive = alive & ~bad
+    return Records(rows[alive], unit, +dropped, used, notes)
+
+
+def _without_remarks(table: Table) -> pd.DataFrame:
+    """Comments and totals can hold numbers in the right columns, so they go by their first cell."""
+    first = table.cells[0]
+    if not pd.api.types.is_string_dtype(first):
+        return table.cells
+    remark = text(first).str.contains(_REMARK).to_numpy(bool)
+    if any(column.index == 0 for column in table.roles.get("cell_id", [])):
+        remark = remark & ~text(first).str.fullmatch(r"#\S+").to_numpy(bool)  # an id such as #7
+    return table.cells[~remark] if remark.any() and not remark.all() else table.cells
+
+
+def _best(
+    role: str, columns: Sequence[Column], values: Mapping[Column, Floats], rows: Mask | slice = slice(None)
+) -> Column | None:
+    """The best-ranked column that has a number in `rows`."""
+    filled = [column for column in columns if (np.abs(values[column][rows]) < 2**31 - 1).any()]
+    tied = [column for column in filled if column.rank == filled[0].rank]
+    if any(not np.array_equal(values[c][rows], values[tied[0]][rows], equal_nan=True) for c in tied[1:]):
+        raise ValueError(ambiguity(role, tied))
+    return tied[0] if tied else None
+
+
+def _no_numbers(table: Table, roles: Sequence[str]) -> ValueError:
+    names = ", ".join(repr(column.name) for role in roles for column in table.roles[role])
+    return ValueError(f"found no numbers in {names}; name other columns with --{' and --'.join(roles)}")
+
+
+def _position(table: Table, crs: str | None, used: dict[str, str]) -> tuple[dict[str, Floats], Mask, Mask]:
+    """The two coordinates, the rows with no fix, and those off the Earth."""
+    pairs = [pair for pair in (("lat", "lon"), ("x", "y")) if set(pair) <= table.roles.keys()]
+    for pair in pairs:
+        cells = {column: table.cells[column.index] for role in pair for column in table.roles[role]}
+        if pair == ("x", "y"):
+            others = [*cells.values(), table.cells[table.roles["value"][0].index]]
+            cells = {column: ungroup(cells[column], column.name, others) for column in cells}
+        values = {column: numbers(cells[column]) for column in cells}
+        first, second = (_best(role, table.roles[role], values) for role in pair)
+        if first and second:
+            break
+    else:
+        raise _no_numbers(table, pairs[0])
+    if first.index == second.index:
+        raise ValueError(f"--{pair[0]} and --{pair[1]} are both {first.name!r}; give two columns")
+    used.update({pair[0]: first.name, pair[1]: second.name})
+    a, b = values[first], values[second]
+    missing = np.isnan(a) | np.isnan(b)
+    no_fix = missing | ((a == 0) & (b == 0))
+    if pair == ("x", "y"):
+        if crs is None or parse_crs(crs).is_projected:
+            _refuse_degrees(a[~no_fix], b[~no_fix], first.name, second.name)
+        # The origin of local metres is a place like any other.
+        return {"x": a, "y": b}, no_fix if crs else missing, np.maximum(np.abs(a), np.abs(b)) > 1e9
+
+    impossible = ~no_fix & ((np.abs(a) > 90) | (b < -180) | (b > 360))
+    if 2 * impossible.sum() > (~no_fix).sum():
+        row = impossible.argmax()
+        raise ValueError(
+            f"columns {first.name!r} and {second.name!r} hold {a[row]:.10g}, {b[row]:.10g}, which is no "
+            "latitude and longitude; give metres with --x, --y and --crs, or swapped columns with --lat "
+            "and --lon"
+        )
+    return {"lat": a, "lon": np.where(b > 180, b - 360, b)}, no_fix, impossible
+
+
+def _refuse_degrees(x: Floats, y: Floats, x_name: str, y_name: str) -> None:
+    if not len(x) or re.search(r"[\W_]m\W*$", x_name):  # x_m or "x (m)" settles it
+        return
+    low, centre, high = np.percentile([x, y], [10, 50, 90], axis=1, method="nearest")
+    span = (high - low).max()
+    if np.abs(centre).min() <= 90 and max(2, 10 * span) < np.abs(centre).max() <= 180 and 0 < span < 1:
+        raise ValueError(
+            f"columns {x_name!r} and {y_name!r} look like degrees ({centre[0]:g}, {centre[1]:g}); give them "
+            "with --lon and --lat, or name them x_m and y_m if they are metres"
+        )
+
+
+def _value(table: Table, who: pd.DataFrame, used: dict[str, str]) -> tuple[Floats, Mask, str]:
+    """The power, the rows where it is a filler, and its unit.
+
+    Each technology takes the best column that it fills: one log can hold rsrp for LTE and dbm for GSM.
+    """
+    columns = table.roles["value"]
+    values = {column: numbers(table.cells[column.index]) for column in columns}
+    codes, technologies = pd.factorize(who["technology"])
+    # RSSI stands in for nothing better: rows without their level would come out 30 dB too strong.
+    better = [c for c in columns if not c.is_a("rssi") and _best("value", [c], values)]
+    if better and better[0].rank < min((c.rank for c in columns if c.is_a("rssi")), default=0):
+        columns = better
+    chosen: dict[Column, list[int]] = {}
+    known = [code for code, name in enumerate(technologies) if name in CELLULAR]
+    rest = [code for code in range(len(technologies)) if code not in known]
+    for group in [*([code] for code in known), rest]:
+        if column := _best("value", columns, values, np.isin(codes, group)):
+            chosen.setdefault(column, []).extend(group)
+    if not chosen:
+        raise _no_numbers(table, ["value"])
+
+    value, filler, units = np.full(len(who), np.nan), np.zeros(len(who), bool), set()
+    for column, group in chosen.items():
+        rows = np.isin(codes, group)
+        value[rows] = values[column][rows]
+        cellular = "mcc" in table.roles or bool(set(group) & set(known))
+        short_range = bool(technologies[group].isin(["WiFi", "Bluetooth", "BLE", "LoRa"]).any())
+        filler[rows], unit = _judge(column, value[rows], cellular, short_range)
+        units.add(unit)
+    used["value"] = ", ".join(column.name for column in chosen)
+    return value, filler, "dBm" if "dBm" in units else "dB"
+
+
+def _judge(column: Column, value: Floats, cellular: bool, short_range: bool) -> tuple[Mask, str]:
+    """The fillers and the unit. Research logs hold any dB, so only a phone's range is enforced."""
+    filler = np.abs(value) >= _FILLER_DB
+    sane = value[np.abs(value) < _FILLER_DB]
+    typical = np.median(sane) if sane.size else np.nan
+    low, high = _PHONE_RANGE_DBM
+    outside = (value < low) | (value > high)
+    asu = column.is_a("maybe_asu") and cellular
+    if asu and typical >= 0:
+        raise ValueError(
+            f"column {column.name!r} holds values such as {typical:g}, which look like ASU, not dBm; "
+            "export dBm, or name such a column with --value"
+        )
+    phone_level = column.is_a("level") and not short_range and (cellular or low <= typical <= high)
+    if column.is_a("rsrp") or phone_level or asu:
+        if sane.size and not ((sane >= low) & (sane <= high)).any():
+            raise ValueError(
+                f"column {column.name!r} holds values such as {typical:g}, but a phone reports {low} to "
+                f"{high} dBm; choose another with --value, or name it value_db if it is uncalibrated"
+            )
+        return outside, "dBm"
+    if column.is_a("rssi") and typical < high:
+        return (value >= 0) | (value <= -200), "dBm"
+    return filler, "dBm" if "dbm" in squash(column.name) else "dB"
+
+
+def _time(table: Table, used: dict[str, str], notes: list[str]) -> pd.Series | None:
+    dates = [table.cells[column.index] for column in table.roles.get("date", [])]
+    problem = None
+    for column in table.roles.get("time") or table.roles.get("date", []):
+        try:
+            times = parse_times(table.cells[column.index], dates[0] if dates else None)
+        except UnreadableTimeError as error:
+            problem = problem or f"column {column.name!r} is left out: {error}"
+        else:
+            used["time"] = column.name
+            return times
+    if problem:
+        notes.append(problem)
+    return None

@@ -1,0 +1,85 @@
+"""Time columns to naive UTC. A date that could be read in two ways is not read."""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from .cells import numbers, text
+
+_CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?: ?[AaPp][Mm])?"
+_MEND = "write times as 2026-03-14 10:00:00"
+
+
+class UnreadableTimeError(ValueError):
+    """The log can be used, but without its times."""
+
+
+def parse_times(cells: pd.Series, dates: pd.Series | None = None) -> pd.Series:
+    """NaT where a cell is missing. `dates` completes cells that hold only the time of day."""
+    if pd.api.types.is_datetime64_any_dtype(cells):
+        return _naive(pd.to_datetime(cells, utc=True))
+    spelled = text(cells)
+    if dates is not None:
+        days = text(dates).str.replace(r"[ T]00:00:00[.0]*$", "", regex=True)
+        spelled = spelled.mask(spelled.str.fullmatch(_CLOCK), days + " " + spelled)
+    spelled = spelled.where(spelled.str.contains("[0-9]"))
+    known = spelled.dropna()
+    if known.empty:
+        raise UnreadableTimeError(f"it holds no dates; {_MEND}")
+    sample = known.iloc[:: max(1, len(known) // 20)]
+    if np.isfinite(numbers(sample)).mean() > 0.5:
+        return _epoch(pd.Series(numbers(spelled), index=cells.index))
+    if sample.str.fullmatch(_CLOCK).mean() > 0.5:
+        raise UnreadableTimeError(f"{sample.iloc[0]!r} has no date; {_MEND}")
+
+    if sample.str.match("[0-9]{4}[-./][0-9]").mean() > 0.5:
+        if not sample.str.match("[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:").all():
+            spelled = spelled.str.replace(r"^([0-9]{4})[./]([0-9]+)[./]", r"\1-\2-", regex=True)
+            # G-NetTrack writes 2026.03.14_10.00.00.
+            spelled = spelled.str.replace(r"[_ ]([0-9]+)\.([0-9]+)\.", r" \1:\2:", regex=True)
+        times = _parse(spelled.str.replace(r" ?(?:UTC|GMT)$", "", regex=True), "ISO8601")
+        if 2 * times.count() > len(known):
+            return times
+    return _by_format(spelled, sample)
+
+
+def _by_format(spelled: pd.Series, sample: pd.Series) -> pd.Series:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # that a date contradicts `dayfirst`
+        guesses = {guess_datetime_format(cell, dayfirst=first) for cell in sample for first in (False, True)}
+    formats = sorted(form for form in guesses if form and "%d" in form and not form.startswith("%Y-%d"))
+    codes, distinct = pd.factorize(spelled, use_na_sentinel=False)
+    readings = sorted((_parse(pd.Series(distinct), form) for form in formats), key=lambda t: -t.count())
+    if not readings or 2 * readings[0].count() < distinct.notna().sum():
+        raise UnreadableTimeError(f"{sample.iloc[0]!r} is not a known form of date; {_MEND}")
+    best = readings[0]
+    for other in readings[1:]:
+        differ = (other.notna() & (other != best)).to_numpy()
+        if other.count() == best.count() and differ.any():
+            example = distinct[differ.argmax()]
+            raise UnreadableTimeError(f"{example!r} is ambiguous: day or month may come first; {_MEND}")
+    return best.take(codes).set_axis(spelled.index)
+
+
+def _epoch(values: pd.Series) -> pd.Series:
+    # From 1990 to 2100 the ranges of the four units do not overlap.
+    for per_second in (1, 1e3, 1e6, 1e9):
+        plausible = values.between(6.3e8 * per_second, 4.1e9 * per_second)
+        if 2 * plausible.sum() > values.count():
+            microseconds = (values.where(plausible) * (1e6 / per_second)).round()
+            return _naive(pd.to_datetime(microseconds, unit="us", utc=True))
+    raise UnreadableTimeError(f"{values.dropna().iloc[0]:.15g} is neither a date nor a Unix time; {_MEND}")
+
+
+def _parse(spelled: pd.Series, form: str) -> pd.Series:
+    return _naive(pd.to_datetime(spelled, format=form, utc=True, errors="coerce"))
+
+
+def _naive(times: pd.Series) -> pd.Series:
+    times = times.dt.tz_localize(None)
+    # Placeholders such as the year 1 do not fit nanoseconds.
+    return times.where(times.dt.year.between(1900, 2200)).astype("datetime64[ns]")
