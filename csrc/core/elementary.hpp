@@ -1,0 +1,91 @@
+// Elementary functions on lanes: polynomials on the narrow ranges that the kernels need, good to about 2e-7.
+#pragma once
+
+#include "core/lanes.hpp"
+
+namespace fastchan::FASTCHAN_LEVEL {
+
+// Adding this to a small float leaves its nearest integer in the low bits.
+constexpr float kRoundingShift = 12582912.0F;
+
+// 1 - 2^-x for x >= 0, keeping its relative accuracy near 0.
+FASTCHAN_INLINE Floats one_minus_exp2(Floats x) {
+  x = lesser(x, splat(40));
+  const Floats shifted = kRoundingShift - x;
+  const Floats f = (kRoundingShift - shifted) - x;
+  const auto power = bit_cast<Floats>((bit_cast<Words>(shifted) << 23) + 0x3f800000U);
+  const Floats series =
+      0.693147188F +
+      f * (0.240226508F +
+           f * (0.0555035711F + f * (0.00961808256F + f * (0.00133908634F + f * 0.000154531629F))));
+  return (1.0F - power) - power * f * series;
+}
+
+// -ln(x) for normal x in (0, 1].
+FASTCHAN_INLINE Floats minus_log(Floats x) {
+  const Ints exponent = (bit_cast<Ints>(x) - 0x3f3504f3) >> 23;
+  const Floats f = bit_cast<Floats>(bit_cast<Words>(x) - (bit_cast<Words>(exponent) << 23)) - 1.0F;
+  const Floats tail =
+      0.24968907F + f * (-0.199133479F + f * (0.172782061F + f * (-0.161262479F + f * 0.0989535074F)));
+  return to_floats(exponent) * -0.693147181F +
+         f * (-0.999999968F + f * (0.500003751F + f * (-0.33334606F + f * tail)));
+}
+
+struct Complex {
+  Floats re, im;
+};
+
+FASTCHAN_INLINE Complex operator*(Complex a, Complex b) {
+  return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+}
+FASTCHAN_INLINE Complex operator*(Complex a, Floats b) { return {a.re * b, a.im * b}; }
+FASTCHAN_INLINE Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
+
+// sum += a * (re + j im), as four fused operations.
+FASTCHAN_INLINE void add_product(Complex& sum, Complex a, float re, float im) {
+  sum.re = (sum.re + a.re * re) - a.im * im;
+  sum.im = (sum.im + a.re * im) + a.im * re;
+}
+
+// exp(j pi x) for |x| <= 1/2, negated where the top bit of `sign` is set.
+FASTCHAN_INLINE Complex half_circle(Floats x, Words sign) {
+  const Floats u = x * x;
+  const Floats cosine =
+      0.99999995F + u * (-4.9347928F + u * (4.05841079F + u * (-1.33187297F + u * 0.219682424F)));
+  const Floats ratio =
+      3.14159264F + u * (-5.16771008F + u * (2.55007739F + u * (-0.598290411F + u * 0.0776559122F)));
+  sign &= 0x80000000U;
+  return {cosine * bit_cast<Floats>(sign | 0x3f800000U), ratio * bit_cast<Floats>(bit_cast<Words>(x) ^ sign)};
+}
+
+// exp(j 2 pi turns), for a few turns.
+FASTCHAN_INLINE Complex phasor(Floats turns) {
+  const Floats shifted = 2.0F * turns + kRoundingShift;
+  return half_circle(2.0F * turns - (shifted - kRoundingShift), bit_cast<Words>(shifted) << 31);
+}
+
+// The same for a phase in units of 2^-32 turns.
+FASTCHAN_INLINE Complex phasor(Words phase) {
+  return half_circle(to_floats(bit_cast<Ints>(phase << 1)) * 0x1p-32F, phase + 0x40000000U);
+}
+
+template <class D>
+FASTCHAN_INLINE D nearest_whole(D value) {
+  return (value + 0x1.8p52) - 0x1.8p52;
+}
+
+// Removes the whole turns while the phase is still in float64.
+template <class D>
+FASTCHAN_INLINE D part_turn(D turns) {
+  return turns - nearest_whole(turns);
+}
+
+// sin(pi x) for |x| <= 1/2, to 1e-13.
+FASTCHAN_INLINE Doubles sin_pi(Doubles x) {
+  const Doubles u = x * x;
+  const Doubles tail = -0.59926443408279995 +
+                       u * (0.082144795781849606 + u * (-0.0073640093905851271 + u * 0.00044749730399676731));
+  return x * (3.1415926535896359 + u * (-5.1677127799881699 + u * (2.5501640359157465 + u * tail)));
+}
+
+}  // namespace fastchan::FASTCHAN_LEVEL

@@ -1,0 +1,319 @@
+// Every kernel's arguments, as plain data. All pointers are on the device that runs the job, arrays
+// are C-ordered, and Python has checked their shapes. kernels/ holds a `plan` and a `run` for each job.
+#pragma once
+
+#include "core/portable.hpp"
+
+namespace fastchan {
+
+// How a job divides into independent items.
+struct Plan {
+  Index items;
+  Index scratch_bytes;  // for one item
+  Index item_cost_ns;   // rough: decides whether threads are worth starting
+};
+
+struct Grid {
+  double x_min, y_min, resolution;
+  Index height, width;
+};
+
+struct Box {
+  double x_min, y_min, x_max, y_max;
+};
+
+struct Point {
+  double x, y;
+  Index index;  // the row in the caller's array
+};
+
+// Points [begin, end) of one node, and where its second child starts; `middle` is 0 for a leaf.
+struct Span {
+  std::int32_t begin, end, middle;
+};
+
+struct Node {
+  Box box;
+  std::int32_t first;  // the first of two adjacent children, or a leaf's first point
+  std::int32_t count;  // a leaf's points; 0 for an inner node
+  Index least_index;   // lets a search skip equally distant points that come later
+};
+
+struct Tree {
+  const Node* nodes;
+  const Point* points;
+};
+
+// Where to estimate: `count` points taken in `order`, or with no `xy` the cells of `grid`.
+struct Targets {
+  const double* xy;
+  const std::int32_t* order;
+  Index count;
+  Grid grid;
+};
+
+// Two exponential terms and white noise. Shares and noise are fractions of `variance`.
+struct Covariance {
+  double variance, distance, second_share, second_distance, noise;
+};
+
+// Residuals to interpolate; `weights` (optional) divides each sample's noise variance.
+struct Samples {
+  const double* values;
+  const double* weights;
+};
+
+// `std` is optional.
+struct Estimates {
+  double* mean;
+  double* std;
+};
+
+struct MortonKeys {
+  const double* xy;
+  Index count;
+  Box box;
+  std::uint64_t* keys;
+};
+
+struct GatherPoints {
+  const double* xy;
+  const std::int32_t* order;
+  Index count;
+  Point* points;
+};
+
+// One level of the tree, top down. `splits` becomes 1 for each span that has children.
+struct SplitSpans {
+  const std::uint64_t* keys;
+  Span* spans;
+  Index count;
+  std::int32_t* splits;
+};
+
+// `ranks` is the running sum of `splits`.
+struct ChildSpans {
+  const Span* spans;
+  const std::int32_t* ranks;
+  Index count;
+  Span* children;
+};
+
+// One level of the tree, bottom up. The level starts at nodes[first] and the next one follows it.
+struct BoundNodes {
+  const Span* spans;
+  const std::int32_t* ranks;
+  Index count;
+  const Point* points;
+  Index first;
+  Node* nodes;
+};
+
+// `indices` is [target, k], nearest first.
+struct FindNeighbors {
+  Tree tree;
+  Targets targets;
+  int k;
+  std::int32_t* indices;
+};
+
+// On a grid, only the cells of `out` that hold NaN are written.
+struct KnnSearch {
+  Tree tree;
+  Targets targets;
+  int k;
+  bool by_distance;
+  const double* values;
+  double* out;
+};
+
+// Copies `values` minus `center` into the middle of a NaN frame, `margin` wide and `stride` across.
+// Counts the values beyond `limit` in `bad`.
+struct FrameGrid {
+  const double* values;
+  Index height, width, margin, stride;
+  double center, limit;
+  float* framed;
+  Index* bad;
+};
+
+// Visits `offsets` (into `framed`) in order. Cells that find fewer than k samples are left NaN,
+// and counted in `unfinished`.
+struct KnnScan {
+  const double* values;
+  const float* framed;
+  Index height, width, margin, stride;
+  double center;
+  const std::int32_t* offsets;
+  const float* weights;
+  Index num_offsets;
+  int k;
+  double* out;
+  Index* unfinished;
+};
+
+struct MmseSearch {
+  Tree tree;
+  Targets targets;
+  int k;
+  const double* xy;
+  Samples samples;
+  Covariance covariance;
+  Estimates out;
+};
+
+// As MmseSearch, with the neighbours given as `indices` [target, k]; -1 pads a short list.
+struct MmseListed {
+  const double* target_xy;
+  Index count;
+  const std::int32_t* indices;
+  int k;
+  const double* xy;
+  Samples samples;
+  Covariance covariance;
+  Estimates out;
+};
+
+// Estimates `cells` (flat indices) from the at most k samples within `window` cells of each.
+struct MmseWindow {
+  const double* values;
+  Grid grid;
+  const Index* cells;
+  Index count;
+  Index window;
+  int k;
+  Covariance covariance;
+  Estimates out;
+};
+
+// Which draws to make: item i is row rows[i] (or i) of the call, and draws for slot first_slot + row.
+struct Draws {
+  std::uint64_t key;
+  Index first_slot;
+  const Index* rows;
+  Index count;
+};
+
+// A table with a row per row of the call; with a step of 0 they share one.
+struct PerRow {
+  const double* data;
+  Index step;
+};
+
+// Complex tap gains [item, time, link, tap], with link = tx * num_rx + rx and taps padded to `tap_stride`.
+struct Gains {
+  float* data;
+  Index num_times;
+  int num_tx, num_rx, num_taps, tap_stride;
+};
+
+// The raw generator on `counters` [count, 4], for known-answer tests.
+struct PhiloxWords {
+  std::uint64_t key;
+  const std::uint32_t* counters;
+  Index count;
+  std::uint32_t* out;
+};
+
+// out[item, column] is uniform within +-limits[column].
+struct DrawImpairments {
+  Draws draws;
+  const double* limits;
+  int columns;
+  double* out;
+};
+
+// Uncorrelated unit-power fading. With `one_trajectory`, items are stretches of realisation 0.
+struct Sinusoids {
+  Draws draws;
+  bool one_trajectory;
+  PerRow times;
+  double doppler_hz;
+  Gains gains;
+};
+
+// Turns uncorrelated fading into the channel's tap gains. With `time_root` [time, time] the fading is drawn
+// here, Gaussian; without, it is already in `gains`. `link_root` [link, link] is complex and optional.
+// `amplitudes` is [2, tap_stride]: Rayleigh, then line of sight. `shifts_hz` [tx, time] is optional.
+struct TapGains {
+  Draws draws;
+  bool one_trajectory;
+  PerRow times;
+  const float* time_root;
+  const float* link_root;
+  const float* amplitudes;
+  double los_doppler_hz;
+  bool random_los_phase;
+  const double* delays_s;
+  PerRow shifts_hz;
+  Gains gains;
+};
+
+// Sums the taps over subcarriers and adds the receiver. `steering` is [block, tap, 2, 16] and
+// `frequencies_hz` [block, 16], in blocks of 16 subcarriers. An impairments row is gain, timing (s),
+// frequency offset (Hz), then each antenna's phase in turns; it and `noise_std` are optional. `out` is
+// complex [row, rx, tx, time, subcarrier].
+struct Response {
+  Draws draws;
+  PerRow times;
+  Gains gains;
+  const float* steering;
+  const float* frequencies_hz;
+  Index num_subcarriers;
+  PerRow shifts_hz;
+  PerRow impairments;
+  PerRow noise_std;
+  float* out;
+};
+
+// The jobs below combine their elements, which each back end arranges in its own way.
+
+// Writes the box, then the first row that is not finite and within `limit` (or -1), as five doubles.
+struct Bounds {
+  const double* xy;
+  Index count;
+  double limit;
+  double* out;
+};
+
+// Records outside the grid are left out. `bad_row` starts at
+// `count`, and drops to the first row that is not finite and within the limits.
+struct Quantize {
+  const double* xy;
+  const double* values;
+  Index count;
+  Grid grid;
+  double position_limit, value_limit;
+  double* mean;
+  std::int32_t* counts;
+  Index* bad_row;
+};
+
+// A stable sort of `keys` in place; `order` receives where each came from.
+struct SortKeys {
+  std::uint64_t* keys;
+  Index count;
+  std::int32_t* order;
+};
+
+}  // namespace fastchan
+
+// The jobs that are made of independent items.
+#define FASTCHAN_ITEM_JOBS(X) \
+  X(MortonKeys)               \
+  X(GatherPoints)             \
+  X(SplitSpans)               \
+  X(ChildSpans)               \
+  X(BoundNodes)               \
+  X(FindNeighbors)            \
+  X(KnnSearch)                \
+  X(FrameGrid)                \
+  X(KnnScan)                  \
+  X(MmseSearch)               \
+  X(MmseListed)               \
+  X(MmseWindow)               \
+  X(PhiloxWords)              \
+  X(DrawImpairments)          \
+  X(Sinusoids)                \
+  X(TapGains)                 \
+  X(Response)

@@ -1,0 +1,274 @@
+// The lane types that every kernel is written in: vectors on the CPU, plain numbers on the GPU.
+// The build sets FASTCHAN_LEVEL (a namespace) and FASTCHAN_LANES. Intrinsics appear in this file only.
+#pragma once
+
+#include "core/portable.hpp"
+
+#if FASTCHAN_LANES == 1
+#include <cmath>
+#elif FASTCHAN_LANES == 4 && defined(__SSE2__)
+#include <emmintrin.h>
+#define FASTCHAN_X86(name) _mm_##name
+#elif FASTCHAN_LANES > 4
+#pragma GCC diagnostic push
+#ifndef __clang__  // GCC 12 warns about the deliberately undefined operands in its own header
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#endif
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+#if FASTCHAN_LANES == 8
+#define FASTCHAN_X86(name) _mm256_##name
+#else
+#define FASTCHAN_X86(name) _mm512_##name
+#endif
+#endif
+
+namespace fastchan::FASTCHAN_LEVEL {
+
+constexpr int kLanes = FASTCHAN_LANES;
+
+using fastchan::greater;
+using fastchan::lesser;
+
+#if FASTCHAN_LANES == 1
+
+using Floats = float;
+using Ints = std::int32_t;
+using Words = std::uint32_t;
+using Doubles = double;
+
+template <class V>
+FASTCHAN_INLINE V get(V value, int /*lane*/) {
+  return value;
+}
+template <class V, class T>
+FASTCHAN_INLINE void set(V& value, int /*lane*/, T to) {
+  value = to;
+}
+FASTCHAN_INLINE Floats to_floats(Ints value) { return static_cast<float>(value); }
+FASTCHAN_INLINE Floats to_floats(Doubles value) { return static_cast<float>(value); }
+FASTCHAN_INLINE Doubles to_doubles(Floats value) { return value; }
+FASTCHAN_INLINE Floats root(Floats value) { return sqrtf(value); }
+FASTCHAN_INLINE Doubles root(Doubles value) { return sqrt(value); }
+FASTCHAN_INLINE unsigned lanes_less(Floats a, Floats b) { return a < b ? 1 : 0; }
+FASTCHAN_INLINE unsigned lanes_less(Doubles a, Doubles b) { return a < b ? 1 : 0; }
+FASTCHAN_INLINE Doubles unfused_product(Doubles a, Doubles b) {
+#ifdef __CUDA_ARCH__
+  return __dmul_rn(a, b);
+#else
+  return a * b;  // the host build of the GPU code turns contraction off
+#endif
+}
+FASTCHAN_INLINE Doubles with_bits(Doubles value, std::uint64_t add, std::uint64_t keep, std::uint64_t put) {
+  return bit_cast<double>(((bit_cast<std::uint64_t>(value) + add) & keep) | put);
+}
+FASTCHAN_INLINE void multiply_wide(Words a, std::uint32_t b, Words& high, Words& low) {
+  const std::uint64_t product = std::uint64_t{a} * b;
+  high = static_cast<Words>(product >> 32);
+  low = static_cast<Words>(product);
+}
+FASTCHAN_INLINE void interleave(Floats a, Floats b, Floats& first, Floats& second) {
+  first = a;
+  second = b;
+}
+FASTCHAN_INLINE void deinterleave(Floats first, Floats second, Floats& a, Floats& b) {
+  interleave(first, second, a, b);
+}
+FASTCHAN_INLINE float lane_sum(Floats value) { return value; }
+
+#else
+
+using Floats = float __attribute__((vector_size(4 * kLanes)));
+using Ints = std::int32_t __attribute__((vector_size(4 * kLanes)));
+using Words = std::uint32_t __attribute__((vector_size(4 * kLanes)));
+using Half = double __attribute__((vector_size(4 * kLanes)));
+using HalfBits = std::uint64_t __attribute__((vector_size(4 * kLanes)));
+using HalfFloats = float __attribute__((vector_size(2 * kLanes)));
+
+// Lane lists for shuffles: F is applied to the index of each pair of lanes.
+#if FASTCHAN_LANES == 4
+#define FASTCHAN_PAIRS(F) F(0), F(1)
+#elif FASTCHAN_LANES == 8
+#define FASTCHAN_PAIRS(F) F(0), F(1), F(2), F(3)
+#else
+#define FASTCHAN_PAIRS(F) F(0), F(1), F(2), F(3), F(4), F(5), F(6), F(7)
+#endif
+#define FASTCHAN_LOW(i) (i)
+#define FASTCHAN_HIGH(i) ((i) + kLanes / 2)
+#define FASTCHAN_ZIP_LOW(i) (i), ((i) + kLanes)
+#define FASTCHAN_ZIP_HIGH(i) ((i) + kLanes / 2), ((i) + 3 * kLanes / 2)
+#define FASTCHAN_UNZIP_A(i) (4 * (i)), (4 * (i) + 2)
+#define FASTCHAN_UNZIP_B(i) (4 * (i) + 1), (4 * (i) + 3)
+#define FASTCHAN_EVEN(i) (2 * (i)), (2 * (i) + kLanes)
+#define FASTCHAN_ODD(i) (2 * (i) + 1), (2 * (i) + 1 + kLanes)
+
+// Two registers, because GCC compares over-wide vectors one element at a time.
+struct Doubles {
+  Half low, high;
+  Doubles() = default;
+  FASTCHAN_INLINE Doubles(Half first, Half second) : low(first), high(second) {}
+  FASTCHAN_INLINE Doubles(double value) : low(value - Half{}), high(low) {}
+};
+FASTCHAN_INLINE Doubles operator+(Doubles a, Doubles b) { return {a.low + b.low, a.high + b.high}; }
+FASTCHAN_INLINE Doubles operator-(Doubles a, Doubles b) { return {a.low - b.low, a.high - b.high}; }
+FASTCHAN_INLINE Doubles operator*(Doubles a, Doubles b) { return {a.low * b.low, a.high * b.high}; }
+FASTCHAN_INLINE Doubles operator/(Doubles a, Doubles b) { return {a.low / b.low, a.high / b.high}; }
+
+template <class V>
+FASTCHAN_INLINE auto get(const V& value, int lane) {
+  return value[lane];
+}
+template <class V, class T>
+FASTCHAN_INLINE void set(V& value, int lane, T to) {
+  value[lane] = to;
+}
+FASTCHAN_INLINE double get(const Doubles& value, int lane) {
+  double result = 0;
+  __builtin_memcpy(&result, reinterpret_cast<const char*>(&value) + lane * sizeof result, sizeof result);
+  return result;
+}
+FASTCHAN_INLINE void set(Doubles& value, int lane, double to) {
+  __builtin_memcpy(reinterpret_cast<char*>(&value) + lane * sizeof to, &to, sizeof to);
+}
+
+FASTCHAN_INLINE Floats to_floats(Ints value) { return __builtin_convertvector(value, Floats); }
+FASTCHAN_INLINE Floats to_floats(Doubles value) {
+  return __builtin_shufflevector(__builtin_convertvector(value.low, HalfFloats),
+                                 __builtin_convertvector(value.high, HalfFloats),
+                                 FASTCHAN_PAIRS(FASTCHAN_LOW), FASTCHAN_PAIRS(FASTCHAN_HIGH));
+}
+FASTCHAN_INLINE Doubles to_doubles(Floats value) {
+  return {
+      __builtin_convertvector(__builtin_shufflevector(value, value, FASTCHAN_PAIRS(FASTCHAN_LOW)), Half),
+      __builtin_convertvector(__builtin_shufflevector(value, value, FASTCHAN_PAIRS(FASTCHAN_HIGH)), Half)};
+}
+
+#ifdef FASTCHAN_X86
+FASTCHAN_INLINE Floats root(Floats value) { return FASTCHAN_X86(sqrt_ps)(value); }
+FASTCHAN_INLINE Half root(Half value) { return FASTCHAN_X86(sqrt_pd)(value); }
+FASTCHAN_INLINE Floats lesser(Floats a, Floats b) { return FASTCHAN_X86(min_ps)(a, b); }
+FASTCHAN_INLINE Floats greater(Floats a, Floats b) { return FASTCHAN_X86(max_ps)(a, b); }
+FASTCHAN_INLINE Half lesser(Half a, Half b) { return FASTCHAN_X86(min_pd)(a, b); }
+FASTCHAN_INLINE Half greater(Half a, Half b) { return FASTCHAN_X86(max_pd)(a, b); }
+FASTCHAN_INLINE Words multiply_even(HalfBits a, HalfBits b) {
+  using Register = long long __attribute__((vector_size(4 * kLanes)));
+  return bit_cast<Words>(FASTCHAN_X86(mul_epu32)(bit_cast<Register>(a), bit_cast<Register>(b)));
+}
+#if FASTCHAN_LANES == 16
+FASTCHAN_INLINE unsigned lanes_less(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }
+FASTCHAN_INLINE unsigned lanes_less(Half a, Half b) { return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ); }
+#else
+FASTCHAN_INLINE unsigned lanes_less(Floats a, Floats b) {
+  return FASTCHAN_X86(movemask_ps)(bit_cast<Floats>(a < b));
+}
+FASTCHAN_INLINE unsigned lanes_less(Half a, Half b) {
+  return FASTCHAN_X86(movemask_pd)(bit_cast<Half>(a < b));
+}
+#endif
+#define FASTCHAN_VECTOR_REGISTER "+v"
+#else
+FASTCHAN_INLINE Floats root(Floats v) {
+  return Floats{__builtin_sqrtf(v[0]), __builtin_sqrtf(v[1]), __builtin_sqrtf(v[2]), __builtin_sqrtf(v[3])};
+}
+FASTCHAN_INLINE Half root(Half v) { return Half{__builtin_sqrt(v[0]), __builtin_sqrt(v[1])}; }
+FASTCHAN_INLINE Words multiply_even(HalfBits a, HalfBits b) {
+  return bit_cast<Words>((a & 0xffffffff) * (b & 0xffffffff));
+}
+template <class V>
+FASTCHAN_INLINE unsigned lanes_less(V a, V b) {
+  unsigned bits = 0;
+  for (unsigned lane = 0; lane < sizeof a / sizeof a[0]; ++lane)
+    bits |= (a[lane] < b[lane] ? 1U : 0U) << lane;
+  return bits;
+}
+#define FASTCHAN_VECTOR_REGISTER "+w"
+#endif
+
+FASTCHAN_INLINE Doubles root(Doubles value) { return {root(value.low), root(value.high)}; }
+FASTCHAN_INLINE Doubles lesser(Doubles a, Doubles b) {
+  return {lesser(a.low, b.low), lesser(a.high, b.high)};
+}
+FASTCHAN_INLINE Doubles greater(Doubles a, Doubles b) {
+  return {greater(a.low, b.low), greater(a.high, b.high)};
+}
+
+// Bit i says whether a < b in lane i.
+FASTCHAN_INLINE unsigned lanes_less(Doubles a, Doubles b) {
+  return lanes_less(a.low, b.low) | lanes_less(a.high, b.high) << (kLanes / 2);
+}
+
+// A product that is rounded before use, for where a fused multiply-add would change an ordering.
+FASTCHAN_INLINE Doubles unfused_product(Doubles a, Doubles b) {
+  Half low = a.low * b.low, high = a.high * b.high;
+  asm("" : FASTCHAN_VECTOR_REGISTER(low), FASTCHAN_VECTOR_REGISTER(high));
+  return {low, high};
+}
+
+// ((bits + add) & keep) | put, on each lane's bit pattern.
+FASTCHAN_INLINE Doubles with_bits(Doubles value, std::uint64_t add, std::uint64_t keep, std::uint64_t put) {
+  return {bit_cast<Half>(((bit_cast<HalfBits>(value.low) + add) & keep) | put),
+          bit_cast<Half>(((bit_cast<HalfBits>(value.high) + add) & keep) | put)};
+}
+
+FASTCHAN_INLINE void multiply_wide(Words a, std::uint32_t b, Words& high, Words& low) {
+  const HalfBits factor = HalfBits{} + b;
+  const Words even = multiply_even(bit_cast<HalfBits>(a), factor);
+  const Words odd = multiply_even(bit_cast<HalfBits>(a) >> 32, factor);
+  low = __builtin_shufflevector(even, odd, FASTCHAN_PAIRS(FASTCHAN_EVEN));
+  high = __builtin_shufflevector(even, odd, FASTCHAN_PAIRS(FASTCHAN_ODD));
+}
+
+// a0 b0 a1 b1 ..., over two vectors.
+FASTCHAN_INLINE void interleave(Floats a, Floats b, Floats& first, Floats& second) {
+  first = __builtin_shufflevector(a, b, FASTCHAN_PAIRS(FASTCHAN_ZIP_LOW));
+  second = __builtin_shufflevector(a, b, FASTCHAN_PAIRS(FASTCHAN_ZIP_HIGH));
+}
+
+FASTCHAN_INLINE void deinterleave(Floats first, Floats second, Floats& a, Floats& b) {
+  a = __builtin_shufflevector(first, second, FASTCHAN_PAIRS(FASTCHAN_UNZIP_A));
+  b = __builtin_shufflevector(first, second, FASTCHAN_PAIRS(FASTCHAN_UNZIP_B));
+}
+
+FASTCHAN_INLINE float lane_sum(Floats value) {
+  const HalfFloats half = __builtin_shufflevector(value, value, FASTCHAN_PAIRS(FASTCHAN_LOW)) +
+                          __builtin_shufflevector(value, value, FASTCHAN_PAIRS(FASTCHAN_HIGH));
+  float sum = 0;
+  FASTCHAN_UNROLL
+  for (int lane = 0; lane < kLanes / 4; ++lane) sum += half[lane] + half[lane + kLanes / 4];
+  return sum;
+}
+
+#endif
+
+FASTCHAN_INLINE Floats splat(float value) { return value - Floats{}; }
+
+template <class V, class T>
+FASTCHAN_INLINE V load(const T* from) {
+#if FASTCHAN_LANES == 1
+  return *from;  // a memcpy would hide the alignment from nvcc
+#else
+  V value;
+  __builtin_memcpy(&value, from, sizeof value);
+  return value;
+#endif
+}
+
+template <class V, class T>
+FASTCHAN_INLINE void store(T* to, V value) {
+#if FASTCHAN_LANES == 1
+  *to = value;
+#else
+  __builtin_memcpy(to, &value, sizeof value);
+#endif
+}
+
+// 0, 1, 2, ...
+FASTCHAN_INLINE Ints lane_numbers() {
+  Ints numbers{};
+  FASTCHAN_UNROLL
+  for (int lane = 0; lane < kLanes; ++lane) set(numbers, lane, lane);
+  return numbers;
+}
+
+}  // namespace fastchan::FASTCHAN_LEVEL

@@ -1,0 +1,165 @@
+"""Chooses where a call runs. No other module knows whether its arrays are NumPy's or CuPy's."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastchan import _cpu
+from fastchan._checks import whole_number
+from fastchan._progress import Bar
+
+Array: TypeAlias = Any  # NumPy on the CPU; CuPy on the GPU, or a torch tensor where the caller gave one
+
+MIN_DRIVER = 580
+
+
+class Backend:
+    """One call's view of a device: its array module `xp`, its kernels and its stream."""
+
+    def __init__(
+        self, xp: ModuleType, native: ModuleType, device: str, stream: int, caller_kind: str
+    ) -> None:
+        self.xp, self.native, self.device, self.stream = xp, native, device, stream
+        self.caller_kind = caller_kind
+        self.progress = Bar("Computing")
+
+    def run(self, job: str, *fields: Any) -> None:
+        """Run a job of csrc/core/jobs.hpp, given its fields in order."""
+        try:
+            getattr(self.native, job)(self, *fields)
+        finally:
+            self.progress.close()
+
+    def allocate(self, num_bytes: int) -> Array:
+        return self.xp.empty(num_bytes, np.uint8)
+
+    def array(self, values: Any, dtype: Any = np.float64, name: str = "the input") -> Array:
+        """`values` on this device, C-ordered and aligned; copied only where that takes a copy."""
+        if _kind(values) == "torch":
+            values = self.xp.from_dlpack(values.detach())
+        elif _kind(values) == "host":
+            values = _host_array(values, dtype, name)
+        return self.xp.asarray(values, dtype=dtype, order="C")
+
+    def to_host(self, values: Array) -> Any:
+        return values if self.xp is np else self.xp.asnumpy(values)
+
+    def give(self, values: Array) -> Array:
+        """`values` as the kind of array that the caller passed."""
+        if self.caller_kind == "torch":
+            return sys.modules["torch"].from_dlpack(values)
+        return self.to_host(values) if self.caller_kind == "host" else values
+
+
+def _host_array(values: Any, dtype: Any, name: str) -> Any:
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.astype(dtype).filled(np.nan)
+    try:
+        values = np.asarray(values.detach() if hasattr(values, "detach") else values)
+        if values.dtype.kind == "c" and np.dtype(dtype).kind != "c":
+            raise TypeError("it is complex")
+        values = np.asarray(values, dtype)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a regular array of real numbers: {error}") from error
+    return values if values.flags.aligned else values.copy()
+
+
+def _kind(values: Any) -> str:
+    if type(values) is np.ndarray:
+        return "host"
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(values, torch.Tensor):
+        return "torch" if values.is_cuda else "host"
+    return "cupy" if hasattr(values, "__cuda_array_interface__") else "host"
+
+
+def on_host(values: Any) -> Any:
+    """A NumPy array of `values`, wherever they are."""
+    with backend_for(values) as backend:
+        return np.asarray(values) if backend.xp is np else backend.to_host(backend.array(values, None))
+
+
+def load_cuda() -> tuple[ModuleType, ModuleType]:
+    """CuPy and the CUDA kernels, or a RuntimeError that says what is missing."""
+    try:
+        native = import_module("fastchan._cuda")
+    except ImportError as error:
+        raise RuntimeError(
+            "this fastchan was built without CUDA: put the CUDA toolkit's nvcc on PATH and install it again"
+        ) from error
+    runtime, driver, gpus = native.probe()
+    if driver // 1000 < runtime // 1000:
+        found = (
+            f"the NVIDIA driver supports only CUDA {driver // 1000}"
+            if driver
+            else "no NVIDIA driver was found"
+        )
+        raise RuntimeError(
+            f"{found}: install one for CUDA {runtime // 1000} (version {MIN_DRIVER} or later for CUDA 13)"
+        )
+    if gpus == 0:
+        raise RuntimeError("the NVIDIA driver sees no GPU: check nvidia-smi and CUDA_VISIBLE_DEVICES")
+    try:
+        return import_module("cupy"), native
+    except ImportError as error:
+        raise RuntimeError(f"CuPy is not installed: pip install cupy-cuda{runtime // 1000}x") from error
+
+
+@contextmanager
+def backend_for(*arrays: Any, device: str | None = None, result_on_device: bool = False) -> Iterator[Backend]:
+    """The back end of the first array that is on a GPU, or else that of `device` (None: the CPU)."""
+    kind, resident = next(((k, a) for a in arrays if (k := _kind(a)) != "host"), ("host", None))
+    if kind == "host" and device in (None, "cpu"):
+        yield Backend(np, _cpu, "cpu", 0, kind)
+        return
+    name, _, number = str(device or "cuda").partition(":")
+    if name == "cpu":
+        raise ValueError(
+            "the arrays are on a GPU but the work is on the CPU: move them, or use device='cuda'"
+        )
+    if name != "cuda" or not (number == "" or number.isdigit()):
+        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}")
+    cupy, native = load_cuda()
+    if kind == "host":
+        index = int(number) if number else cupy.cuda.runtime.getDevice()
+    else:
+        index = resident.device.index if kind == "torch" else cupy.asarray(resident).device.id
+        if number and int(number) != index:
+            raise ValueError(f"the arrays are on cuda:{index} but the work is on {device}: move them there")
+    with ExitStack() as stack:
+        stack.enter_context(cupy.cuda.Device(index))
+        if kind == "torch":
+            stream = sys.modules["torch"].cuda.current_stream(index).cuda_stream
+            stack.enter_context(cupy.cuda.ExternalStream(stream, index))
+        caller_kind = "cupy" if kind == "host" and result_on_device else kind
+        yield Backend(cupy, native, f"cuda:{index}", cupy.cuda.get_current_stream().ptr, caller_kind)
+
+
+def num_threads() -> int:
+    return _cpu.num_threads()
+
+
+def set_num_threads(count: int | None) -> None:
+    """Limit the kernels to `count` threads. None: every core that the process may run on."""
+    _cpu.set_num_threads(0 if count is None else whole_number("the number of threads", count, 1, 4096))
+
+
+def describe() -> dict[str, str]:
+    try:
+        gpu = f"{load_cuda()[1].probe()[2]} ready"
+    except RuntimeError as error:
+        gpu = f"not usable ({error})"
+    levels = ", ".join(_cpu.available_levels())
+    return {"instruction set": f"{_cpu.level()} (of {levels})", "threads": str(num_threads()), "GPU": gpu}
+
+
+if _level := os.environ.get("FASTCHAN_LEVEL"):
+    _cpu.set_level(_level)
+if _threads := os.environ.get("FASTCHAN_THREADS"):
+    set_num_threads(int(_threads))

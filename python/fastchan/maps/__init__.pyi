@@ -1,0 +1,11 @@
+from .estimators import KNN as KNN
+from .estimators import MMSE as MMSE
+from .grid import Binned as Binned
+from .grid import Grid as Grid
+from .grid import quantize as quantize
+from .knn import knn_fill as knn_fill
+from .logs import Log as Log
+from .logs import read_log as read_log
+from .mmse import mmse_fill as mmse_fill
+from .shadowing import Shadowing as Shadowing
+from .shadowing import Trend as Trend

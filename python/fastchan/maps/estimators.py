@@ -1,0 +1,133 @@
+"""KNN and MMSE on scattered points, as scikit-learn regressors."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import NotFittedError
+
+from fastchan._backend import Array, Backend, backend_for
+from fastchan._checks import whole_number
+from fastchan.maps import inputs, knn
+from fastchan.maps.fitting import fit_shadowing
+from fastchan.maps.grid import Grid
+from fastchan.maps.kdtree import KDTree, Targets
+from fastchan.maps.samples import Samples
+from fastchan.maps.shadowing import Shadowing, Trend
+
+
+class MapRegressor(RegressorMixin, BaseEstimator):
+    """What the map estimators share: positions are [n, 2] in metres, and values [n] in dB."""
+
+    n_features_in_ = 2
+    device_: str
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "device_")
+
+    def _fitted_device(self) -> str:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                f"this {type(self).__name__} is not fitted yet: call fit(xy, value_db) first"
+            )
+        return self.device_
+
+    @staticmethod
+    def _checked(backend: Backend, xy: ArrayLike, value_db: ArrayLike) -> tuple[Array, Array]:
+        xy, values = inputs.records(backend, xy, value_db)
+        inputs.check_values(backend, xy, values)
+        inputs.warn_if_degrees(inputs.bounds(backend, xy))
+        return xy, values
+
+
+class KNN(MapRegressor):
+    """The mean of the `k` nearest samples, with "distance" (inverse distance) or "uniform" `weights`.
+
+    With fewer than `k` samples, all are used. On a sample, distance weights return that sample.
+    """
+
+    def __init__(self, k: int = 3, weights: str = "distance", device: str | None = None) -> None:
+        self.k, self.weights, self.device = k, weights, device
+
+    def fit(self, xy: ArrayLike, value_db: ArrayLike) -> Self:
+        knn.check_options(self.k, self.weights)
+        with backend_for(xy, value_db, device=self.device) as backend:
+            xy, values = self._checked(backend, xy, value_db)
+            self._tree, self._values = KDTree(backend, xy), values.copy()
+            self.device_ = backend.device
+        return self
+
+    def _estimate(self, backend: Backend, targets: Targets, out: Array) -> Array:
+        k, by_distance = knn.check_options(self.k, self.weights)
+        k = min(k, self._tree.size)
+        backend.run("KnnSearch", *self._tree.fields, *targets.fields, k, by_distance, self._values, out)
+        return backend.give(out)
+
+    def predict(self, xy: ArrayLike) -> Array:
+        with backend_for(xy, device=self._fitted_device()) as backend:
+            targets = Targets.at(backend, inputs.positions(backend, xy))
+            return self._estimate(backend, targets, backend.xp.empty(targets.shape))
+
+    def predict_grid(self, grid: Grid) -> Array:
+        """The level [y, x] at the centre of each cell."""
+        with backend_for(device=self._fitted_device()) as backend:
+            return self._estimate(backend, Targets.on(grid), backend.xp.full(grid.shape, float("nan")))
+
+
+class MMSE(MapRegressor):
+    """The MMSE (kriging) estimate from the samples at the `neighbors` nearest distinct positions.
+
+    `shadowing` is fitted unless given. With a `transmitter` at (x, y) or (x, y, height), the trend is
+    least-squares path loss; without, the mean. After `fit` they are `shadowing_` and `trend_`.
+    The standard deviation is that of a new measurement, noise included.
+    """
+
+    def __init__(
+        self,
+        neighbors: int = 32,
+        shadowing: Shadowing | None = None,
+        transmitter: ArrayLike | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.neighbors, self.shadowing, self.transmitter, self.device = (
+            neighbors,
+            shadowing,
+            transmitter,
+            device,
+        )
+
+    def fit(self, xy: ArrayLike, value_db: ArrayLike) -> Self:
+        self._neighbors = whole_number("neighbors", self.neighbors, 1, knn.MAX_NEIGHBORS)
+        if not isinstance(self.shadowing, Shadowing | None):
+            raise ValueError(f"shadowing must be a maps.Shadowing or None, not {self.shadowing!r}")
+        with backend_for(xy, value_db, device=self.device) as backend:
+            xp = backend.xp
+            points, values = self._checked(backend, xy, value_db)
+            self.trend_ = Trend.fit(backend, points, values, self.transmitter)
+            residuals = values - self.trend_.at(xp, points[:, 0], points[:, 1])
+            self._samples = Samples(
+                backend, self.shadowing.warp(xp, points) if self.shadowing else points, residuals
+            )
+            self.shadowing_ = self.shadowing or fit_shadowing(backend, self._samples)
+            self.device_ = backend.device
+        return self
+
+    def _estimate(self, backend: Backend, targets: Targets, x: Array, y: Array, return_std: bool) -> Any:
+        mean, std = self._samples.estimate(backend, targets, self.shadowing_, self._neighbors)
+        mean += self.trend_.at(backend.xp, x, y)
+        return (backend.give(mean), backend.give(std)) if return_std else backend.give(mean)
+
+    def predict(self, xy: ArrayLike, return_std: bool = False) -> Any:
+        with backend_for(xy, device=self._fitted_device()) as backend:
+            points = inputs.positions(backend, xy)
+            targets = Targets.at(backend, self.shadowing_.warp(backend.xp, points))
+            return self._estimate(backend, targets, points[:, 0], points[:, 1], return_std)
+
+    def predict_grid(self, grid: Grid, return_std: bool = False) -> Any:
+        """As `predict`, at the centre of each cell, in arrays [y, x]."""
+        with backend_for(device=self._fitted_device()) as backend:
+            if self.shadowing_.stretch != 1:
+                mean, std = (part.reshape(grid.shape) for part in self.predict(grid.centers(), True))
+                return (mean, std) if return_std else mean
+            x, y = backend.array(grid.x), backend.array(grid.y)[:, None]
+            return self._estimate(backend, Targets.on(grid), x, y, return_std)

@@ -1,0 +1,112 @@
+"""Checks of positions, values and grids of values."""
+
+import math
+import warnings
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from fastchan._backend import Array, Backend
+
+MAX_POSITION_M = 1e9
+MAX_VALUE_DB = 1e6
+MAX_POINTS = 2**28  # the index shares a 64-bit key with the distance
+MAX_CELLS = 2**28
+
+
+class Box(NamedTuple):
+    x_min: float
+    y_min: float
+    x_max: float
+    y_max: float
+
+    @property
+    def diagonal(self) -> float:
+        return math.hypot(self.x_max - self.x_min, self.y_max - self.y_min)
+
+
+def positions(backend: Backend, xy: Any) -> Array:
+    """`xy` as [n, 2] float64. Whether it is finite is left to the kernel that reads it first."""
+    xy = backend.array(xy, name="xy")
+    if xy.shape == (0,):
+        return xy.reshape(0, 2)
+    if xy.ndim != 2 or xy.shape[1] != 2:
+        raise ValueError(f"xy must have shape [n, 2], x east and y north in metres, not {list(xy.shape)}")
+    if len(xy) > MAX_POINTS:
+        raise ValueError(f"xy has {len(xy):,} rows and the limit is {MAX_POINTS:,}: work in parts")
+    return xy
+
+
+def records(backend: Backend, xy: Any, value_db: Any) -> tuple[Array, Array]:
+    xy, values = positions(backend, xy), backend.array(value_db, name="value_db")
+    if values.shape != (len(xy),):
+        raise ValueError(
+            f"value_db must have shape [{len(xy)}], one for each row of xy, not {list(values.shape)}"
+        )
+    if len(xy) == 0:
+        raise ValueError("xy and value_db are empty: at least one record is needed")
+    return xy, values
+
+
+def refuse_row(backend: Backend, row: int, xy: Array, values: Array | None = None) -> NoReturn:
+    position = backend.to_host(xy[row])
+    if values is not None and np.all(np.abs(position) <= MAX_POSITION_M):
+        name, found, limit = "value_db", float(values[row]), MAX_VALUE_DB
+    else:
+        name, found, limit = "xy", position.tolist(), MAX_POSITION_M
+    raise ValueError(
+        f"{name} is {found} in row {row}; it must be finite and within ±{limit:g}: drop that row"
+    )
+
+
+def bounds(backend: Backend, xy: Array) -> Box:
+    """The box around `xy`, which is checked on the way."""
+    out = backend.xp.empty(5)
+    backend.run("Bounds", xy, len(xy), MAX_POSITION_M, out)
+    *box, bad_row = out.tolist()
+    if bad_row >= 0:
+        refuse_row(backend, int(bad_row), xy)
+    return Box(*box)
+
+
+def check_values(backend: Backend, xy: Array, values: Array) -> None:
+    if not (values.min() >= -MAX_VALUE_DB and values.max() <= MAX_VALUE_DB):
+        refuse_row(backend, int(backend.xp.argmin(abs(values) <= MAX_VALUE_DB)), xy, values)
+
+
+def warn_if_degrees(box: Box) -> None:
+    nearer, farther = sorted([max(abs(box.x_min), abs(box.x_max)), max(abs(box.y_min), abs(box.y_max))])
+    span = max(box.x_max - box.x_min, box.y_max - box.y_min)
+    if nearer <= 90 and 5 < farther <= 180 and 0 < span < 1:
+        warnings.warn(
+            f"xy spans only {span:.3g} around ({box.x_min:.4g}, {box.y_min:.4g}), which looks like degrees; "
+            "positions are in metres: project them, or use maps.read_log",
+            stacklevel=3,
+        )
+
+
+def value_grid(backend: Backend, values: Any) -> Array:
+    values = backend.array(values, name="the grid")
+    if values.ndim != 2 or values.size == 0:
+        raise ValueError(f"the grid must have shape [y, x] and not be empty, not {list(values.shape)}")
+    if values.size > MAX_CELLS:
+        raise ValueError(f"the grid has {values.size:,} cells and the limit is {MAX_CELLS:,}: work in tiles")
+    return values
+
+
+def refuse_grid(backend: Backend, values: Array) -> NoReturn:
+    """Say why a grid cannot be filled: a value out of range, or none at all."""
+    bad = abs(values) > MAX_VALUE_DB
+    if not bad.any():
+        raise ValueError("the grid is all NaN: at least one cell must hold a sample")
+    row, column = divmod(int(backend.xp.argmax(bad)), values.shape[1])
+    raise ValueError(
+        f"the grid holds {float(values[row, column])} in row {row}, column {column}; "
+        f"values must be finite and within ±{MAX_VALUE_DB:g}: mark an empty cell with NaN"
+    )
+
+
+def like_input(backend: Backend, result: Array, given: Any) -> Array:
+    """`result` for the caller, in float32 if that is what they gave."""
+    single = str(getattr(given, "dtype", "")).endswith("float32")
+    return backend.give(result.astype(np.float32) if single else result)
