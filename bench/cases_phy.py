@@ -1,0 +1,85 @@
+"""SRS synthesis beside Sionna, and beside the least that torch could do for it."""
+
+from functools import partial
+
+import numpy as np
+
+from case import OURS, Case, Contenders
+from fastchan import phy
+
+CARRIER_HZ = 3.5e9
+
+
+def sionna_tdl(model: str, delay_spread_ns: float, doppler_hz: float, num_tx: int = 1, num_rx: int = 1):
+    from sionna.phy.channel.tr38901 import TDL
+
+    speed = doppler_hz * 299_792_458 / CARRIER_HZ
+    return TDL(
+        model,
+        delay_spread_ns * 1e-9,
+        CARRIER_HZ,
+        min_speed=speed,
+        max_speed=speed,
+        num_tx_ant=num_tx,
+        num_rx_ant=num_rx,
+    )
+
+
+def torch_floor(srs: phy.SRS, num_slots: int, num_rx: int, device: str = "cpu"):
+    """Draws taps and noise and multiplies by a ready steering matrix: no Doppler, correlation or profile."""
+    import torch
+
+    rows, options = (
+        num_slots * num_rx * srs.num_ports * srs.num_symbols,
+        {"dtype": torch.complex64, "device": device},
+    )
+    steering = torch.randn(12, srs.num_subcarriers, **options)
+    return lambda: torch.randn(rows, srs.num_subcarriers, **options).addmm_(
+        torch.randn(rows, 12, **options), steering, beta=0.3
+    )
+
+
+def sounding(srs: phy.SRS, num_slots: int, num_rx: int, batch: int, **options) -> Contenders:
+    """`batch` is the number of slots a call at which Sionna is fastest."""
+    import torch
+    from sionna.phy.channel import AWGN, cir_to_ofdm_channel
+
+    tdl, awgn = sionna_tdl("C300", 300, 70, srs.num_ports, num_rx), AWGN()
+    frequencies = torch.tensor(
+        np.arange(srs.num_subcarriers) * srs.comb * srs.spacing_hz, dtype=torch.float32
+    )
+
+    def with_sionna(calls: int, realizations: int, times: int) -> None:
+        for _ in range(calls):
+            awgn(cir_to_ofdm_channel(frequencies, *tdl(realizations, times, 14e3)), 0.1)
+
+    ours = {OURS: lambda: phy.sound("TDLC300-70", srs, num_slots, 10, 7, num_rx=num_rx, **options)}
+    if options.get("continuous"):
+        # Sionna needs one call for one trajectory. It is faster in batches, which do not join up.
+        return ours | {
+            "Sionna": partial(with_sionna, 1, 1, num_slots * srs.num_symbols),
+            "Sionna in broken pieces": partial(with_sionna, num_slots // batch, 1, batch * srs.num_symbols),
+        }
+    sionna = partial(with_sionna, num_slots // batch, batch, srs.num_symbols)
+    return ours | {"Sionna": sionna, "torch": torch_floor(srs, num_slots, num_rx)}
+
+
+SRS, WIDE = phy.SRS(), phy.SRS(272, num_ports=4)
+CASES = [
+    Case(
+        "sound 15,500 slots, 16 RB, 1 x 2",
+        partial(sounding, SRS, 15_500, 2, 500),
+        {"Sionna": 20, "torch": 2.5},
+    ),
+    Case(
+        "sound 15,500 slots, continuous",
+        partial(sounding, SRS, 15_500, 2, 500, continuous=True),
+        {"Sionna": 10},
+    ),
+    Case(
+        "sound 15,500 slots, impaired", partial(sounding, SRS, 15_500, 2, 500, impairments=phy.Impairments())
+    ),
+    Case("sound 60 slots, 272 RB, 4 x 8", partial(sounding, WIDE, 60, 8, 2), {"Sionna": 10}),
+    Case("sound 50,000 slots, 4 RB, comb 8, 1 x 1", partial(sounding, phy.SRS(4, 8, 1), 50_000, 1, 5000)),
+    Case("sound one slot", partial(sounding, SRS, 1, 2, 1)),
+]

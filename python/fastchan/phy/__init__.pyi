@@ -1,0 +1,12 @@
+from .channel import Channel as Channel
+from .dataset import Dataset as Dataset
+from .dataset import open_dataset as open_dataset
+from .fading import frequency_response as frequency_response
+from .fading import tap_gains as tap_gains
+from .impairments import Impairments as Impairments
+from .profiles import Taps as Taps
+from .profiles import profile_names as profile_names
+from .resource_grid import descramble as descramble
+from .resource_grid import receive as receive
+from .sounding import sound as sound
+from .srs import SRS as SRS

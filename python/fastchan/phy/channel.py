@@ -1,0 +1,190 @@
+"""A channel type: delay profile, Doppler and antenna correlation."""
+
+import re
+from dataclasses import KW_ONLY, asdict, dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastchan._checks import number, one_of
+from fastchan.phy.correlation import PRESETS, checked_matrix, linear_array
+from fastchan.phy.profiles import Taps, canonical_name, profile_names, standard_taps
+
+LOS_DOPPLER_SHARE = 0.7  # TR 38.901 7.7.2
+_MATRICES = ("correlation", "tx_correlation", "rx_correlation")
+_NUMBER = r"\d+(?:\.\d+)?"
+_NAME = re.compile(
+    rf"(?:(?P<tdl>TDL-?[A-E])-?(?P<spread>{_NUMBER})(?:NS)?|(?P<fixed>AWGN|EPA|EVA|ETU))"
+    rf"(?:[- ]?(?P<doppler>{_NUMBER})(?:HZ)?)?(?:[- ](?P<level>LOW|MEDIUM-A|MEDIUM|HIGH))?(?:[- ](?P<down>DL))?"
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Channel:
+    """A tapped delay line with the classical Doppler spectrum and a mean power of 1.
+
+    `profile` is a name from `phy.profile_names()` or a `phy.Taps`; TDL-A to E also need `delay_spread_ns`.
+    `correlation` is "low", "medium" or "high" for the `direction`, or a matrix over links, ordered
+    tx * num_rx + rx; `tx_correlation` and `rx_correlation` replace one side of a preset.
+    `k_factor_db` sets the direct path's power against all the Rayleigh taps together.
+    """
+
+    profile: str | Taps
+    doppler_hz: float = 0.0
+    correlation: Any = "low"
+    _: KW_ONLY
+    delay_spread_ns: float | None = None
+    k_factor_db: float | None = None
+    direction: str = "uplink"
+    tx_correlation: Any = None
+    rx_correlation: Any = None
+
+    def __post_init__(self) -> None:
+        checked: dict[str, Any] = {"doppler_hz": number("doppler_hz", self.doppler_hz, 0, 1e5)}
+        if not isinstance(self.profile, Taps):
+            checked["profile"] = canonical_name(self.profile)
+        elif self.delay_spread_ns is not None:
+            raise ValueError("phy.Taps have their own delays; delay_spread_ns is for TDL-A to TDL-E")
+        presets = PRESETS[one_of("direction", self.direction, PRESETS)]
+        for name in _MATRICES:
+            value = getattr(self, name)
+            if name == "correlation" and (value is None or isinstance(value, str)):
+                checked[name] = one_of(name, value and value.lower(), presets)
+            elif value is not None:
+                checked[name] = checked_matrix(name, value)
+        for name in ("delay_spread_ns", "k_factor_db"):
+            if getattr(self, name) is not None:
+                checked[name] = number(name, getattr(self, name))
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+        if not isinstance(self.correlation, str) and (self.tx_correlation or self.rx_correlation):
+            raise ValueError(
+                "give either a correlation matrix over links, or tx_correlation and rx_correlation"
+            )
+        if self.is_awgn and (self.doppler_hz or self.k_factor_db is not None):
+            raise ValueError("AWGN does not fade: it takes no doppler_hz or k_factor_db")
+        self.taps  # noqa: B018 - checks the delay spread now
+
+    @classmethod
+    def parse(cls, name: str) -> "Channel":
+        """A channel from a name such as "EVA5-high", "TDLA30-10-low", "TDL-C250-100" or "AWGN".
+
+        The parts are the profile (with the delay spread in ns for TDL), the Doppler in Hz, the
+        correlation, and "DL" for the downlink. "TDLA30" is the fixed profile, "TDL-A30" the scaled one.
+        """
+        return _parse(name)
+
+    @property
+    def is_awgn(self) -> bool:
+        return self.profile == "AWGN"
+
+    @cached_property
+    def taps(self) -> Taps:
+        taps = (
+            self.profile
+            if isinstance(self.profile, Taps)
+            else standard_taps(self.profile, self.delay_spread_ns)
+        )
+        if self.k_factor_db is None:
+            return taps
+        scattered_db = 10 * np.log10(np.sum(10 ** (np.array(taps.powers_db) / 10)))
+        changed = Taps(
+            taps.delays_ns, taps.powers_db, number("k_factor_db", self.k_factor_db, -60, 60) + scattered_db
+        )
+        if self.delay_spread_ns is None:
+            return changed
+        scale = self.delay_spread_ns / changed.rms_delay_spread_ns  # TR 38.901 7.7.6
+        return Taps(tuple(scale * d for d in taps.delays_ns), taps.powers_db, changed.los_power_db)
+
+    @property
+    def profile_name(self) -> str:
+        if isinstance(self.profile, Taps):
+            name = f"taps{self.profile.rms_delay_spread_ns:.4g}ns"
+        else:
+            name = self.profile + (f"{self.delay_spread_ns:g}" if self.delay_spread_ns else "")
+        return name if self.k_factor_db is None else f"{name}K{self.k_factor_db:g}"
+
+    @property
+    def correlation_name(self) -> str:
+        preset = isinstance(self.correlation, str) and not (self.tx_correlation or self.rx_correlation)
+        return self.correlation if preset else "custom"
+
+    @property
+    def name(self) -> str:
+        """For standard channels, what `parse` reads."""
+        if self.is_awgn:
+            return "AWGN"
+        profile = self.profile_name + "-" * (self.profile_name not in ("EPA", "EVA", "ETU"))
+        return f"{profile}{self.doppler_hz:g}-{self.correlation_name}" + "-DL" * (
+            self.direction == "downlink"
+        )
+
+    def __repr__(self) -> str:
+        return f"<Channel {self.name}>"
+
+    def __str__(self) -> str:
+        return self.name
+
+    def correlation_matrix(self, num_tx: int, num_rx: int) -> NDArray[np.complex128]:
+        """The covariance of one Rayleigh tap's gains over links, ordered tx * num_rx + rx."""
+        if not isinstance(self.correlation, str):
+            return _sized("correlation", self.correlation, num_tx * num_rx)
+        tx, rx = PRESETS[self.direction][self.correlation]
+        return np.kron(
+            _sized("tx_correlation", self.tx_correlation or linear_array(tx, num_tx), num_tx),
+            _sized("rx_correlation", self.rx_correlation or linear_array(rx, num_rx), num_rx),
+        ).astype(complex)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data for JSON, which `from_dict` reads."""
+        fields = asdict(self)
+        for name in _MATRICES:
+            if isinstance(fields[name], tuple):
+                fields[name] = [[[z.real, z.imag] for z in row] for row in fields[name]]
+        return fields
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Channel":
+        fields = dict(fields)
+        for name in _MATRICES:
+            if isinstance(fields[name], list):
+                fields[name] = np.array(fields[name]) @ [1, 1j]
+        if isinstance(fields["profile"], dict):
+            fields["profile"] = Taps(**fields["profile"])
+        return cls(**fields)
+
+
+def _sized(name: str, matrix: Any, size: int) -> NDArray[np.complex128]:
+    if len(matrix) != size:
+        raise ValueError(f"{name} is {len(matrix)} x {len(matrix)}, but these antennas need {size} x {size}")
+    return np.array(matrix, complex)
+
+
+@lru_cache(maxsize=256)
+def _parse(name: str) -> Channel:
+    match = _NAME.fullmatch(str(name).strip().upper().replace("_", "-"))
+    if match is None:
+        raise ValueError(
+            f"unknown channel {name!r}: names look like EVA5-high, TDLA30-10-low or TDL-C250-100 "
+            f"(profile, Doppler in Hz, correlation), and the profiles are {', '.join(profile_names())}"
+        )
+    profile, spread = match["fixed"] or match["tdl"], match["spread"]
+    if spread and profile + spread in profile_names():
+        profile, spread = profile + spread, None
+    return Channel(
+        profile,
+        float(match["doppler"] or 0),
+        match["level"] or "low",
+        delay_spread_ns=float(spread) if spread else None,
+        direction="downlink" if match["down"] else "uplink",
+    )
+
+
+def as_channel(channel: "Channel | str") -> Channel:
+    if isinstance(channel, str):
+        return Channel.parse(channel)
+    if not isinstance(channel, Channel):
+        raise ValueError(f"a channel must be a phy.Channel or a name such as 'EVA5-high', not {channel!r}")
+    return channel

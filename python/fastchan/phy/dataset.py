@@ -1,0 +1,156 @@
+"""Labelled data sets of descrambled SRS, and their HDF5 files."""
+
+import json
+import math
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastchan._backend import Array, on_host
+from fastchan._checks import number, whole_number
+from fastchan._files import PathLike, check_writable, replacing
+from fastchan._progress import Bar
+from fastchan.phy.channel import Channel, as_channel
+from fastchan.phy.impairments import Impairments
+from fastchan.phy.sounding import sound
+from fastchan.phy.srs import MAX_SLOT, SRS
+
+FORMAT, FORMAT_VERSION = "fastchan-srs", 1
+_BATCH_BYTES = 2**24
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`num_slots` slots of every channel at every SNR, synthesised when asked for.
+
+    Rows run through the slots, then the SNRs, then the channels. Every channel, SNR and `split` has a
+    random stream of its own, so sets that differ in `split` share nothing.
+    """
+
+    channels: Sequence[Any]
+    srs: SRS = field(default_factory=SRS)
+    num_slots: int = 500
+    snr_db: Sequence[float] = tuple(range(31))
+    seed: int = field(kw_only=True)
+    num_rx: int = 2
+    impairments: Impairments | None = None
+    continuous: bool = False
+    split: str = "train"
+
+    def __post_init__(self) -> None:
+        given = [self.channels] if isinstance(self.channels, Channel | str) else self.channels
+        object.__setattr__(self, "channels", tuple(as_channel(c) for c in given))
+        snrs = tuple(number("snr_db", snr, -200) + 0.0 for snr in np.atleast_1d(self.snr_db).tolist())
+        object.__setattr__(self, "snr_db", snrs)
+        object.__setattr__(self, "num_slots", whole_number("num_slots", self.num_slots, 1, MAX_SLOT))
+        for name, values in ("channel names", self.names), ("snr_db", self.snr_db):
+            if len(set(values)) != len(values) or not values:
+                raise ValueError(f"{name} must be distinct and not empty, not {list(values)}")
+        self.slots(0, 1)  # checks the rest
+
+    @property
+    def names(self) -> list[str]:
+        return [channel.name for channel in self.channels]
+
+    def __len__(self) -> int:
+        return len(self.channels) * len(self.snr_db) * self.num_slots
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self), self.num_rx, self.srs.num_ports, self.srs.num_symbols, self.srs.num_subcarriers
+
+    @property
+    def batch_size(self) -> int:
+        return max(1, _BATCH_BYTES // (8 * math.prod(self.shape[1:])))
+
+    def labels(
+        self, start: int = 0, stop: int | None = None
+    ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        """Each row's index into `channels`, and its SNR."""
+        group = np.arange(start, len(self) if stop is None else min(stop, len(self))) // self.num_slots
+        return group // len(self.snr_db), np.array(self.snr_db)[group % len(self.snr_db)]
+
+    def slots(
+        self, start: int = 0, stop: int | None = None, device: str | None = None
+    ) -> NDArray[np.complex64]:
+        """Rows `start` to `stop`, [row, rx, port, symbol, subcarrier]."""
+        stop = len(self) if stop is None else min(stop, len(self))
+        out, row = np.empty((stop - start, *self.shape[1:]), np.complex64), start
+        while row < stop:
+            group, first = divmod(row, self.num_slots)
+            channel, snr = self.channels[group // len(self.snr_db)], self.snr_db[group % len(self.snr_db)]
+            count = min(self.num_slots - first, stop - row)
+            options: dict[str, Any] = {"num_rx": self.num_rx, "continuous": self.continuous, "device": device}
+            options |= {"impairments": self.impairments, "stream": f"{self.split}/{channel.name}/{snr!r}"}
+            y = sound(channel, self.srs, count, snr, self.seed, first_slot=first, **options)
+            out[row - start : row - start + count] = on_host(y)
+            row += count
+        return out
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self) | {"channels": [c.to_dict() for c in self.channels]}, default=int)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Dataset":
+        fields = json.loads(text)
+        fields["channels"] = [Channel.from_dict(channel) for channel in fields["channels"]]
+        fields["srs"] = SRS(**fields["srs"])
+        fields["impairments"] = fields["impairments"] and Impairments(**fields["impairments"])
+        return cls(**fields)
+
+    def save(self, path: PathLike, device: str | None = None, batches: Iterable[Array] | None = None) -> None:
+        """Stream the set to HDF5: `y`, `label`, `snr_db`, and the attributes `types` and `config`.
+
+        `batches` supplies consecutive rows that were synthesised elsewhere.
+        """
+        import h5py
+
+        needed, free = 8 * math.prod(self.shape), shutil.disk_usage(check_writable(path).parent).free
+        if needed > free:
+            raise OSError(
+                f"the data set takes {needed / 1e9:,.1f} GB and the disk has {free / 1e9:,.1f} GB free"
+            )
+        if batches is None:
+            batches = (
+                self.slots(row, row + self.batch_size, device) for row in range(0, len(self), self.batch_size)
+            )
+        with replacing(path) as temporary, h5py.File(temporary, "w") as file, Bar("Synthesising") as bar:
+            file.attrs.update(
+                format=FORMAT, format_version=FORMAT_VERSION, config=self.to_json(), types=self.names
+            )
+            y = file.create_dataset("y", self.shape, np.complex64)
+            y.attrs["axes"] = "slot, rx, port, symbol, subcarrier"
+            label, snr = (
+                file.create_dataset(name, len(self), kind)
+                for name, kind in (("label", "i4"), ("snr_db", "f4"))
+            )
+            row = 0
+            for batch in batches:
+                rows = slice(row, row := row + len(batch))
+                y[rows] = batch
+                label[rows], snr[rows] = self.labels(rows.start, rows.stop)
+                bar(row / len(self))
+
+
+@contextmanager
+def open_dataset(path: PathLike) -> Iterator[tuple[Dataset, Any]]:
+    """The configuration of a saved set, and its open HDF5 file."""
+    import h5py
+
+    try:
+        file = h5py.File(path, "r")
+    except FileNotFoundError:
+        raise FileNotFoundError(f"{path} does not exist") from None
+    except OSError as error:
+        raise ValueError(f"{path} is damaged or is not an HDF5 file: {error}") from error
+    with file:
+        if file.attrs.get("format") != FORMAT:
+            raise ValueError(f"{path} is not a data set from `fastchan synth`")
+        if (version := file.attrs["format_version"]) > FORMAT_VERSION:
+            raise ValueError(f"{path} has format {version}, from a newer fastchan: upgrade to read it")
+        yield Dataset.from_json(file.attrs["config"]), file

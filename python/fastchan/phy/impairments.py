@@ -1,0 +1,61 @@
+"""What a real receiver does not know: its gain, phases, timing and frequency."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fastchan._backend import Array, Backend, backend_for
+from fastchan._checks import number, whole_number
+from fastchan.phy.srs import MAX_SLOT
+from fastchan.phy.streams import philox_key
+
+
+class Drawn(NamedTuple):
+    gain_db: Array  # [slot]
+    timing_ns: Array  # [slot]; positive is late
+    frequency_hz: Array  # [slot]
+    phase_deg: Array  # [slot, rx]
+
+
+@dataclass(frozen=True)
+class Impairments:
+    """Each is drawn uniformly within plus and minus the value given; 0 turns it off.
+
+    The gain scales signal and noise alike. The phase is drawn for each receive antenna. The frequency
+    offset turns the phase from symbol to symbol; the leakage between subcarriers is not modelled.
+    """
+
+    gain_db: float = 20.0
+    phase_deg: float = 180.0
+    timing_ns: float = 260.0
+    frequency_hz: float = 200.0
+
+    def __post_init__(self) -> None:
+        for name, most in ("gain_db", 100), ("phase_deg", 180), ("timing_ns", 1e5), ("frequency_hz", 1e5):
+            object.__setattr__(self, name, number(name, getattr(self, name), 0, most))
+        if 0 < self.timing_ns < 0.01:
+            raise ValueError(f"timing_ns is {self.timing_ns:g}, which looks like seconds: give nanoseconds")
+
+    def table(self, backend: Backend, key: int, first_slot: int, num_slots: int, num_rx: int) -> Array:
+        """A row per slot: gain (dB), timing (s), frequency (Hz), then each antenna's phase (turns)."""
+        limits = [self.gain_db, self.timing_ns * 1e-9, self.frequency_hz] + [self.phase_deg / 360] * num_rx
+        out = backend.xp.empty((num_slots, len(limits)))
+        backend.run(
+            "DrawImpairments", key, first_slot, None, num_slots, backend.xp.asarray(limits), len(limits), out
+        )
+        return out
+
+    def draw(
+        self, num_slots: int, *, seed: int, num_rx: int = 2, first_slot: int = 0, stream: int | str = 0
+    ) -> Drawn:
+        """The values that `phy.sound` applies with the same arguments. A continuous trajectory uses slot 0's."""
+        sizes = whole_number("num_slots", num_slots, 0, 2**28), whole_number("num_rx", num_rx, 1, 8)
+        first_slot = whole_number("first_slot", first_slot, 0, MAX_SLOT)
+        with backend_for() as backend:
+            table = self.table(backend, philox_key(seed, stream), first_slot, *sizes)
+        return Drawn(table[:, 0], table[:, 1] * 1e9, table[:, 2], table[:, 3:] * 360)
+
+
+def checked_impairments(impairments: object) -> Impairments | None:
+    if impairments is None or isinstance(impairments, Impairments):
+        return impairments
+    raise ValueError(f"impairments must be a phy.Impairments or None, not {impairments!r}")

@@ -1,0 +1,95 @@
+"""Power delay profiles: the standards' tables, and the user's own taps."""
+
+import json
+import math
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastchan._checks import number
+
+MAX_TAPS = 1024
+MAX_DELAY_NS = 1e6
+
+
+@dataclass(frozen=True)
+class Taps:
+    """Rayleigh taps at `delays_ns` with `powers_db`, and optionally a direct path at the first tap's delay.
+
+    Powers are relative: the channel is scaled to a mean power of 1.
+    """
+
+    delays_ns: tuple[float, ...]
+    powers_db: tuple[float, ...]
+    los_power_db: float | None = None
+
+    def __post_init__(self) -> None:
+        if np.ndim(self.delays_ns) != 1 or np.shape(self.delays_ns) != np.shape(self.powers_db):
+            raise ValueError("delays_ns and powers_db must be lists of one length")
+        if not 1 <= len(self.delays_ns) <= MAX_TAPS:
+            raise ValueError(f"a profile has 1 to {MAX_TAPS} taps, not {len(self.delays_ns)}")
+        delays = tuple(number("each of delays_ns", delay, 0, MAX_DELAY_NS) for delay in self.delays_ns)
+        if 0 < max(delays) < 0.01:
+            raise ValueError(
+                f"delays_ns reach only {max(delays):g}, which looks like seconds: give nanoseconds"
+            )
+        object.__setattr__(self, "delays_ns", delays)
+        object.__setattr__(
+            self, "powers_db", tuple(number("each of powers_db", p, -300, 300) for p in self.powers_db)
+        )
+        if self.los_power_db is not None:
+            object.__setattr__(self, "los_power_db", number("los_power_db", self.los_power_db, -300, 300))
+
+    @property
+    def powers(self) -> tuple[NDArray[np.float64], float]:
+        """The linear power of each Rayleigh tap and of the direct path; together they make 1."""
+        rayleigh = 10 ** (np.array(self.powers_db) / 10)
+        direct = 0.0 if self.los_power_db is None else 10 ** (self.los_power_db / 10)
+        total = float(rayleigh.sum()) + direct
+        return rayleigh / total, direct / total
+
+    @property
+    def rms_delay_spread_ns(self) -> float:
+        weights, direct = self.powers
+        weights[0] += direct
+        delays = np.array(self.delays_ns)
+        return math.sqrt(weights @ (delays - weights @ delays) ** 2)
+
+
+@cache
+def _tables() -> dict[str, Any]:
+    return json.loads(Path(__file__).with_name("profiles.json").read_text())
+
+
+def profile_names() -> list[str]:
+    return ["AWGN", *_tables()]
+
+
+def canonical_name(name: Any) -> str:
+    for known in profile_names():
+        if isinstance(name, str) and name.upper().replace("-", "").strip() == known.replace("-", ""):
+            return known
+    raise ValueError(f"unknown profile {name!r}: choose from {', '.join(profile_names())}, or give phy.Taps")
+
+
+def standard_taps(name: str, delay_spread_ns: float | None) -> Taps:
+    """The taps of a profile, by its canonical name."""
+    row = _tables().get(name, {"scaled": False})
+    if not row["scaled"] and delay_spread_ns is not None:
+        raise ValueError(f"{name} has fixed delays; delay_spread_ns is for TDL-A to TDL-E")
+    if name == "AWGN":
+        return Taps((0.0,), (-300.0,), 0.0)
+    scale = 1.0
+    if row["scaled"]:
+        if delay_spread_ns is None:
+            raise ValueError(f"{name} needs a delay_spread_ns, such as 100")
+        if not 0.1 <= number("delay_spread_ns", delay_spread_ns) <= 30_000:
+            raise ValueError(
+                f"delay_spread_ns must be from 0.1 to 30000, not {delay_spread_ns!r}: give nanoseconds"
+            )
+        scale = delay_spread_ns
+    return Taps(tuple(scale * delay for delay in row["delays"]), row["powers_db"], row["los_power_db"])

@@ -1,0 +1,144 @@
+"""Running the fading kernels: a channel's tables, set up once, and the launches that use them."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastchan._backend import Array, Backend
+from fastchan.phy.channel import LOS_DOPPLER_SHARE, Channel
+from fastchan.phy.correlation import square_root
+
+MAX_ANTENNAS = 8
+MAX_OUTPUT_BYTES = 2**33
+_BLOCK = 16  # the widest vector; tables are padded to it
+_WORKING_BYTES = {"cpu": 2**23, "cuda": 2**28}
+
+
+def allocate_output(backend: Backend, shape: tuple[int, ...]) -> Array:
+    if (size := 8 * math.prod(shape)) > MAX_OUTPUT_BYTES:
+        raise ValueError(
+            f"an output of shape {list(shape)} takes {size / 2**30:,.1f} GiB and the limit is "
+            f"{MAX_OUTPUT_BYTES // 2**30} GiB: work in batches, or stream to a file with `fastchan synth`"
+        )
+    return backend.xp.empty(shape, np.complex64)
+
+
+def per_row(table: Array | None) -> tuple[Array | None, int]:
+    """A table [row, ...] as the kernels take it; a single row is shared by all."""
+    return table, 0 if table is None or len(table) == 1 else table.size // len(table)
+
+
+def _padded(values: Any, dtype: Any) -> NDArray[Any]:
+    return np.pad(np.asarray(values, dtype), (0, -len(values) % _BLOCK))
+
+
+def _doppler_correlation(phases: NDArray[np.float64]) -> NDArray[np.float64]:
+    """J0, as the mean over angles of arrival; importing SciPy for it would take longer than most calls."""
+    count = 16 + math.ceil(np.abs(phases).max())
+    return np.cos(phases[..., None] * np.cos(np.pi * (np.arange(count) + 0.5) / count)).mean(axis=-1)
+
+
+@dataclass
+class Batch:
+    """Which rows of an output to synthesise. Each table has a row per output row, or one for all."""
+
+    key: int
+    first_slot: int
+    count: int
+    times_s: Array  # [row, time]
+    one_trajectory: bool = False
+    rows: Array | None = None  # None: the first `count`
+    shifts_hz: Array | None = None  # [row, tx, time], added to every frequency
+    impairments: Array | None = None
+    noise_std: Array | None = None
+
+    @property
+    def draws(self) -> tuple[Any, ...]:
+        return self.key, self.first_slot, self.rows, self.count
+
+
+class Synthesizer:
+    """One channel on given antennas and frequencies, on one device.
+
+    With `gaussian_times_s` (at most four), independent rows are drawn exactly Gaussian on those times.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        channel: Channel,
+        num_tx: int,
+        num_rx: int,
+        frequencies_hz: NDArray[np.float64],
+        gaussian_times_s: NDArray[np.float64] | None = None,
+    ) -> None:
+        self.channel, self.num_tx, self.num_rx = channel, num_tx, num_rx
+        taps, asarray = channel.taps, backend.xp.asarray
+        self.num_taps, self.num_subcarriers = len(taps.delays_ns), len(frequencies_hz)
+        rayleigh, direct = taps.powers
+        amplitudes = np.sqrt(
+            [np.zeros(1) if channel.is_awgn else rayleigh, np.eye(1, self.num_taps)[0] * direct]
+        )
+        self.amplitudes = asarray(np.stack([_padded(row, np.float32) for row in amplitudes]))
+        self.has_los = direct > 0 and not channel.is_awgn
+        delays_s = np.array(taps.delays_ns) * 1e-9
+        self.delays_s = asarray(_padded(delays_s, np.float64))
+
+        correlation = channel.correlation_matrix(num_tx, num_rx)
+        self.link_root = self.time_root = None
+        if not np.array_equal(correlation, np.eye(len(correlation))):
+            self.link_root = asarray(square_root(correlation).astype(np.complex64).view(np.float32))
+        if gaussian_times_s is not None:
+            phases = 2 * np.pi * channel.doppler_hz * np.subtract.outer(gaussian_times_s, gaussian_times_s)
+            self.time_root = asarray(square_root(_doppler_correlation(phases)).astype(np.float32))
+
+        blocks = _padded(frequencies_hz, np.float64).reshape(-1, 1, _BLOCK)
+        angles = -2 * np.pi * blocks * delays_s[:, None]
+        self.steering = asarray(np.stack([np.cos(angles), np.sin(angles)], axis=2).astype(np.float32))
+        self.frequencies_hz = asarray(blocks.astype(np.float32))
+
+    def rows_at_once(self, backend: Backend, num_times: int) -> int:
+        """How many rows keep the working memory constant."""
+        row_bytes = 8 * num_times * self.num_tx * self.num_rx * len(self.delays_s)
+        return max(1, _WORKING_BYTES[backend.device.partition(":")[0]] // max(row_bytes, 1))
+
+    def _fields(self, gains: Array) -> tuple[Any, ...]:
+        return gains, gains.shape[1], self.num_tx, self.num_rx, self.num_taps, len(self.delays_s)
+
+    def gains(self, backend: Backend, batch: Batch) -> Array:
+        """[row, time, tx, rx, padded tap and (re, im)] float32."""
+        shape = batch.count, batch.times_s.shape[1], self.num_tx, self.num_rx, 2 * len(self.delays_s)
+        time_root = None if batch.one_trajectory else self.time_root
+        gains = (backend.xp.zeros if self.channel.is_awgn else backend.xp.empty)(shape, np.float32)
+        start = *batch.draws, batch.one_trajectory, *per_row(batch.times_s)
+        if time_root is None and not self.channel.is_awgn:
+            backend.run("Sinusoids", *start, self.channel.doppler_hz, *self._fields(gains))
+        mixing = (
+            time_root,
+            self.link_root,
+            self.amplitudes,
+            LOS_DOPPLER_SHARE * self.channel.doppler_hz,
+            self.has_los,
+        )
+        backend.run(
+            "TapGains", *start, *mixing, self.delays_s, *per_row(batch.shifts_hz), *self._fields(gains)
+        )
+        return gains
+
+    def respond(self, backend: Backend, batch: Batch, out: Array) -> None:
+        """Write the batch's rows of `out` [row, rx, tx, time, subcarrier]."""
+        gains = self._fields(self.gains(backend, batch))
+        receiver = *per_row(batch.shifts_hz), *per_row(batch.impairments), *per_row(batch.noise_std)
+        tables = self.steering, self.frequencies_hz, self.num_subcarriers
+        backend.run(
+            "Response",
+            *batch.draws,
+            *per_row(batch.times_s),
+            *gains,
+            *tables,
+            *receiver,
+            out.view(np.float32),
+        )
