@@ -74,9 +74,7 @@ def torch_mmse(xy, values, targets, rows, batch: int):
         cross = variance * torch.exp(offsets.norm(dim=2) / -SHADOWING.distance_m)
         sides = torch.stack([cross, values[near].float()], dim=2)
         solved = torch.linalg.solve_triangular(torch.linalg.cholesky_ex(matrix).L, sides, upper=False)
-        out.append(
-            (solved.prod(dim=2).sum(dim=1), (variance + noise - solved[..., 0].square().sum(dim=1)).sqrt())
-        )
+        out.append((solved.prod(dim=2).sum(dim=1), (variance + noise - solved[..., 0].square().sum(dim=1)).sqrt()))
     return out
 
 
@@ -92,9 +90,7 @@ def mmse(kind: str, n: int, m: int, k: int) -> Contenders:
         return torch_mmse(*map(torch.from_numpy, (xy, values - values.mean(), targets, rows)), batch=1000)
 
     def with_gpboost() -> object:
-        model = gpboost.GPModel(
-            gp_coords=xy, cov_function="exponential", gp_approx="vecchia", num_neighbors=k // 2
-        )
+        model = gpboost.GPModel(gp_coords=xy, cov_function="exponential", gp_approx="vecchia", num_neighbors=k // 2)
         model.set_prediction_data(num_neighbors_pred=k)
         return model.predict(
             y=values - values.mean(),
@@ -149,10 +145,7 @@ CASES = [
         {"torch": 10, "GPBoost": 40},
     ),
     Case("MMSE, 5k on routes, 50k targets, k=16", partial(mmse, "routes", 5000, 50_000, 16)),
-    *[
-        Case(f"MMSE fit and predict, {name}", partial(fitted, name), {"GPBoost": 10})
-        for name in surveys.NAMES
-    ],
+    *[Case(f"MMSE fit and predict, {name}", partial(fitted, name), {"GPBoost": 10}) for name in surveys.NAMES],
     Case("quantize 10M records, 501 x 501", partial(quantize, 10 * MILLION, 2), {"NumPy": 3}),
     Case("quantize 10M records, 4001 x 4001", partial(quantize, 10 * MILLION, 0.25), {"NumPy": 3}),
     Case("quantize 10k records, 101 x 101", partial(quantize, 10_000, 10)),

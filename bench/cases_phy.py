@@ -45,9 +45,7 @@ def sounding(srs: phy.SRS, num_slots: int, num_rx: int, batch: int, **options) -
     from sionna.phy.channel import AWGN, cir_to_ofdm_channel
 
     tdl, awgn = sionna_tdl("C300", 300, 70, srs.num_ports, num_rx), AWGN()
-    frequencies = torch.tensor(
-        np.arange(srs.num_subcarriers) * srs.comb * srs.spacing_hz, dtype=torch.float32
-    )
+    frequencies = torch.tensor(np.arange(srs.num_subcarriers) * srs.comb * srs.spacing_hz, dtype=torch.float32)
 
     def with_sionna(calls: int, realizations: int, times: int) -> None:
         for _ in range(calls):
@@ -76,9 +74,7 @@ CASES = [
         partial(sounding, SRS, 15_500, 2, 500, continuous=True),
         {"Sionna": 10},
     ),
-    Case(
-        "sound 15,500 slots, impaired", partial(sounding, SRS, 15_500, 2, 500, impairments=phy.Impairments())
-    ),
+    Case("sound 15,500 slots, impaired", partial(sounding, SRS, 15_500, 2, 500, impairments=phy.Impairments())),
     Case("sound 60 slots, 272 RB, 4 x 8", partial(sounding, WIDE, 60, 8, 2), {"Sionna": 10}),
     Case("sound 50,000 slots, 4 RB, comb 8, 1 x 1", partial(sounding, phy.SRS(4, 8, 1), 50_000, 1, 5000)),
     Case("sound one slot", partial(sounding, SRS, 1, 2, 1)),

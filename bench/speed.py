@@ -71,9 +71,7 @@ def main() -> None:
         "",
         sep="\n",
     )
-    print_table(
-        [case for case in CASES if not options.words or any(word in case.name for word in options.words)]
-    )
+    print_table([case for case in CASES if not options.words or any(word in case.name for word in options.words)])
 
 
 if __name__ == "__main__":

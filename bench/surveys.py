@@ -23,10 +23,6 @@ def gpboost_fit_predict(xy: np.ndarray, values: np.ndarray, targets: np.ndarray)
     import gpboost
 
     origin = xy.mean(axis=0)
-    model = gpboost.GPModel(
-        gp_coords=xy - origin, cov_function="exponential", gp_approx="vecchia", num_neighbors=20
-    )
+    model = gpboost.GPModel(gp_coords=xy - origin, cov_function="exponential", gp_approx="vecchia", num_neighbors=20)
     model.fit(y=values, X=np.ones((len(xy), 1)))
-    return model.predict(
-        gp_coords_pred=targets - origin, X_pred=np.ones((len(targets), 1)), predict_var=True
-    )["mu"]
+    return model.predict(gp_coords_pred=targets - origin, X_pred=np.ones((len(targets), 1)), predict_var=True)["mu"]

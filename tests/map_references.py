@@ -23,9 +23,7 @@ def knn(xy, values, targets, k, weights):
 
 def covariance(a, b, model):
     angle = np.radians(model.angle_deg)
-    warp = np.array(
-        [[np.cos(angle) / model.stretch, -np.sin(angle)], [np.sin(angle) / model.stretch, np.cos(angle)]]
-    )
+    warp = np.array([[np.cos(angle) / model.stretch, -np.sin(angle)], [np.sin(angle) / model.stretch, np.cos(angle)]])
     distance = cdist(a @ warp, b @ warp)
     first = model.std_db**2 * np.exp(-distance / model.distance_m)
     return first + model.second_std_db**2 * np.exp(-distance / model.second_distance_m)
@@ -49,9 +47,9 @@ def positions(kind, n, rng):
     if kind == "route":  # at UTM's magnitudes, where float32 has half-metre steps
         return [500_000, 5_400_000] + np.cumsum(rng.normal(0.1, 0.2, (n, 2)), axis=0)
     if kind == "clusters":
-        return rng.normal(0, 1e4, (4, 2))[rng.integers(0, 4, n)] + rng.normal(
-            size=(n, 2)
-        ) * 10 ** rng.uniform(-2, 2, (n, 1))
+        return rng.normal(0, 1e4, (4, 2))[rng.integers(0, 4, n)] + rng.normal(size=(n, 2)) * 10 ** rng.uniform(
+            -2, 2, (n, 1)
+        )
     return rng.uniform(-100, 100, (n, 2))
 
 

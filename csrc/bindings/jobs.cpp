@@ -10,9 +10,7 @@ namespace {
 
 class PythonCaller final : public Caller {
  public:
-  explicit PythonCaller(py::handle host) : host_(host) {
-    stream = host.attr("stream").cast<std::uintptr_t>();
-  }
+  explicit PythonCaller(py::handle host) : host_(host) { stream = host.attr("stream").cast<std::uintptr_t>(); }
 
   void poll(double share_done) override {
     const py::gil_scoped_acquire gil;
@@ -56,8 +54,7 @@ struct Argument {
 template <class Job, class Indices, class = void>
 constexpr bool kAccepts = false;
 template <class Job, std::size_t... I>
-constexpr bool
-    kAccepts<Job, std::index_sequence<I...>, std::void_t<decltype(Job{(void(I), Argument{})...})>> = true;
+constexpr bool kAccepts<Job, std::index_sequence<I...>, std::void_t<decltype(Job{(void(I), Argument{})...})>> = true;
 
 // How many numbers and pointers a job holds, those of its nested structs included.
 template <class Job, std::size_t N = 1>

@@ -25,8 +25,7 @@ FASTCHAN_INLINE void atomic_min(Index* least, Index value) {
   atomicMin(reinterpret_cast<long long*>(least), static_cast<long long>(value));
 #else
   Index seen = INT64_MAX;
-  while (value < seen &&
-         !__atomic_compare_exchange_n(least, &seen, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+  while (value < seen && !__atomic_compare_exchange_n(least, &seen, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
   }
 #endif
 }

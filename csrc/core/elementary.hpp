@@ -16,19 +16,16 @@ FASTCHAN_INLINE Floats one_minus_exp2(Floats x) {
   const auto power = bit_cast<Floats>((bit_cast<Words>(shifted) << 23) + 0x3f800000U);
   const Floats series =
       0.693147188F +
-      f * (0.240226508F +
-           f * (0.0555035711F + f * (0.00961808256F + f * (0.00133908634F + f * 0.000154531629F))));
+      f * (0.240226508F + f * (0.0555035711F + f * (0.00961808256F + f * (0.00133908634F + f * 0.000154531629F))));
   return (1.0F - power) - power * f * series;
 }
 
-// -ln(x) for normal x in (0, 1].
+// -ln(x) for positive, normal x.
 FASTCHAN_INLINE Floats minus_log(Floats x) {
   const Ints exponent = (bit_cast<Ints>(x) - 0x3f3504f3) >> 23;
   const Floats f = bit_cast<Floats>(bit_cast<Words>(x) - (bit_cast<Words>(exponent) << 23)) - 1.0F;
-  const Floats tail =
-      0.24968907F + f * (-0.199133479F + f * (0.172782061F + f * (-0.161262479F + f * 0.0989535074F)));
-  return to_floats(exponent) * -0.693147181F +
-         f * (-0.999999968F + f * (0.500003751F + f * (-0.33334606F + f * tail)));
+  const Floats tail = 0.24968907F + f * (-0.199133479F + f * (0.172782061F + f * (-0.161262479F + f * 0.0989535074F)));
+  return to_floats(exponent) * -0.693147181F + f * (-0.999999968F + f * (0.500003751F + f * (-0.33334606F + f * tail)));
 }
 
 struct Complex {
@@ -41,6 +38,12 @@ FASTCHAN_INLINE Complex operator*(Complex a, Complex b) {
 FASTCHAN_INLINE Complex operator*(Complex a, Floats b) { return {a.re * b, a.im * b}; }
 FASTCHAN_INLINE Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
 
+FASTCHAN_INLINE Complex conjugate(Complex a) { return {a.re, -a.im}; }
+FASTCHAN_INLINE Floats power_of(Complex a) { return a.re * a.re + a.im * a.im; }
+
+// e^-x for x >= 0, to an absolute 1e-7.
+FASTCHAN_INLINE Floats decay(Floats x) { return 1.0F - one_minus_exp2(x * 1.44269504F); }
+
 // sum += a * (re + j im), as four fused operations.
 FASTCHAN_INLINE void add_product(Complex& sum, Complex a, float re, float im) {
   sum.re = (sum.re + a.re * re) - a.im * im;
@@ -50,10 +53,8 @@ FASTCHAN_INLINE void add_product(Complex& sum, Complex a, float re, float im) {
 // exp(j pi x) for |x| <= 1/2, negated where the top bit of `sign` is set.
 FASTCHAN_INLINE Complex half_circle(Floats x, Words sign) {
   const Floats u = x * x;
-  const Floats cosine =
-      0.99999995F + u * (-4.9347928F + u * (4.05841079F + u * (-1.33187297F + u * 0.219682424F)));
-  const Floats ratio =
-      3.14159264F + u * (-5.16771008F + u * (2.55007739F + u * (-0.598290411F + u * 0.0776559122F)));
+  const Floats cosine = 0.99999995F + u * (-4.9347928F + u * (4.05841079F + u * (-1.33187297F + u * 0.219682424F)));
+  const Floats ratio = 3.14159264F + u * (-5.16771008F + u * (2.55007739F + u * (-0.598290411F + u * 0.0776559122F)));
   sign &= 0x80000000U;
   return {cosine * bit_cast<Floats>(sign | 0x3f800000U), ratio * bit_cast<Floats>(bit_cast<Words>(x) ^ sign)};
 }
@@ -83,8 +84,8 @@ FASTCHAN_INLINE D part_turn(D turns) {
 // sin(pi x) for |x| <= 1/2, to 1e-13.
 FASTCHAN_INLINE Doubles sin_pi(Doubles x) {
   const Doubles u = x * x;
-  const Doubles tail = -0.59926443408279995 +
-                       u * (0.082144795781849606 + u * (-0.0073640093905851271 + u * 0.00044749730399676731));
+  const Doubles tail =
+      -0.59926443408279995 + u * (0.082144795781849606 + u * (-0.0073640093905851271 + u * 0.00044749730399676731));
   return x * (3.1415926535896359 + u * (-5.1677127799881699 + u * (2.5501640359157465 + u * tail)));
 }
 

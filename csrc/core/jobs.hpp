@@ -186,6 +186,32 @@ struct MmseWindow {
   Estimates out;
 };
 
+// Solves one dense MMSE system a tile. `values` and `weights` are [tile, side, side], with NaN and 0 where
+// empty; `covariances` is [tile, period, period], indexed by offsets from its middle entry.
+// No tile holds more than `most` samples.
+struct SolveTiles {
+  const float* values;
+  const float* covariances;
+  Index count;
+  int side, period, most;
+  float* weights;
+};
+
+// The strongest layer at each of `xy`. A row of `layers` is a grid's five fields, then where the layer starts in
+// `cells`, which holds (level, standard deviation) pairs. `best` is -1, and the others NaN, where no layer knows.
+// `bad_row` starts at `count`, and drops to the first row that is not finite.
+struct BestServer {
+  const double* xy;
+  Index count;
+  const double* layers;
+  Index num_layers;
+  const float* cells;
+  float* value;
+  float* std;
+  Index* best;
+  Index* bad_row;
+};
+
 // Which draws to make: item i is row rows[i] (or i) of the call, and draws for slot first_slot + row.
 struct Draws {
   std::uint64_t key;
@@ -266,6 +292,38 @@ struct Response {
   float* out;
 };
 
+// Splits complex slots `y` [slot, link, symbol, tone] into `inside` [slot, link, symbol, dimension], their part in
+// the span of a basis, and a rest that should be white noise. `by_tone` is [tone, 2, padded dimension] and
+// `by_dimension` [dimension, 2, padded tone]; both are padded to 16. `inside` is turned back by the phase step between
+// symbols, as far as the one whose cosine is `least_step_cosine`. `stats` is [slot, kSiftStats]; see kernels/sift.hpp.
+struct Sift {
+  const float* y;
+  Index count;
+  int links, symbols, tones, dimensions;
+  const float* by_tone;
+  const float* by_dimension;
+  float least_step_cosine;
+  float* inside;
+  float* stats;
+};
+
+// The likelihood of one channel type, integrated over SNR, timing and phases. wct/type_model.py makes the tables.
+struct Evidence {
+  const float* inside;   // complex [slot, link, size]
+  const double* levels;  // [slot, 4]: energy, noise floor, noise variance, first row of the SNR tables
+  Index count;
+  int links, size, samples;
+  int modes, terms, timing_nodes;
+  const float* expansion;  // [size, 2, padded mode and term]: each mode as a Chebyshev series in the timing
+  int snr_rows, snr_step;
+  const float* whitening;  // complex [snr, mode, link, link], lower triangular
+  const float* direct;     // complex [snr, mode, link]: the whitened direct path
+  const float* snr_terms;  // [snr, 2]: the SNR, and the log-determinant less the log prior
+  int links_per_phase;     // 0: the phase is known
+  int amplitude;           // see kernels/evidence.hpp
+  double* out;             // [slot, 3]: log-likelihood, mean timing within +-1, unexplained energy
+};
+
 // The jobs below combine their elements, which each back end arranges in its own way.
 
 // Writes the box, then the first row that is not finite and within `limit` (or -1), as five doubles.
@@ -312,8 +370,12 @@ struct SortKeys {
   X(MmseSearch)               \
   X(MmseListed)               \
   X(MmseWindow)               \
+  X(SolveTiles)               \
+  X(BestServer)               \
   X(PhiloxWords)              \
   X(DrawImpairments)          \
   X(Sinusoids)                \
   X(TapGains)                 \
-  X(Response)
+  X(Response)                 \
+  X(Sift)                     \
+  X(Evidence)

@@ -135,13 +135,12 @@ FASTCHAN_INLINE void set(Doubles& value, int lane, double to) {
 FASTCHAN_INLINE Floats to_floats(Ints value) { return __builtin_convertvector(value, Floats); }
 FASTCHAN_INLINE Floats to_floats(Doubles value) {
   return __builtin_shufflevector(__builtin_convertvector(value.low, HalfFloats),
-                                 __builtin_convertvector(value.high, HalfFloats),
-                                 FASTCHAN_PAIRS(FASTCHAN_LOW), FASTCHAN_PAIRS(FASTCHAN_HIGH));
+                                 __builtin_convertvector(value.high, HalfFloats), FASTCHAN_PAIRS(FASTCHAN_LOW),
+                                 FASTCHAN_PAIRS(FASTCHAN_HIGH));
 }
 FASTCHAN_INLINE Doubles to_doubles(Floats value) {
-  return {
-      __builtin_convertvector(__builtin_shufflevector(value, value, FASTCHAN_PAIRS(FASTCHAN_LOW)), Half),
-      __builtin_convertvector(__builtin_shufflevector(value, value, FASTCHAN_PAIRS(FASTCHAN_HIGH)), Half)};
+  return {__builtin_convertvector(__builtin_shufflevector(value, value, FASTCHAN_PAIRS(FASTCHAN_LOW)), Half),
+          __builtin_convertvector(__builtin_shufflevector(value, value, FASTCHAN_PAIRS(FASTCHAN_HIGH)), Half)};
 }
 
 #ifdef FASTCHAN_X86
@@ -159,12 +158,8 @@ FASTCHAN_INLINE Words multiply_even(HalfBits a, HalfBits b) {
 FASTCHAN_INLINE unsigned lanes_less(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }
 FASTCHAN_INLINE unsigned lanes_less(Half a, Half b) { return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ); }
 #else
-FASTCHAN_INLINE unsigned lanes_less(Floats a, Floats b) {
-  return FASTCHAN_X86(movemask_ps)(bit_cast<Floats>(a < b));
-}
-FASTCHAN_INLINE unsigned lanes_less(Half a, Half b) {
-  return FASTCHAN_X86(movemask_pd)(bit_cast<Half>(a < b));
-}
+FASTCHAN_INLINE unsigned lanes_less(Floats a, Floats b) { return FASTCHAN_X86(movemask_ps)(bit_cast<Floats>(a < b)); }
+FASTCHAN_INLINE unsigned lanes_less(Half a, Half b) { return FASTCHAN_X86(movemask_pd)(bit_cast<Half>(a < b)); }
 #endif
 #define FASTCHAN_VECTOR_REGISTER "+v"
 #else
@@ -178,20 +173,15 @@ FASTCHAN_INLINE Words multiply_even(HalfBits a, HalfBits b) {
 template <class V>
 FASTCHAN_INLINE unsigned lanes_less(V a, V b) {
   unsigned bits = 0;
-  for (unsigned lane = 0; lane < sizeof a / sizeof a[0]; ++lane)
-    bits |= (a[lane] < b[lane] ? 1U : 0U) << lane;
+  for (unsigned lane = 0; lane < sizeof a / sizeof a[0]; ++lane) bits |= (a[lane] < b[lane] ? 1U : 0U) << lane;
   return bits;
 }
 #define FASTCHAN_VECTOR_REGISTER "+w"
 #endif
 
 FASTCHAN_INLINE Doubles root(Doubles value) { return {root(value.low), root(value.high)}; }
-FASTCHAN_INLINE Doubles lesser(Doubles a, Doubles b) {
-  return {lesser(a.low, b.low), lesser(a.high, b.high)};
-}
-FASTCHAN_INLINE Doubles greater(Doubles a, Doubles b) {
-  return {greater(a.low, b.low), greater(a.high, b.high)};
-}
+FASTCHAN_INLINE Doubles lesser(Doubles a, Doubles b) { return {lesser(a.low, b.low), lesser(a.high, b.high)}; }
+FASTCHAN_INLINE Doubles greater(Doubles a, Doubles b) { return {greater(a.low, b.low), greater(a.high, b.high)}; }
 
 // Bit i says whether a < b in lane i.
 FASTCHAN_INLINE unsigned lanes_less(Doubles a, Doubles b) {

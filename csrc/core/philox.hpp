@@ -34,8 +34,7 @@ enum class Purpose : std::uint8_t { kNoise, kGaussianFading, kSinusoids, kLineOf
 FASTCHAN_INLINE Block counters(Purpose purpose, Index slot, Index row, Index first) {
   const auto top = static_cast<std::uint32_t>(slot >> 32) | static_cast<std::uint32_t>(purpose) << 24;
   return {{bit_cast<Words>(lane_numbers()) + static_cast<std::uint32_t>(first),
-           Words{} + static_cast<std::uint32_t>(row), Words{} + static_cast<std::uint32_t>(slot),
-           Words{} + top}};
+           Words{} + static_cast<std::uint32_t>(row), Words{} + static_cast<std::uint32_t>(slot), Words{} + top}};
 }
 
 FASTCHAN_INLINE Block draw(std::uint64_t key, const Block& counter) {

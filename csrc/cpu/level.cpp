@@ -32,8 +32,7 @@ Extent extent(const Bounds& job, Index begin, Index end) {
   const bool usable = (lanes_less(least, Doubles(-job.limit)) | lanes_less(Doubles(job.limit), most)) == 0 &&
                       lanes_less(sum, Doubles(kInfinity)) == (1U << kLanes) - 1;
   for (int lane = 0; lane < kLanes; lane += 2) {
-    whole.box =
-        merge(whole.box, {get(least, lane), get(least, lane + 1), get(most, lane), get(most, lane + 1)});
+    whole.box = merge(whole.box, {get(least, lane), get(least, lane + 1), get(most, lane), get(most, lane + 1)});
   }
   for (row = usable ? row : begin; row < end; ++row) whole = merge(whole, extent_of(job, row));
   return whole;

@@ -52,13 +52,11 @@ void parallel_for(const Plan& plan, Caller& caller, const std::function<void(Ind
   const Index cost = std::max<Index>(plan.item_cost_ns, 1);
   const Index useful = std::min(plan.items, plan.items * cost / kWorthAThreadNs);
   const Index threads = useful > 1 ? std::min<Index>(useful, num_threads()) : 1;
-  const Index chunk =
-      std::max<Index>(1, std::min(kChunkNs / cost, plan.items / (threads > 1 ? 16 * threads : 1)));
+  const Index chunk = std::max<Index>(1, std::min(kChunkNs / cost, plan.items / (threads > 1 ? 16 * threads : 1)));
 
   const Index stride = round_up(plan.scratch_bytes, kCacheLine);
   const std::unique_ptr<char[]> memory(new char[threads * stride + kCacheLine]);
-  char* const scratch =
-      memory.get() + kCacheLine - reinterpret_cast<std::uintptr_t>(memory.get()) % kCacheLine;
+  char* const scratch = memory.get() + kCacheLine - reinterpret_cast<std::uintptr_t>(memory.get()) % kCacheLine;
 
   Team team;
   team.items = plan.items;

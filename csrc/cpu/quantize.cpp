@@ -71,21 +71,20 @@ void execute(const Quantize& job, Caller& caller) {
   auto* counts = reinterpret_cast<std::int32_t*>(sums + spare);
 
   std::mutex reporting;
-  parallel_for(
-      {slabs * bands, 0, 3 * job.count / slabs}, caller, [&](Index begin, Index end, char* /*scratch*/) {
-        for (Index task = begin; task < end; ++task) {
-          const Index slab = task / bands, band = task % bands;
-          const Index first = cells * band / bands, last = cells * (band + 1) / bands;
-          double* own_sums = slab == 0 ? job.mean : sums + (slab - 1) * cells;
-          std::int32_t* own_counts = slab == 0 ? job.counts : counts + (slab - 1) * cells;
-          std::fill(own_sums + first, own_sums + last, 0.0);
-          std::fill(own_counts + first, own_counts + last, 0);
-          const Index bad_row = accumulate(job, job.count * slab / slabs, job.count * (slab + 1) / slabs,
-                                           first, last, own_sums, own_counts);
-          const std::scoped_lock lock(reporting);
-          *job.bad_row = std::min(*job.bad_row, bad_row);
-        }
-      });
+  parallel_for({slabs * bands, 0, 3 * job.count / slabs}, caller, [&](Index begin, Index end, char* /*scratch*/) {
+    for (Index task = begin; task < end; ++task) {
+      const Index slab = task / bands, band = task % bands;
+      const Index first = cells * band / bands, last = cells * (band + 1) / bands;
+      double* own_sums = slab == 0 ? job.mean : sums + (slab - 1) * cells;
+      std::int32_t* own_counts = slab == 0 ? job.counts : counts + (slab - 1) * cells;
+      std::fill(own_sums + first, own_sums + last, 0.0);
+      std::fill(own_counts + first, own_counts + last, 0);
+      const Index bad_row =
+          accumulate(job, job.count * slab / slabs, job.count * (slab + 1) / slabs, first, last, own_sums, own_counts);
+      const std::scoped_lock lock(reporting);
+      *job.bad_row = std::min(*job.bad_row, bad_row);
+    }
+  });
   parallel_for({cells, 0, slabs}, caller, [&](Index begin, Index end, char* /*scratch*/) {
     for (Index offset = 0; offset < spare; offset += cells) {
       for (Index cell = begin; cell < end; ++cell) {

@@ -82,13 +82,11 @@ void sort_bucket(Pairs from, Pairs other, Pairs result, Index count) {
 void execute(const SortKeys& job, Caller& caller) {
   const Pairs result{job.keys, job.order};
   char* memory = caller.allocate(12 * job.count);
-  const Pairs spare{reinterpret_cast<std::uint64_t*>(memory),
-                    reinterpret_cast<std::int32_t*>(memory + 8 * job.count)};
+  const Pairs spare{reinterpret_cast<std::uint64_t*>(memory), reinterpret_cast<std::int32_t*>(memory + 8 * job.count)};
 
   // The first pass is shared by slabs of the input, and the buckets it makes are then independent.
   const Digit digit = choose_digit(job.keys, job.count, job.count > 200'000 ? 10 : 6);
-  const Index buckets = Index{1} << digit.bits,
-              slabs = std::clamp<Index>(job.count / 50'000, 1, num_threads());
+  const Index buckets = Index{1} << digit.bits, slabs = std::clamp<Index>(job.count / 50'000, 1, num_threads());
   std::vector<Index> next(slabs * buckets), starts(buckets + 1);
   const auto for_each_key = [&](auto visit) {
     parallel_for({slabs, 0, 2 * job.count / slabs}, caller, [&](Index begin, Index end, char* /*scratch*/) {

@@ -45,9 +45,7 @@ struct AddRecord {
 
 struct FinishCell {
   Quantize job;
-  FASTCHAN_INLINE void operator()(Index cell) const {
-    job.mean[cell] = cell_mean(job.mean[cell], job.counts[cell]);
-  }
+  FASTCHAN_INLINE void operator()(Index cell) const { job.mean[cell] = cell_mean(job.mean[cell], job.counts[cell]); }
 };
 
 }  // namespace gpu

@@ -30,8 +30,7 @@ void launch(const Job& job, Caller& caller) {
   if (work.items == 0) return;
   Index chunk = round_up(work.items, kInterleave);
   if (chunk * work.scratch_bytes > kSmallScratch) {
-    chunk =
-        lesser(chunk, greater(scratch_budget() / (work.scratch_bytes * kInterleave), Index{1}) * kInterleave);
+    chunk = lesser(chunk, greater(scratch_budget() / (work.scratch_bytes * kInterleave), Index{1}) * kInterleave);
   }
   char* scratch = work.scratch_bytes > 0 ? caller.allocate(chunk * work.scratch_bytes) : nullptr;
   for (Index first = 0; first < work.items; first += chunk) {

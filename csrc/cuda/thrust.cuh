@@ -26,9 +26,7 @@ inline void check(cudaError_t status) {
 
 inline cudaStream_t stream_of(const Caller& caller) { return reinterpret_cast<cudaStream_t>(caller.stream); }
 
-inline auto policy(Caller& caller) {
-  return thrust::cuda::par_nosync(CallerAllocator{&caller}).on(stream_of(caller));
-}
+inline auto policy(Caller& caller) { return thrust::cuda::par_nosync(CallerAllocator{&caller}).on(stream_of(caller)); }
 
 inline void wait(const Caller& caller) { check(cudaStreamSynchronize(stream_of(caller))); }
 

@@ -100,4 +100,25 @@ FASTCHAN_INLINE Floats solve_forward(const Triangle& factor, Slice<Floats> value
   return rest[kBlock - 1];
 }
 
+// values = L^-T values.
+FASTCHAN_INLINE void solve_backward(const Triangle& factor, Slice<Floats> values) {
+  for (int row = factor.order - kBlock; row >= 0; row -= kBlock) {
+    const Slice<Floats> rows = factor.panel(row);
+    Floats solved[kBlock];
+    FASTCHAN_UNROLL
+    for (int c = kBlock - 1; c >= 0; --c) {
+      Floats rest = values[row + c];
+      FASTCHAN_UNROLL
+      for (int r = c + 1; r < kBlock; ++r) rest -= rows[(row + c) * kBlock + r] * solved[r];
+      values[row + c] = solved[c] = rest * rows[(row + c) * kBlock + c];
+    }
+    for (int p = 0; p < row; ++p) {
+      Floats rest = values[p];
+      FASTCHAN_UNROLL
+      for (int r = 0; r < kBlock; ++r) rest -= rows[p * kBlock + r] * solved[r];
+      values[p] = rest;
+    }
+  }
+}
+
 }  // namespace fastchan::FASTCHAN_LEVEL

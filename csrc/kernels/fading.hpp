@@ -7,15 +7,12 @@
 
 namespace fastchan::FASTCHAN_LEVEL {
 
-FASTCHAN_INLINE Index row_of(const Draws& draws, Index item) {
-  return draws.rows != nullptr ? draws.rows[item] : item;
-}
+FASTCHAN_INLINE Index row_of(const Draws& draws, Index item) { return draws.rows != nullptr ? draws.rows[item] : item; }
 
 FASTCHAN_INLINE const double* at(const PerRow& table, Index row) { return table.data + row * table.step; }
 
 FASTCHAN_INLINE float* taps_of(const Gains& gains, Index item, Index time, Index link) {
-  return gains.data +
-         2 * ((item * gains.num_times + time) * gains.num_tx * gains.num_rx + link) * gains.tap_stride;
+  return gains.data + 2 * ((item * gains.num_times + time) * gains.num_tx * gains.num_rx + link) * gains.tap_stride;
 }
 
 FASTCHAN_INLINE void store_complex(float* to, Complex value) {
@@ -40,8 +37,7 @@ inline Plan plan(const DrawImpairments& job) { return {job.draws.count, 0, 30}; 
 FASTCHAN_INLINE void run(const DrawImpairments& job, Index item, Scratch /*unused*/) {
   const Index slot = job.draws.first_slot + row_of(job.draws, item);
   for (int first = 0; first < job.columns; first += kLanes) {
-    const Floats uniform =
-        centered(draw(job.draws.key, counters(Purpose::kImpairments, slot, 0, first)).word[0]);
+    const Floats uniform = centered(draw(job.draws.key, counters(Purpose::kImpairments, slot, 0, first)).word[0]);
     for (int i = first; i < lesser(first + kLanes, job.columns); ++i) {
       job.out[item * job.columns + i] = 2 * job.limits[i] * get(uniform, i - first);
     }
@@ -51,9 +47,7 @@ FASTCHAN_INLINE void run(const DrawImpairments& job, Index item, Scratch /*unuse
 constexpr int kMaxDrawnTimes = 4;
 
 // Drawn fading ties an item's times together; given fading is mixed one time at a time.
-FASTCHAN_INLINE Index times_together(const TapGains& job) {
-  return job.time_root != nullptr ? job.gains.num_times : 1;
-}
+FASTCHAN_INLINE Index times_together(const TapGains& job) { return job.time_root != nullptr ? job.gains.num_times : 1; }
 
 inline Plan plan(const TapGains& job) {
   const Index links = Index{job.gains.num_tx} * job.gains.num_rx, times = times_together(job);
@@ -69,8 +63,7 @@ FASTCHAN_INLINE void draw_fading(const TapGains& job, Index slot, Index first_ta
     FASTCHAN_UNROLL
     for (int t = 0; t < kMaxDrawnTimes; t += 2) {
       if (t >= times) break;
-      const Block random =
-          draw(job.draws.key, counters(Purpose::kGaussianFading, slot, link << 16 | t, first_tap));
+      const Block random = draw(job.draws.key, counters(Purpose::kGaussianFading, slot, link << 16 | t, first_tap));
       drawn[t] = gaussian(random, 0);
       drawn[t + 1] = gaussian(random, 1);
     }

@@ -2,6 +2,7 @@
 // split, so a node's split is a binary search for the first bit on which its keys differ.
 #pragma once
 
+#include "core/runs.hpp"
 #include "core/scratch.hpp"
 #include "kernels/quantize.hpp"
 
@@ -9,15 +10,6 @@ namespace fastchan::FASTCHAN_LEVEL {
 
 constexpr int kLeafSize = 16;
 constexpr int kMaxDepth = 96;  // 64 key bits, then halving at most 2^28 equal keys
-
-// Light jobs take this many elements an item: a loop that vectorises, or one element a GPU thread.
-constexpr Index kRun = kLanes == 1 ? 1 : 256;
-
-FASTCHAN_INLINE Plan plan_runs(Index count, Index element_cost_ns) {
-  return {ceil_div(count, kRun), 0, kRun * element_cost_ns};
-}
-
-FASTCHAN_INLINE Index run_end(Index item, Index count) { return lesser(count, (item + 1) * kRun); }
 
 FASTCHAN_INLINE std::uint64_t spread_bits(std::uint64_t bits) {
   bits = (bits | bits << 16) & 0x0000ffff0000ffff;

@@ -11,8 +11,7 @@ namespace fastchan::FASTCHAN_LEVEL {
 constexpr Index kStretch = kLanes == 1 ? 1 : 1024;
 
 inline Plan plan(const FrameGrid& job) {
-  return {(job.height + 2 * job.margin) * ceil_div(job.stride, kStretch), 0,
-          lesser(job.stride, kStretch) / 3};
+  return {(job.height + 2 * job.margin) * ceil_div(job.stride, kStretch), 0, lesser(job.stride, kStretch) / 3};
 }
 
 FASTCHAN_INLINE void run(const FrameGrid& job, Index item, Scratch /*unused*/) {
@@ -34,8 +33,7 @@ FASTCHAN_INLINE void run(const FrameGrid& job, Index item, Scratch /*unused*/) {
 }
 
 inline Plan plan(const KnnScan& job) {
-  return {job.height * ceil_div(job.width, kStretch), 0,
-          lesser(job.width, kStretch) * (2 + job.k) * 3 / kLanes};
+  return {job.height * ceil_div(job.width, kStretch), 0, lesser(job.width, kStretch) * (2 + job.k) * 3 / kLanes};
 }
 
 // Offsets are visited in batches of this size between tests for being done.

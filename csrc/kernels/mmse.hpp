@@ -133,8 +133,7 @@ FASTCHAN_INLINE void estimate(const Neighborhood& near, const Covariance& model,
 
 // Gathers scattered samples; neighbor(i, lane) is a row of job.xy, or -1 from the end of a short list on.
 template <class Job, class Neighbor>
-FASTCHAN_INLINE void gather(const Job& job, const Packet& packet, const Neighborhood& near,
-                            Neighbor neighbor) {
+FASTCHAN_INLINE void gather(const Job& job, const Packet& packet, const Neighborhood& near, Neighbor neighbor) {
   const double* xy = job.xy;
   const Samples samples = job.samples;
   const double noise = job.covariance.noise;
@@ -159,8 +158,7 @@ struct FoundNeighbors {
 
 inline Plan plan(const MmseSearch& job) {
   const Plan finding = plan_search(job.targets, job.k), solving = Neighborhood::plan(finding.items, job.k);
-  return {finding.items, finding.scratch_bytes + solving.scratch_bytes,
-          finding.item_cost_ns + solving.item_cost_ns};
+  return {finding.items, finding.scratch_bytes + solving.scratch_bytes, finding.item_cost_ns + solving.item_cost_ns};
 }
 
 FASTCHAN_INLINE void run(const MmseSearch& job, Index item, Scratch scratch) {
@@ -175,9 +173,7 @@ FASTCHAN_INLINE void run(const MmseSearch& job, Index item, Scratch scratch) {
 struct ListedNeighbors {
   const MmseListed& job;
   const Packet& packet;
-  FASTCHAN_INLINE Index operator()(int i, int lane) const {
-    return job.indices[packet.slot[lane] * job.k + i];
-  }
+  FASTCHAN_INLINE Index operator()(int i, int lane) const { return job.indices[packet.slot[lane] * job.k + i]; }
 };
 
 inline Plan plan(const MmseListed& job) { return Neighborhood::plan(ceil_div(job.count, kLanes), job.k); }
@@ -199,8 +195,7 @@ FASTCHAN_INLINE void run(const MmseWindow& job, Index item, Scratch scratch) {
   for (int lane = 0; lane < kLanes; ++lane) {
     slots[lane] = job.cells[lesser(item * kLanes + lane, job.count - 1)];
     const Index row = slots[lane] / grid.width, column = slots[lane] % grid.width;
-    const Index top = lesser(row + job.window, grid.height - 1),
-                right = lesser(column + job.window, grid.width - 1);
+    const Index top = lesser(row + job.window, grid.height - 1), right = lesser(column + job.window, grid.width - 1);
     // Collect cell numbers without a branch, in memory that is free until the solve.
     int used = 0;
     const Index bottom = greater(row - job.window, Index{0}), left = greater(column - job.window, Index{0});

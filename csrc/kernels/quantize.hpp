@@ -18,8 +18,7 @@ FASTCHAN_INLINE std::int32_t cell_of(const Grid& grid, double x, double y) {
 }
 
 FASTCHAN_INLINE bool is_usable(const Quantize& job, Index row) {
-  const bool x = within(job.xy[2 * row], job.position_limit),
-             y = within(job.xy[2 * row + 1], job.position_limit);
+  const bool x = within(job.xy[2 * row], job.position_limit), y = within(job.xy[2 * row + 1], job.position_limit);
   const bool value = within(job.values[row], job.value_limit);
   return x && y && value;
 }
@@ -31,8 +30,7 @@ FASTCHAN_INLINE double cell_mean(double sum, std::int32_t count) {
 FASTCHAN_INLINE Box empty_box() { return {kInfinity, kInfinity, -kInfinity, -kInfinity}; }
 
 FASTCHAN_INLINE Box merge(const Box& a, const Box& b) {
-  return {lesser(a.x_min, b.x_min), lesser(a.y_min, b.y_min), greater(a.x_max, b.x_max),
-          greater(a.y_max, b.y_max)};
+  return {lesser(a.x_min, b.x_min), lesser(a.y_min, b.y_min), greater(a.x_max, b.x_max), greater(a.y_max, b.y_max)};
 }
 
 struct Extent {

@@ -40,8 +40,7 @@ FASTCHAN_INLINE void respond(const Response& job, const AntennaPair& pair, Index
       const float* entry = steering[v] + tap * 2 * kSteeringBlock;
       const Complex rotation{load<Floats>(entry), load<Floats>(entry + kSteeringBlock)};
       FASTCHAN_UNROLL
-      for (int a = 0; a < 2; ++a)
-        add_product(sums[v][a], rotation, pair.taps[a][2 * tap], pair.taps[a][2 * tap + 1]);
+      for (int a = 0; a < 2; ++a) add_product(sums[v][a], rotation, pair.taps[a][2 * tap], pair.taps[a][2 * tap + 1]);
     }
   }
   if (job.impairments.data != nullptr) {
@@ -49,8 +48,7 @@ FASTCHAN_INLINE void respond(const Response& job, const AntennaPair& pair, Index
     for (int v = 0; v < kVectors; ++v) {
       const Floats turns = load<Floats>(job.frequencies_hz + first + Index{v} * kLanes) * pair.delay_s;
       FASTCHAN_UNROLL
-      for (int a = 0; a < 2; ++a)
-        sums[v][a] = sums[v][a] * (phasor(pair.phase[a] - turns) * splat(pair.gain));
+      for (int a = 0; a < 2; ++a) sums[v][a] = sums[v][a] * (phasor(pair.phase[a] - turns) * splat(pair.gain));
     }
   }
   if (pair.noise_std > 0) {
@@ -87,8 +85,7 @@ FASTCHAN_INLINE void run(const Response& job, Index item, Scratch /*unused*/) {
   const Gains& gains = job.gains;
   const Index pairs = ceil_div(gains.num_rx, 2);
   const Index begin = peel(item, ceil_div(job.num_subcarriers, kSubcarriersPerItem)) * kSubcarriersPerItem;
-  const Index time = peel(item, gains.num_times), tx = peel(item, gains.num_tx),
-              first_rx = 2 * peel(item, pairs);
+  const Index time = peel(item, gains.num_times), tx = peel(item, gains.num_tx), first_rx = 2 * peel(item, pairs);
   const Index row = row_of(job.draws, item);
 
   AntennaPair pair{{}, {}, job.draws.first_slot + row, (time * 8 + tx) * 8 + first_rx, 1, 0, 0, {}};
@@ -98,8 +95,7 @@ FASTCHAN_INLINE void run(const Response& job, Index item, Scratch /*unused*/) {
     pair.gain = static_cast<float>(impairment[0]);
     pair.delay_s = static_cast<float>(impairment[1]);
     turns = impairment[2] * at(job.times, row)[time];
-    if (job.shifts_hz.data != nullptr)
-      turns -= impairment[1] * at(job.shifts_hz, row)[tx * gains.num_times + time];
+    if (job.shifts_hz.data != nullptr) turns -= impairment[1] * at(job.shifts_hz, row)[tx * gains.num_times + time];
   }
   if (job.noise_std.data != nullptr) pair.noise_std = pair.gain * static_cast<float>(*at(job.noise_std, row));
   FASTCHAN_UNROLL

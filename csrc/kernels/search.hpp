@@ -87,8 +87,8 @@ FASTCHAN_INLINE void insert(Slice<Doubles> best, int size, const Doubles* keys) 
 }
 
 // Offers a leaf's points to the list. `offered` bounds how much of the list is in use.
-FASTCHAN_INLINE void scan_leaf(const Point* points, int count, Doubles x, Doubles y, Slice<Doubles> best,
-                               int k, int& offered) {
+FASTCHAN_INLINE void scan_leaf(const Point* points, int count, Doubles x, Doubles y, Slice<Doubles> best, int k,
+                               int& offered) {
   constexpr int kGroup = kLanes == 1 ? 1 : kLeafSize;
   for (int start = 0; start < count; start += kGroup) {
     Doubles keys[kGroup + kInsertBatch];
@@ -118,8 +118,7 @@ FASTCHAN_INLINE void search(const Tree& tree, Doubles x, Doubles y, int k, Slice
     if (node.count > 0) {
       scan_leaf(tree.points + node.first, node.count, x, y, best, k, offered);
     } else {
-      const Doubles a = least_key(tree.nodes[node.first], x, y),
-                    b = least_key(tree.nodes[node.first + 1], x, y);
+      const Doubles a = least_key(tree.nodes[node.first], x, y), b = least_key(tree.nodes[node.first + 1], x, y);
       const unsigned want_a = lanes_less(a, best[k - 1]), want_b = lanes_less(b, best[k - 1]);
       const unsigned wanted = want_a | want_b;
       if (wanted != 0) {

@@ -56,8 +56,7 @@ inline Plan plan(const Sinusoids& job) {
   const Index times = times_per_realization(job);
   const Index vectors = ceil_div(job.gains.num_taps, kLanes) * job.gains.num_tx * job.gains.num_rx;
   return {(job.one_trajectory ? 1 : job.draws.count) * ceil_div(times, kTimesPerItem) * vectors,
-          kSinusoids * Index{sizeof(Doubles) + sizeof(Floats)},
-          2000 + 40 * lesser(times, Index{kTimesPerItem})};
+          kSinusoids * Index{sizeof(Doubles) + sizeof(Floats)}, 2000 + 40 * lesser(times, Index{kTimesPerItem})};
 }
 
 FASTCHAN_INLINE void run(const Sinusoids& job, Index item, Scratch scratch) {

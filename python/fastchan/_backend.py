@@ -22,9 +22,7 @@ MIN_DRIVER = 580
 class Backend:
     """One call's view of a device: its array module `xp`, its kernels and its stream."""
 
-    def __init__(
-        self, xp: ModuleType, native: ModuleType, device: str, stream: int, caller_kind: str
-    ) -> None:
+    def __init__(self, xp: ModuleType, native: ModuleType, device: str, stream: int, caller_kind: str) -> None:
         self.xp, self.native, self.device, self.stream = xp, native, device, stream
         self.caller_kind = caller_kind
         self.progress = Bar("Computing")
@@ -95,11 +93,7 @@ def load_cuda() -> tuple[ModuleType, ModuleType]:
         ) from error
     runtime, driver, gpus = native.probe()
     if driver // 1000 < runtime // 1000:
-        found = (
-            f"the NVIDIA driver supports only CUDA {driver // 1000}"
-            if driver
-            else "no NVIDIA driver was found"
-        )
+        found = f"the NVIDIA driver supports only CUDA {driver // 1000}" if driver else "no NVIDIA driver was found"
         raise RuntimeError(
             f"{found}: install one for CUDA {runtime // 1000} (version {MIN_DRIVER} or later for CUDA 13)"
         )
@@ -120,9 +114,7 @@ def backend_for(*arrays: Any, device: str | None = None, result_on_device: bool 
         return
     name, _, number = str(device or "cuda").partition(":")
     if name == "cpu":
-        raise ValueError(
-            "the arrays are on a GPU but the work is on the CPU: move them, or use device='cuda'"
-        )
+        raise ValueError("the arrays are on a GPU but the work is on the CPU: move them, or use device='cuda'")
     if name != "cuda" or not (number == "" or number.isdigit()):
         raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}")
     cupy, native = load_cuda()

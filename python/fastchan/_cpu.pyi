@@ -5,10 +5,12 @@ class _Job(Protocol):
 
     def __call__(self, host: Any, /, *fields: Any) -> None: ...
 
+BestServer: _Job
 BoundNodes: _Job
 Bounds: _Job
 ChildSpans: _Job
 DrawImpairments: _Job
+Evidence: _Job
 FindNeighbors: _Job
 FrameGrid: _Job
 GatherPoints: _Job
@@ -21,7 +23,9 @@ MortonKeys: _Job
 PhiloxWords: _Job
 Quantize: _Job
 Response: _Job
+Sift: _Job
 Sinusoids: _Job
+SolveTiles: _Job
 SortKeys: _Job
 SplitSpans: _Job
 TapGains: _Job

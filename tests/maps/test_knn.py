@@ -15,17 +15,13 @@ SIZES = st.sampled_from([1, 2, 7, 15, 16, 17, 33, 500])
 
 def neighbors(xy, targets, k, device):
     with backend_for(device=device) as backend:
-        return backend.to_host(
-            KDTree(backend, backend.array(xy)).neighbors(backend, backend.array(targets), k)
-        )
+        return backend.to_host(KDTree(backend, backend.array(xy)).neighbors(backend, backend.array(targets), k))
 
 
 @given(kind=st.sampled_from(ref.KINDS[:3]), n=SIZES, m=SIZES, k=st.integers(1, 40))
 def test_neighbors_are_exact_with_ties_in_index_order(device, kind, n, m, k):
     points = ref.positions(kind, n + m, np.random.default_rng([n, m, k]))
-    np.testing.assert_array_equal(
-        neighbors(points[:n], points[n:], k, device), ref.nearest(points[:n], points[n:], k)
-    )
+    np.testing.assert_array_equal(neighbors(points[:n], points[n:], k, device), ref.nearest(points[:n], points[n:], k))
 
 
 @pytest.mark.parametrize("kind", ["uniform", "route", "clusters"])

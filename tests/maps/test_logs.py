@@ -96,9 +96,7 @@ def test_tower_collector_keeps_each_technology(read):
 
 
 def test_gmon(read):
-    log = read(
-        "PLMN;SYSTEM;XCI;RSSI;RSRP/RSCP;LAT;LON;DATE;TIME\n26201;4;123;-60;-95;50.9;6.9;2026/03/14;10:00:00\n"
-    )
+    log = read("PLMN;SYSTEM;XCI;RSSI;RSRP/RSCP;LAT;LON;DATE;TIME\n26201;4;123;-60;-95;50.9;6.9;2026/03/14;10:00:00\n")
     row = log.table.iloc[0]
     assert (row.value_db, row.cell_id, row.time) == (-95, "LTE/26201/123", pd.Timestamp("2026-03-14 10:00"))
 

@@ -74,9 +74,7 @@ def test_the_window_equals_the_formula_on_it(device, shape, share, window, model
     xy, residuals = ref.cell_positions(known), (grid - prior)[known]
     np.testing.assert_array_equal(mean[known], grid[known])
     assert not std[known].any()
-    for target, got, spread in zip(
-        ref.cell_positions(~known), (mean - prior)[~known], std[~known], strict=True
-    ):
+    for target, got, spread in zip(ref.cell_positions(~known), (mean - prior)[~known], std[~known], strict=True):
         near = np.abs(xy - target).max(axis=1) <= window
         expected = ref.dense_mmse(xy[near] / 2, residuals[near], target[None] / 2, model)
         np.testing.assert_allclose([got, spread], np.ravel(expected), atol=1e-3)

@@ -14,9 +14,7 @@ def test_presets_match_the_printed_matrices(case):
     direction, level, antennas = case.split()
     channel = phy.Channel("EPA", 5, level.replace("_", "-"), direction=direction)
     # The tables have four digits and are scaled by up to 1.2e-4 to stay positive.
-    np.testing.assert_allclose(
-        channel.correlation_matrix(*map(int, antennas.split("x"))), PRINTED[case], atol=2e-4
-    )
+    np.testing.assert_allclose(channel.correlation_matrix(*map(int, antennas.split("x"))), PRINTED[case], atol=2e-4)
 
 
 @pytest.mark.parametrize(
@@ -35,9 +33,7 @@ def test_delay_spreads(name, spread):
     assert phy.Channel.parse(name).taps.rms_delay_spread_ns == pytest.approx(spread, abs=0.06)
 
 
-@pytest.mark.parametrize(
-    "name", ["AWGN", "EVA5-high", "TDLA30-10-low", "TDL-A30-10-low", "TDL-C250-7.5-medium-a-DL"]
-)
+@pytest.mark.parametrize("name", ["AWGN", "EVA5-high", "TDLA30-10-low", "TDL-A30-10-low", "TDL-C250-7.5-medium-a-DL"])
 def test_names_read_back(name):
     assert phy.Channel.parse(name).name == name
     assert phy.Channel.parse(name.lower()) == phy.Channel.parse(name)

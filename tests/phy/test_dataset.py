@@ -7,9 +7,7 @@ import pytest
 from fastchan import phy
 
 CUSTOM = phy.Channel(phy.Taps([0, 90], [0, -3]), 5, rx_correlation=[[1, 0.3j], [-0.3j, 1]])
-DATASET = phy.Dataset(
-    ["AWGN", CUSTOM], phy.SRS(4), 30, [0, 20], seed=3, impairments=phy.Impairments(gain_db=0)
-)
+DATASET = phy.Dataset(["AWGN", CUSTOM], phy.SRS(4), 30, [0, 20], seed=3, impairments=phy.Impairments(gain_db=0))
 
 
 def test_a_saved_set_holds_its_rows_and_configuration(tmp_path):

@@ -35,9 +35,7 @@ def test_philox_known_answers(device):
 
 def test_taps_are_independent_with_the_profiles_powers(device):
     channel = phy.Channel.parse("TDL-C100-5")
-    taps = gains(channel, [0.3], num_realizations=N, device=device).reshape(N, -1) / np.sqrt(
-        channel.taps.powers[0]
-    )
+    taps = gains(channel, [0.3], num_realizations=N, device=device).reshape(N, -1) / np.sqrt(channel.taps.powers[0])
     np.testing.assert_allclose(taps.T @ taps.conj() / N, np.eye(24), atol=FIVE_SIGMA)
     assert stats.kstest(abs(taps[:, 0]) ** 2, "expon").pvalue > 1e-4
 
@@ -55,12 +53,8 @@ def test_the_direct_path_is_rician_and_turns_at_its_doppler(device):
 
 def test_autocorrelation_is_bessel(device):
     lags = np.linspace(0, 0.05, 21)
-    h = gains(phy.Channel(phy.Taps([0], [0]), 70), 1e5 + lags, num_realizations=N, device=device).reshape(
-        N, -1
-    )
-    np.testing.assert_allclose(
-        (h * h[:, :1].conj()).mean(axis=0), special.j0(2 * np.pi * 70 * lags), atol=FIVE_SIGMA
-    )
+    h = gains(phy.Channel(phy.Taps([0], [0]), 70), 1e5 + lags, num_realizations=N, device=device).reshape(N, -1)
+    np.testing.assert_allclose((h * h[:, :1].conj()).mean(axis=0), special.j0(2 * np.pi * 70 * lags), atol=FIVE_SIGMA)
 
 
 def test_one_trajectory_has_the_right_power_and_rms_doppler(device):
@@ -84,9 +78,7 @@ def test_the_response_is_the_sum_over_taps(device):
 
 def test_long_responses_join_up(device):
     times = np.arange(5000) * 1e-3
-    whole = on_host(
-        phy.frequency_response("EPA5", times, [0, 1e6], seed=1, num_realizations=3, device=device)
-    )
+    whole = on_host(phy.frequency_response("EPA5", times, [0, 1e6], seed=1, num_realizations=3, device=device))
     part = phy.frequency_response("EPA5", times[4000:], [0, 1e6], seed=1, first_realization=2, device=device)
     np.testing.assert_array_equal(whole[2:, :, :, 4000:], on_host(part))
 

@@ -13,9 +13,7 @@ from fastchan._backend import on_host
 N = 4000
 FIVE_SIGMA = 5 / N**0.5
 SRS = phy.SRS()
-HOPPING = phy.SRS(
-    c_srs=12, b_srs=2, b_hop=0, num_ports=4, cyclic_shift=7, comb=4, period_slots=5, spacing_hz=60e3
-)
+HOPPING = phy.SRS(c_srs=12, b_srs=2, b_hop=0, num_ports=4, cyclic_shift=7, comb=4, period_slots=5, spacing_hz=60e3)
 LAYOUTS = [SRS, HOPPING, phy.SRS(4, 8, 1), phy.SRS(20, 8, 4, 2), phy.SRS(272, 2, 1)]
 
 
@@ -55,17 +53,13 @@ def test_realisations_are_not_normalised(device):
     variance = np.mean(abs((steering * taps.powers[0]) @ steering.conj().T) ** 2)
     power = np.mean(abs(h) ** 2, axis=1)
     assert power.mean() == pytest.approx(1, abs=FIVE_SIGMA * variance**0.5)
-    assert power.var() == pytest.approx(
-        variance, rel=FIVE_SIGMA * 8**0.5
-    )  # kurtosis is at most an exponential's
+    assert power.var() == pytest.approx(variance, rel=FIVE_SIGMA * 8**0.5)  # kurtosis is at most an exponential's
 
 
 @pytest.mark.parametrize(("num_tx", "num_rx"), [(1, 2), (2, 4), (4, 2), (2, 8)])
 def test_antenna_correlation(device, num_tx, num_rx):
     h = sound("EPA5-medium", phy.SRS(4, 8, 1, num_tx), N, None, 1, num_rx=num_rx, device=device)[..., 0, 0]
-    sides = [
-        r ** (np.subtract.outer(*[np.linspace(0, 1, n)] * 2) ** 2) for r, n in ((0.9, num_rx), (0.3, num_tx))
-    ]
+    sides = [r ** (np.subtract.outer(*[np.linspace(0, 1, n)] * 2) ** 2) for r, n in ((0.9, num_rx), (0.3, num_tx))]
     np.testing.assert_allclose(covariance(h.reshape(N, -1)), np.kron(*sides), atol=FIVE_SIGMA)
 
 
@@ -84,9 +78,7 @@ def test_a_trajectory_is_the_response_on_the_sounded_elements(device, srs):
         "TDL-D300-70-high", srs.times_s(slots).ravel(), carrier, seed=1, num_rx=2, num_tx=srs.num_ports
     )
     full = full[0].reshape(2, srs.num_ports, 5, srs.num_symbols, -1).transpose(2, 0, 1, 3, 4)
-    np.testing.assert_allclose(
-        h, np.take_along_axis(full, srs.subcarriers(slots)[:, None], axis=4), atol=1e-4
-    )
+    np.testing.assert_allclose(h, np.take_along_axis(full, srs.subcarriers(slots)[:, None], axis=4), atol=1e-4)
 
 
 @pytest.mark.parametrize("continuous", [False, True])
@@ -95,9 +87,7 @@ def test_impairments_are_those_drawn(device, srs, continuous):
     options = {"num_rx": 3, "first_slot": 4, "continuous": continuous, "device": device}
     clean = sound("EVA70", srs, 6, None, 1, **options)
     impaired = sound("EVA70", srs, 6, None, 1, impairments=phy.Impairments(), **options)
-    drawn = phy.Impairments().draw(
-        1 if continuous else 6, seed=1, num_rx=3, first_slot=0 if continuous else 4
-    )
+    drawn = phy.Impairments().draw(1 if continuous else 6, seed=1, num_rx=3, first_slot=0 if continuous else 4)
     gain, timing, frequency = (part.reshape(-1, 1, 1, 1, 1) for part in drawn[:3])
     slots = 4 + np.arange(6)
     times = srs.times_s(slots if continuous else 0)[:, None, None, :, None]

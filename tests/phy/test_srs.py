@@ -19,17 +19,13 @@ def test_the_standards_vectors(name):
     scale = 2 ** config.pop("mu")
     radio_slot = 10 * scale * config.pop("frame") + config.pop("slot")
     aperiodic = config.pop("resource_type") == "aperiodic"
-    srs = phy.SRS(
-        spacing_hz=15e3 * scale, aperiodic=aperiodic, **{RENAMED.get(k, k): v for k, v in config.items()}
-    )
+    srs = phy.SRS(spacing_hz=15e3 * scale, aperiodic=aperiodic, **{RENAMED.get(k, k): v for k, v in config.items()})
     slot = (radio_slot - srs.offset_slots) // srs.period_slots
     assert len(VECTORS[name]["expected"]) == srs.num_ports * srs.num_symbols
     for row in VECTORS[name]["expected"]:
         place = 0, row["port"], row["symbol"] - config["start_symbol"]
         assert srs.subcarriers(slot)[place].tolist() == row["k"]
-        np.testing.assert_allclose(
-            srs.pilots(slot)[place], np.array(row["re"]) + 1j * np.array(row["im"]), atol=1e-6
-        )
+        np.testing.assert_allclose(srs.pilots(slot)[place], np.array(row["re"]) + 1j * np.array(row["im"]), atol=1e-6)
 
 
 def test_gold_sequences():
@@ -62,9 +58,7 @@ def test_symbol_times_use_the_real_prefixes(scale):
     assert times[14 * scale] - times[0] == pytest.approx(1e-3, abs=1e-15)
     prefixes = np.full(14 * scale, 144 / scale)
     prefixes[[0, 7 * scale]] += 16
-    np.testing.assert_allclose(
-        times[: 14 * scale] * 30.72e6, np.cumsum(prefixes + 2048 / scale) - 2048 / scale
-    )
+    np.testing.assert_allclose(times[: 14 * scale] * 30.72e6, np.cumsum(prefixes + 2048 / scale) - 2048 / scale)
 
 
 def test_descrambling_what_was_received_gives_the_sounding(device):

@@ -27,9 +27,7 @@ class MapRegressor(RegressorMixin, BaseEstimator):
 
     def _fitted_device(self) -> str:
         if not self.__sklearn_is_fitted__():
-            raise NotFittedError(
-                f"this {type(self).__name__} is not fitted yet: call fit(xy, value_db) first"
-            )
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit(xy, value_db) first")
         return self.device_
 
     @staticmethod
@@ -96,18 +94,19 @@ class MMSE(MapRegressor):
             device,
         )
 
-    def fit(self, xy: ArrayLike, value_db: ArrayLike) -> Self:
+    def fit(self, xy: ArrayLike, value_db: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """A record's noise variance is divided by its `sample_weight`."""
         self._neighbors = whole_number("neighbors", self.neighbors, 1, knn.MAX_NEIGHBORS)
         if not isinstance(self.shadowing, Shadowing | None):
             raise ValueError(f"shadowing must be a maps.Shadowing or None, not {self.shadowing!r}")
         with backend_for(xy, value_db, device=self.device) as backend:
             xp = backend.xp
             points, values = self._checked(backend, xy, value_db)
-            self.trend_ = Trend.fit(backend, points, values, self.transmitter)
+            weights = inputs.weights(backend, sample_weight, len(points))
+            self.trend_ = Trend.fit(backend, points, values, self.transmitter, weights)
             residuals = values - self.trend_.at(xp, points[:, 0], points[:, 1])
-            self._samples = Samples(
-                backend, self.shadowing.warp(xp, points) if self.shadowing else points, residuals
-            )
+            warped = self.shadowing.warp(xp, points) if self.shadowing else points
+            self._samples = Samples(backend, warped, residuals, weights)
             self.shadowing_ = self.shadowing or fit_shadowing(backend, self._samples)
             self.device_ = backend.device
         return self

@@ -107,3 +107,45 @@ def fit_shadowing(backend: Backend, samples: Samples) -> Shadowing:
         low=[shortest, math.log(_LEAST_NOISE)],
         high=[longest, math.log(100)],
     )
+
+
+def fit_two_scales(backend: Backend, samples: Samples, single: Shadowing) -> Shadowing:
+    """Two exponential terms with a common stretch, starting from the one-term fit."""
+    likelihood = Likelihood(backend, samples, effort=2)
+    shortest, longest = math.log(likelihood.spacing / 2), math.log(2 * samples.tree.box.diagonal + 1e-9)
+
+    def build(p: Vector) -> Shadowing:
+        # The stretch and its angle are one vector, so that no stretch is an ordinary point of the search.
+        stretch = math.exp(math.hypot(p[4], p[5]))
+        far, near = (math.exp(length) / math.sqrt(stretch) for length in p[:2])
+        return Shadowing(
+            1.0, far, math.exp(p[2] / 2), math.exp(p[3] / 2), near, stretch, math.degrees(math.atan2(p[5], p[4]) / 2)
+        )
+
+    length, noise = math.log(single.distance_m), math.log(max(single.noise_std_db / single.std_db, 0.1) ** 2)
+    return likelihood.maximize(
+        build,
+        start=[length + 0.5, (length + 2 * shortest) / 3, noise - 0.5, noise - 1, 0, 0],
+        low=[shortest, shortest - 1, math.log(_LEAST_NOISE), -7, -1.5, -1.5],
+        high=[longest, longest, math.log(100), 5, 1.5, 1.5],
+    )
+
+
+def locate_transmitter(xy: Vector, values: Vector) -> tuple[float, float, float] | None:
+    """The (x, y, height) from which path loss explains the values best; None if it explains little."""
+    xy, values = xy[:: len(xy) // 1500 + 1], values[:: len(xy) // 1500 + 1]
+    middle, size = (xy.min(axis=0) + xy.max(axis=0)) / 2, float(np.ptp(xy, axis=0).max())
+    x, y, centered = *((xy - middle) / size).T, values - values.mean()
+
+    def residuals(p: Vector) -> Vector:
+        loss = np.log((x - p[0]) ** 2 + (y - p[1]) ** 2 + np.exp(2 * p[2]))
+        loss -= loss.mean()
+        return centered - loss * min(loss @ centered / (loss @ loss + 1e-12), 0)
+
+    strongest = np.argsort(values)[-max(3, len(values) // 50) :]
+    start = [np.median(x[strongest]), np.median(y[strongest]), -3]
+    best = least_squares(residuals, start, bounds=([-1.5, -1.5, -6], [1.5, 1.5, -1]), ftol=1e-4, max_nfev=20)
+    if 2 * best.cost > 0.85 * (centered @ centered):
+        return None
+    east, north = (middle + size * best.x[:2]).tolist()
+    return east, north, size * math.exp(best.x[2])

@@ -40,12 +40,19 @@ def positions(backend: Backend, xy: Any) -> Array:
 def records(backend: Backend, xy: Any, value_db: Any) -> tuple[Array, Array]:
     xy, values = positions(backend, xy), backend.array(value_db, name="value_db")
     if values.shape != (len(xy),):
-        raise ValueError(
-            f"value_db must have shape [{len(xy)}], one for each row of xy, not {list(values.shape)}"
-        )
+        raise ValueError(f"value_db must have shape [{len(xy)}], one for each row of xy, not {list(values.shape)}")
     if len(xy) == 0:
         raise ValueError("xy and value_db are empty: at least one record is needed")
     return xy, values
+
+
+def weights(backend: Backend, sample_weight: Any, count: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    checked = backend.array(sample_weight, name="sample_weight")
+    if checked.shape != (count,) or not (checked.min() >= 1e-9 and checked.max() <= 1e9):
+        raise ValueError(f"sample_weight must hold {count} numbers from 1e-9 to 1e9; leave out rows that weigh nothing")
+    return checked.copy()
 
 
 def refuse_row(backend: Backend, row: int, xy: Array, values: Array | None = None) -> NoReturn:
@@ -54,9 +61,7 @@ def refuse_row(backend: Backend, row: int, xy: Array, values: Array | None = Non
         name, found, limit = "value_db", float(values[row]), MAX_VALUE_DB
     else:
         name, found, limit = "xy", position.tolist(), MAX_POSITION_M
-    raise ValueError(
-        f"{name} is {found} in row {row}; it must be finite and within ±{limit:g}: drop that row"
-    )
+    raise ValueError(f"{name} is {found} in row {row}; it must be finite and within ±{limit:g}: drop that row")
 
 
 def bounds(backend: Backend, xy: Array) -> Box:

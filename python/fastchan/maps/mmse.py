@@ -56,15 +56,11 @@ def mmse_fill(
         else:
             prior = backend.array(prior_db, name="prior_db")
             if prior.shape not in ((), grid.shape) or not (abs(prior) <= inputs.MAX_VALUE_DB).all():
-                raise ValueError(
-                    f"prior_db must be a finite number or a finite grid of shape {list(grid.shape)}"
-                )
+                raise ValueError(f"prior_db must be a finite number or a finite grid of shape {list(grid.shape)}")
 
         k = (2 * window + 1) ** 2 if window <= 5 else _fullest_window(xp, known, window)
         if k > MAX_NEIGHBORS:
-            raise ValueError(
-                f"window={window} holds {k:,} samples and the limit is {MAX_NEIGHBORS}: narrow it"
-            )
+            raise ValueError(f"window={window} holds {k:,} samples and the limit is {MAX_NEIGHBORS}: narrow it")
         mean, std = xp.zeros(grid.shape), xp.zeros(grid.shape)
         fields = *grid.fields, cells, len(cells), window, max(k, 1), *shadowing.fields
         backend.run("MmseWindow", measured - prior, *fields, mean, std)

@@ -90,9 +90,7 @@ def _degrees(lat: ArrayLike, lon: ArrayLike) -> tuple[NDArray[np.float64], NDArr
     return lat, lon
 
 
-def _transform(
-    source: str, target: str, east: NDArray[np.float64], north: NDArray[np.float64]
-) -> NDArray[np.float64]:
+def _transform(source: str, target: str, east: NDArray[np.float64], north: NDArray[np.float64]) -> NDArray[np.float64]:
     # pyproj takes an array of one item for a scalar, which some NumPy versions warn about.
     point = (east[0], north[0]) if len(east) == 1 else (east, north)
     return np.array(_transformer(source, target).transform(*point), dtype=np.float64).reshape(2, -1)

@@ -32,9 +32,7 @@ class Samples:
     def __len__(self) -> int:
         return len(self.xy)
 
-    def estimate(
-        self, backend: Backend, targets: Targets, shadowing: Shadowing, neighbors: int
-    ) -> tuple[Array, Array]:
+    def estimate(self, backend: Backend, targets: Targets, shadowing: Shadowing, neighbors: int) -> tuple[Array, Array]:
         """The residual's mean and standard deviation. Positions must already be warped by `shadowing`."""
         mean, std = backend.xp.empty(targets.shape), backend.xp.empty(targets.shape)
         data = min(neighbors, len(self)), self.xy, self.residuals, self.weights

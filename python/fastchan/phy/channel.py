@@ -60,9 +60,7 @@ class Channel:
         for name, value in checked.items():
             object.__setattr__(self, name, value)
         if not isinstance(self.correlation, str) and (self.tx_correlation or self.rx_correlation):
-            raise ValueError(
-                "give either a correlation matrix over links, or tx_correlation and rx_correlation"
-            )
+            raise ValueError("give either a correlation matrix over links, or tx_correlation and rx_correlation")
         if self.is_awgn and (self.doppler_hz or self.k_factor_db is not None):
             raise ValueError("AWGN does not fade: it takes no doppler_hz or k_factor_db")
         self.taps  # noqa: B018 - checks the delay spread now
@@ -82,17 +80,11 @@ class Channel:
 
     @cached_property
     def taps(self) -> Taps:
-        taps = (
-            self.profile
-            if isinstance(self.profile, Taps)
-            else standard_taps(self.profile, self.delay_spread_ns)
-        )
+        taps = self.profile if isinstance(self.profile, Taps) else standard_taps(self.profile, self.delay_spread_ns)
         if self.k_factor_db is None:
             return taps
         scattered_db = 10 * np.log10(np.sum(10 ** (np.array(taps.powers_db) / 10)))
-        changed = Taps(
-            taps.delays_ns, taps.powers_db, number("k_factor_db", self.k_factor_db, -60, 60) + scattered_db
-        )
+        changed = Taps(taps.delays_ns, taps.powers_db, number("k_factor_db", self.k_factor_db, -60, 60) + scattered_db)
         if self.delay_spread_ns is None:
             return changed
         scale = self.delay_spread_ns / changed.rms_delay_spread_ns  # TR 38.901 7.7.6
@@ -117,9 +109,7 @@ class Channel:
         if self.is_awgn:
             return "AWGN"
         profile = self.profile_name + "-" * (self.profile_name not in ("EPA", "EVA", "ETU"))
-        return f"{profile}{self.doppler_hz:g}-{self.correlation_name}" + "-DL" * (
-            self.direction == "downlink"
-        )
+        return f"{profile}{self.doppler_hz:g}-{self.correlation_name}" + "-DL" * (self.direction == "downlink")
 
     def __repr__(self) -> str:
         return f"<Channel {self.name}>"

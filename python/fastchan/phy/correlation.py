@@ -25,9 +25,7 @@ def checked_matrix(name: str, given: Any) -> Matrix:
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a square matrix of numbers, not {given!r}") from error
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not 1 <= len(matrix) <= 64:
-        raise ValueError(
-            f"{name} must be a square matrix of order 1 to 64, not of shape {list(matrix.shape)}"
-        )
+        raise ValueError(f"{name} must be a square matrix of order 1 to 64, not of shape {list(matrix.shape)}")
     if not np.isfinite(matrix).all():
         fault = "it is not finite"
     elif not np.allclose(matrix, matrix.conj().T, atol=1e-6):

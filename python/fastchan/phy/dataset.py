@@ -68,16 +68,12 @@ class Dataset:
     def batch_size(self) -> int:
         return max(1, _BATCH_BYTES // (8 * math.prod(self.shape[1:])))
 
-    def labels(
-        self, start: int = 0, stop: int | None = None
-    ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    def labels(self, start: int = 0, stop: int | None = None) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
         """Each row's index into `channels`, and its SNR."""
         group = np.arange(start, len(self) if stop is None else min(stop, len(self))) // self.num_slots
         return group // len(self.snr_db), np.array(self.snr_db)[group % len(self.snr_db)]
 
-    def slots(
-        self, start: int = 0, stop: int | None = None, device: str | None = None
-    ) -> NDArray[np.complex64]:
+    def slots(self, start: int = 0, stop: int | None = None, device: str | None = None) -> NDArray[np.complex64]:
         """Rows `start` to `stop`, [row, rx, port, symbol, subcarrier]."""
         stop = len(self) if stop is None else min(stop, len(self))
         out, row = np.empty((stop - start, *self.shape[1:]), np.complex64), start
@@ -112,22 +108,15 @@ class Dataset:
 
         needed, free = 8 * math.prod(self.shape), shutil.disk_usage(check_writable(path).parent).free
         if needed > free:
-            raise OSError(
-                f"the data set takes {needed / 1e9:,.1f} GB and the disk has {free / 1e9:,.1f} GB free"
-            )
+            raise OSError(f"the data set takes {needed / 1e9:,.1f} GB and the disk has {free / 1e9:,.1f} GB free")
         if batches is None:
-            batches = (
-                self.slots(row, row + self.batch_size, device) for row in range(0, len(self), self.batch_size)
-            )
+            batches = (self.slots(row, row + self.batch_size, device) for row in range(0, len(self), self.batch_size))
         with replacing(path) as temporary, h5py.File(temporary, "w") as file, Bar("Synthesising") as bar:
-            file.attrs.update(
-                format=FORMAT, format_version=FORMAT_VERSION, config=self.to_json(), types=self.names
-            )
+            file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, config=self.to_json(), types=self.names)
             y = file.create_dataset("y", self.shape, np.complex64)
             y.attrs["axes"] = "slot, rx, port, symbol, subcarrier"
             label, snr = (
-                file.create_dataset(name, len(self), kind)
-                for name, kind in (("label", "i4"), ("snr_db", "f4"))
+                file.create_dataset(name, len(self), kind) for name, kind in (("label", "i4"), ("snr_db", "f4"))
             )
             row = 0
             for batch in batches:

@@ -18,24 +18,15 @@ _TIMES_AT_ONCE = 4096
 
 def _axis(name: str, values: ArrayLike, limit: float) -> NDArray[np.float64]:
     axis = np.atleast_1d(on_host(values))
-    if (
-        axis.ndim != 1
-        or axis.dtype.kind not in "iuf"
-        or not 0 < len(axis) <= 2**28
-        or not (abs(axis) <= limit).all()
-    ):
-        raise ValueError(
-            f"{name} must be a non-empty list of finite numbers within ±{limit:g}, not {values!r}"
-        )
+    if axis.ndim != 1 or axis.dtype.kind not in "iuf" or not 0 < len(axis) <= 2**28 or not (abs(axis) <= limit).all():
+        raise ValueError(f"{name} must be a non-empty list of finite numbers within ±{limit:g}, not {values!r}")
     return axis.astype(float)
 
 
 class _Request:
     """The arguments that both functions share, checked, and cut into pieces of bounded size."""
 
-    def __init__(
-        self, times_s: ArrayLike, count: int, first: int, num_tx: int, num_rx: int, key: int
-    ) -> None:
+    def __init__(self, times_s: ArrayLike, count: int, first: int, num_tx: int, num_rx: int, key: int) -> None:
         self.times_s, self.key = _axis("times_s", times_s, 1e9), key
         self.count = whole_number("num_realizations", count, 0)
         self.first = whole_number("first_realization", first, 0, MAX_SLOT)
@@ -101,11 +92,7 @@ def frequency_response(
         out = allocate_output(backend, (*request.shape, len(frequencies)))
         synthesizer = Synthesizer(backend, as_channel(channel), *request.antennas, frequencies)
         for place, batch in request.pieces(backend, synthesizer):
-            piece = (
-                out[place]
-                if out[place].flags.c_contiguous
-                else backend.xp.empty(out[place].shape, np.complex64)
-            )
+            piece = out[place] if out[place].flags.c_contiguous else backend.xp.empty(out[place].shape, np.complex64)
             synthesizer.respond(backend, batch, piece)
             if not out[place].flags.c_contiguous:
                 out[place] = piece

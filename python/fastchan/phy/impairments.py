@@ -39,14 +39,10 @@ class Impairments:
         """A row per slot: gain (dB), timing (s), frequency (Hz), then each antenna's phase (turns)."""
         limits = [self.gain_db, self.timing_ns * 1e-9, self.frequency_hz] + [self.phase_deg / 360] * num_rx
         out = backend.xp.empty((num_slots, len(limits)))
-        backend.run(
-            "DrawImpairments", key, first_slot, None, num_slots, backend.xp.asarray(limits), len(limits), out
-        )
+        backend.run("DrawImpairments", key, first_slot, None, num_slots, backend.xp.asarray(limits), len(limits), out)
         return out
 
-    def draw(
-        self, num_slots: int, *, seed: int, num_rx: int = 2, first_slot: int = 0, stream: int | str = 0
-    ) -> Drawn:
+    def draw(self, num_slots: int, *, seed: int, num_rx: int = 2, first_slot: int = 0, stream: int | str = 0) -> Drawn:
         """The values that `phy.sound` applies with the same arguments. A continuous trajectory uses slot 0's."""
         sizes = whole_number("num_slots", num_slots, 0, 2**28), whole_number("num_rx", num_rx, 1, 8)
         first_slot = whole_number("first_slot", first_slot, 0, MAX_SLOT)

@@ -34,13 +34,9 @@ class Taps:
             raise ValueError(f"a profile has 1 to {MAX_TAPS} taps, not {len(self.delays_ns)}")
         delays = tuple(number("each of delays_ns", delay, 0, MAX_DELAY_NS) for delay in self.delays_ns)
         if 0 < max(delays) < 0.01:
-            raise ValueError(
-                f"delays_ns reach only {max(delays):g}, which looks like seconds: give nanoseconds"
-            )
+            raise ValueError(f"delays_ns reach only {max(delays):g}, which looks like seconds: give nanoseconds")
         object.__setattr__(self, "delays_ns", delays)
-        object.__setattr__(
-            self, "powers_db", tuple(number("each of powers_db", p, -300, 300) for p in self.powers_db)
-        )
+        object.__setattr__(self, "powers_db", tuple(number("each of powers_db", p, -300, 300) for p in self.powers_db))
         if self.los_power_db is not None:
             object.__setattr__(self, "los_power_db", number("los_power_db", self.los_power_db, -300, 300))
 
@@ -88,8 +84,6 @@ def standard_taps(name: str, delay_spread_ns: float | None) -> Taps:
         if delay_spread_ns is None:
             raise ValueError(f"{name} needs a delay_spread_ns, such as 100")
         if not 0.1 <= number("delay_spread_ns", delay_spread_ns) <= 30_000:
-            raise ValueError(
-                f"delay_spread_ns must be from 0.1 to 30000, not {delay_spread_ns!r}: give nanoseconds"
-            )
+            raise ValueError(f"delay_spread_ns must be from 0.1 to 30000, not {delay_spread_ns!r}: give nanoseconds")
         scale = delay_spread_ns
     return Taps(tuple(scale * delay for delay in row["delays"]), row["powers_db"], row["los_power_db"])

@@ -12,9 +12,7 @@ from fastchan.phy.srs import MAX_SLOT, SRS, checked_srs
 from fastchan.phy.synthesis import allocate_output
 
 
-def receive(
-    channel: Any, srs: SRS, num_slots: int, snr_db: ArrayLike | None, seed: int, **options: Any
-) -> Array:
+def receive(channel: Any, srs: SRS, num_slots: int, snr_db: ArrayLike | None, seed: int, **options: Any) -> Array:
     """The SRS symbols as received, complex64 [slot, rx, symbol, subcarrier of the carrier].
 
     Takes the arguments of `sound`. The ports add up, each with an equal share of the power. Elements

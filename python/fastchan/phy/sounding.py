@@ -32,29 +32,21 @@ def _layout(backend: Backend, channel: Channel, srs: SRS, num_rx: int) -> _Layou
     key = backend.device, backend.stream, channel, srs, num_rx
     if (layout := _layouts.get(key)) is None:
         times, first = srs.times_s(0), srs.first_subcarriers(0)
-        synthesizer = Synthesizer(
-            backend, channel, srs.num_ports, num_rx, srs.frequencies_hz(0)[0, 0, 0], times[0]
-        )
-        layout = _Layout(
-            synthesizer, backend.array(times), int(first[0, 0, 0]) if srs.hops or np.ptp(first) else None
-        )
+        synthesizer = Synthesizer(backend, channel, srs.num_ports, num_rx, srs.frequencies_hz(0)[0, 0, 0], times[0])
+        layout = _Layout(synthesizer, backend.array(times), int(first[0, 0, 0]) if srs.hops or np.ptp(first) else None)
         if len(_layouts) >= _MAX_LAYOUTS:
             _layouts.clear()
         _layouts[key] = layout
     return layout
 
 
-def _mixture(
-    channel: Any, which: ArrayLike | None, num_slots: int
-) -> tuple[list[Channel], NDArray[np.int64] | None]:
+def _mixture(channel: Any, which: ArrayLike | None, num_slots: int) -> tuple[list[Channel], NDArray[np.int64] | None]:
     """The distinct channels, and which of them each slot has."""
     if isinstance(channel, Channel | str) or not hasattr(channel, "__len__"):
         channel = [channel]
     elif which is None:
         if len(channel) != num_slots:
-            raise ValueError(
-                f"{len(channel)} channels for {num_slots} slots: give one a slot, or `which` to choose"
-            )
+            raise ValueError(f"{len(channel)} channels for {num_slots} slots: give one a slot, or `which` to choose")
         # By identity first, since hashing a channel for every slot costs more than synthesising it.
         channel = list(channel)
         distinct = {id(c): c for c in channel}
@@ -70,9 +62,7 @@ def _mixture(
         or chosen.dtype.kind not in "iu"
         or ((chosen < 0) | (chosen >= len(channels))).any()
     ):
-        raise ValueError(
-            f"which must hold {num_slots} whole numbers from 0 to {len(channels) - 1}, one a slot"
-        )
+        raise ValueError(f"which must hold {num_slots} whole numbers from 0 to {len(channels) - 1}, one a slot")
     return channels, chosen
 
 
@@ -81,9 +71,7 @@ def _noise_std(backend: Backend, snr_db: Any, num_slots: int) -> Array | None:
         return None
     snr = backend.array(snr_db, name="snr_db").reshape(-1)
     if len(snr) not in (1, num_slots) or np.ndim(snr_db) > 1:
-        raise ValueError(
-            f"snr_db must be one number or {num_slots}, one a slot, not of shape {list(np.shape(snr_db))}"
-        )
+        raise ValueError(f"snr_db must be one number or {num_slots}, one a slot, not of shape {list(np.shape(snr_db))}")
     if len(snr) and not snr.min() >= -200:
         raise ValueError(f"snr_db must be at least -200 and not NaN, but holds {float(snr.min())}")
     return backend.xp.exp(snr * (-np.log(10) / 20))
@@ -119,15 +107,11 @@ def sound(
     )
     first_slot, key = whole_number("first_slot", first_slot, 0, MAX_SLOT), philox_key(seed, stream)
     with backend_for(snr_db, device=device, result_on_device=True) as backend, Bar("Sounding") as bar:
-        out = allocate_output(
-            backend, (num_slots, num_rx, srs.num_ports, srs.num_symbols, srs.num_subcarriers)
-        )
+        out = allocate_output(backend, (num_slots, num_rx, srs.num_ports, srs.num_symbols, srs.num_subcarriers))
         channels, chosen = _mixture(channel, which, num_slots)
         layouts = [_layout(backend, c, srs, num_rx) for c in channels]
         noise_std = _noise_std(backend, snr_db, num_slots)
-        step = min(
-            (layout.synthesizer.rows_at_once(backend, srs.num_symbols) for layout in layouts), default=1
-        )
+        step = min((layout.synthesizer.rows_at_once(backend, srs.num_symbols) for layout in layouts), default=1)
         for start in range(0, num_slots, step):
             part, count = slice(start, start + step), min(step, num_slots - start)
             batch = Batch(key, first_slot + start, count, layouts[0].times_s, bool(continuous))

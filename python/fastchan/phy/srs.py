@@ -109,11 +109,7 @@ class SRS:
     def _tree(self) -> list[tuple[int, int]]:
         """(m_SRS,b, N_b) for b = 0 to b_srs."""
         rows = srs_tables()["bandwidth"]
-        row = (
-            next(r for r in rows if r[2 * self.b_srs] == self.num_rb)
-            if self.c_srs is None
-            else rows[self.c_srs]
-        )
+        row = next(r for r in rows if r[2 * self.b_srs] == self.num_rb) if self.c_srs is None else rows[self.c_srs]
         return [(row[2 * b], row[2 * b + 1]) for b in range(self.b_srs + 1)]
 
     @property

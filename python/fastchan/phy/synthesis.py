@@ -79,9 +79,7 @@ class Synthesizer:
         taps, asarray = channel.taps, backend.xp.asarray
         self.num_taps, self.num_subcarriers = len(taps.delays_ns), len(frequencies_hz)
         rayleigh, direct = taps.powers
-        amplitudes = np.sqrt(
-            [np.zeros(1) if channel.is_awgn else rayleigh, np.eye(1, self.num_taps)[0] * direct]
-        )
+        amplitudes = np.sqrt([np.zeros(1) if channel.is_awgn else rayleigh, np.eye(1, self.num_taps)[0] * direct])
         self.amplitudes = asarray(np.stack([_padded(row, np.float32) for row in amplitudes]))
         self.has_los = direct > 0 and not channel.is_awgn
         delays_s = np.array(taps.delays_ns) * 1e-9
@@ -123,9 +121,7 @@ class Synthesizer:
             LOS_DOPPLER_SHARE * self.channel.doppler_hz,
             self.has_los,
         )
-        backend.run(
-            "TapGains", *start, *mixing, self.delays_s, *per_row(batch.shifts_hz), *self._fields(gains)
-        )
+        backend.run("TapGains", *start, *mixing, self.delays_s, *per_row(batch.shifts_hz), *self._fields(gains))
         return gains
 
     def respond(self, backend: Backend, batch: Batch, out: Array) -> None:

@@ -57,9 +57,7 @@ def _decorated(spelled: pd.Series) -> NDArray[np.float64]:
     values = _plain(spelled)
     sexagesimal = spelled.str.contains("°", regex=False).to_numpy(bool)
     if sexagesimal.any():
-        parts = spelled[sexagesimal].str.extract(
-            "^(-?)([0-9]+)°([0-9.]+)['\u2032](?:([0-9.]+)[\"'\u2032]*)?$"
-        )
+        parts = spelled[sexagesimal].str.extract("^(-?)([0-9]+)°([0-9.]+)['\u2032](?:([0-9.]+)[\"'\u2032]*)?$")
         degrees, minutes, seconds = (_plain(text(parts[i])) for i in (1, 2, 3))
         sign = np.where(text(parts[0]) == "-", -1, 1)
         values[sexagesimal] = sign * (degrees + minutes / 60 + np.nan_to_num(seconds) / 3600)

@@ -75,9 +75,7 @@ def candidates(header: Sequence[str], options: Options) -> dict[str, list[Column
             + _listing(header)
         )
     if "value" not in found:
-        raise ValueError(
-            f"found no column of received power; give --value by name or number. {_listing(header)}"
-        )
+        raise ValueError(f"found no column of received power; give --value by name or number. {_listing(header)}")
     return {role: sorted(columns, key=lambda column: column.rank) for role, columns in found.items()}
 
 
@@ -99,9 +97,7 @@ def _given(header: Sequence[str], role: str, given: Sequence[str]) -> list[Colum
                 or [i for i, cell in enumerate(header) if alias(cell) == squash(name)]
             )
         if not matches:
-            raise ValueError(
-                f"{option} {name!r} is not a column; give a name or a number from 1. {_listing(header)}"
-            )
+            raise ValueError(f"{option} {name!r} is not a column; give a name or a number from 1. {_listing(header)}")
         if len(matches) > 1:
             numbers = " and ".join(str(i + 1) for i in matches)
             raise ValueError(f"{option} {name!r} is ambiguous: it names columns {numbers}; give the number")

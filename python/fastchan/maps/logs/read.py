@@ -92,9 +92,7 @@ def read_log(
     return log
 
 
-def _options(
-    single: Mapping[str, str | int | None], cell_id: str | int | Sequence[str | int] | None
-) -> Options:
+def _options(single: Mapping[str, str | int | None], cell_id: str | int | Sequence[str | int] | None) -> Options:
     options = {role: [str(name).strip()] for role, name in single.items() if name is not None}
     if options.keys() & {"lat", "lon"} and options.keys() & {"x", "y"}:
         raise ValueError("both degrees and metres are named; give --lat and --lon, or --x and --y")

@@ -58,6 +58,11 @@ def identify(table: Table, given: bool, used: dict[str, str], notes: list[str]) 
     return who
 
 
+def technology_name(spelling: str) -> str:
+    """The name that logs are given for a spelling such as "4g"."""
+    return _TECHNOLOGIES.get(squash(spelling), spelling.upper())
+
+
 def qualify(ids: pd.Series, who: pd.DataFrame) -> pd.Series:
     """technology/operator/id, without the parts that are unknown."""
     return _prefix(who["technology"], _prefix(who["operator"], ids, "/"), "/")

@@ -1,0 +1,107 @@
+"""Map estimators on ray-traced scenes: RMSE on the unsampled cells, and the time to fit and predict.
+
+python bench/maps/learned.py methods [--picture docs/images/maps.png]
+python bench/maps/learned.py sparse
+python bench/maps/learned.py structures
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from fastchan import maps
+from fastchan.cli.demo import SCENE
+
+SCENES = {"munich": SCENE} | {path.stem: path for path in sorted(Path(__file__).with_name("scenes").glob("*.npz"))}
+SCORED = ("munich", "florence")
+BASELINE = "KNN, k=3, by distance"
+STRUCTURES = ["9-1-5 (64-32-1)", *(f"9-3-5 ({n}-32-1)" for n in (32, 64, 128, 256)), "9-5-5 (64-32-1)"]
+STRUCTURES += ["9-3-3-5 (64-32-16-1)", "9-3-3-3-5 (64-32-16-16-1)"]
+Filler = Callable[[np.ndarray], np.ndarray]
+
+
+def estimator(model) -> Filler:
+    def fill(measured: np.ndarray) -> np.ndarray:
+        grid, known = maps.Grid(0, 0, 0.5, measured.shape), ~np.isnan(measured)
+        return model.fit(grid.centers(known), measured[known]).predict_grid(grid)
+
+    return fill
+
+
+def windowed(window: int) -> Filler:
+    def fill(measured: np.ndarray) -> np.ndarray:
+        estimator(model := maps.MMSE())(measured)
+        return maps.mmse_fill(measured, model.shadowing_, 0.5, window)[0]
+
+    return fill
+
+
+def compare(methods: dict[str, Filler], names: list[str], field: str, mask: str) -> dict[str, np.ndarray]:
+    """Print a table, and return each method's map of the first scene."""
+    print(f"| Method | {' | '.join(names)} | Over KNN | Seconds |\n|{'---|' * (len(names) + 3)}")
+    pictures, baseline = {}, None
+    for label, fill in ({BASELINE: maps.knn_fill} | methods).items():
+        errors, seconds = [], []
+        for name in names:
+            with np.load(SCENES[name]) as scene:
+                truth, sampled = scene[field].astype(float), scene[mask]
+            start = time.perf_counter()
+            filled = fill(np.where(sampled, truth, np.nan))
+            seconds.append(time.perf_counter() - start)
+            errors.append(np.sqrt(np.nanmean((filled - truth)[~sampled] ** 2)))
+            pictures.setdefault("Ray-traced truth", truth)
+            pictures.setdefault(label, np.where(np.isnan(truth), np.nan, filled))
+        baseline = errors if baseline is None else baseline
+        ratio = np.mean(np.divide(errors, baseline)[: len(SCORED)])
+        cells = " | ".join(f"{error:.2f}" for error in errors)
+        print(f"| {label} | {cells} | {ratio:.3f} | {np.mean(seconds):.2g} |", flush=True)
+    return pictures
+
+
+def draw(pictures: dict[str, np.ndarray], path: str) -> None:
+    figure = Figure(figsize=(11, 4.9), layout="compressed")
+    shown = ["Ray-traced truth", BASELINE, "`CoordinateMLP`", "`MMSE`", "`TwoStep`", "`Auto(refine=True)`"]
+    for axes, label in zip(figure.subplots(2, 3, sharex=True, sharey=True).flat, shown, strict=True):
+        image = axes.imshow(
+            pictures[label][30:120, 20:160], origin="lower", extent=(10, 80, 15, 60), vmin=-92, vmax=-66
+        )
+        axes.set(title=label.strip("`"), xlabel="east, m", ylabel="north, m")
+        axes.label_outer()
+    figure.colorbar(image, ax=figure.axes, label="gain, dB")
+    figure.savefig(path, dpi=100, bbox_inches="tight")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=["methods", "sparse", "structures"])
+    parser.add_argument("--scenes", nargs="+", default=list(SCENES), choices=SCENES)
+    parser.add_argument("--picture")
+    options = parser.parse_args()
+    if options.table == "structures":
+        compare(
+            {layers: estimator(maps.TwoStep(layers=layers, steps=2500)) for layers in STRUCTURES},
+            ["munich"],
+            "gain_db",
+            "half",
+        )
+        return
+    models = {"MMSE": maps.MMSE(), "CoordinateMLP": maps.CoordinateMLP(), "TwoStep": maps.TwoStep()}
+    models |= {"SpectralMMSE": maps.SpectralMMSE(), "Auto": maps.Auto(), "Auto(refine=True)": maps.Auto(refine=True)}
+    methods = {f"`{name}`": estimator(model) for name, model in models.items()}
+    if options.table == "sparse":
+        kept = ("`MMSE`", "`Auto`", "`Auto(refine=True)`")
+        compare({name: methods[name] for name in kept}, options.scenes, "local_mean_db", "sparse")
+        return
+    simple = {"KNN, k=3, uniform": lambda measured: maps.knn_fill(measured, 3, "uniform")}
+    simple |= {f"`mmse_fill`, window {window}": windowed(window) for window in (2, 4)}
+    pictures = compare(simple | methods, options.scenes, "gain_db", "half")
+    if options.picture:
+        draw(pictures, options.picture)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+"""torch for the networks: importing it, choosing its device, and their safetensors files."""
+
+import json
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from fastchan._checks import whole_number
+from fastchan._files import PathLike, replacing
+
+try:
+    import safetensors
+    import torch
+    from safetensors.torch import save as _serialize
+except ImportError as error:
+    raise ImportError(
+        f"the networks need torch and safetensors ({error}): install fastchan's `nn` extra, "
+        "or use maps.Auto() for maps and wct.Likelihood for channel types, which need neither"
+    ) from error
+
+__all__ = ["load_tensors", "reproducibly", "save_tensors", "torch", "torch_device"]
+
+FORMAT_VERSION = 1
+
+
+def torch_device(name: str | None) -> torch.device:
+    kind, _, number = (name or "cpu").partition(":")
+    if kind not in ("cpu", "cuda") or not (number == "" or number.isdigit()):
+        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {name!r}")
+    if kind == "cuda" and not torch.cuda.is_available():
+        raise RuntimeError("torch sees no GPU: it needs a CUDA build of torch, an NVIDIA driver and a GPU")
+    return torch.device(name or "cpu")
+
+
+@contextmanager
+def reproducibly(seed: int) -> Iterator[None]:
+    """Seeds torch's initialisers and turns gradients on, leaving the program's own settings as they were."""
+    deterministic, torch.backends.cudnn.deterministic = torch.backends.cudnn.deterministic, True
+    try:
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            torch.default_generator.manual_seed(whole_number("seed", seed, 0, 2**63 - 1))
+            yield
+    finally:
+        torch.backends.cudnn.deterministic = deterministic
+
+
+def save_tensors(path: PathLike, kind: str, tensors: dict[str, torch.Tensor], config: dict[str, Any]) -> None:
+    metadata = {"kind": kind, "format_version": str(FORMAT_VERSION), "config": json.dumps(config)}
+    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    metadata["crc32"] = _checksum(tensors, metadata["config"])
+    with replacing(path) as temporary:
+        temporary.write_bytes(_serialize(tensors, metadata))
+
+
+def load_tensors(path: PathLike, kind: str) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"{path} does not exist")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 - not a dict
+        config = json.loads(metadata.get("config", "{}"))
+    except (safetensors.SafetensorError, ValueError) as error:
+        raise ValueError(f"{path} is damaged or is not a safetensors file: {error}") from error
+    if metadata.get("kind") != kind:
+        raise ValueError(f"{path} holds {metadata.get('kind', 'no fastchan model')}, not {kind}")
+    if int(metadata["format_version"]) > FORMAT_VERSION:
+        raise ValueError(f"{path} has format {metadata['format_version']}, from a newer fastchan: upgrade to read it")
+    if metadata.get("crc32") != _checksum(tensors, metadata["config"]):
+        raise ValueError(f"{path} is damaged: its contents do not match their checksum")
+    return tensors, config
+
+
+def _checksum(tensors: dict[str, torch.Tensor], config: str) -> str:
+    crc = zlib.crc32(config.encode())
+    for name in sorted(tensors):
+        crc = zlib.crc32(tensors[name].numpy().tobytes(), crc)
+    return str(crc)

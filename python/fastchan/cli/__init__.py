@@ -1,0 +1,32 @@
+"""The `fastchan` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import os
+import sys
+import warnings
+
+import typer
+
+from fastchan._text import printable
+from fastchan.cli import demo, info, query, synth
+from fastchan.cli import map as map_command
+
+app = typer.Typer(
+    help="Channel maps, fading synthesis, channel-type recognition and link adaptation.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _module in (demo, map_command, query, synth, info):
+    app.command(_module.__name__.rpartition(".")[2])(_module.run)
+
+
+def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {printable(message)}\n"
+    try:
+        app(prog_name="fastchan")
+    except (ValueError, OSError, ImportError, RuntimeError, MemoryError) as error:
+        if os.environ.get("FASTCHAN_TRACEBACK"):
+            raise
+        sys.exit(f"error: {printable(str(error) or type(error).__name__)}")

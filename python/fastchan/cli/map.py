@@ -1,0 +1,135 @@
+import json
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from fastchan.cli import options as o
+from fastchan.cli.map_report import describe_log, say_report
+
+if TYPE_CHECKING:
+    from fastchan.maps import ChannelDatabase, Log
+
+SUFFIXES = (".png", ".tif", ".tiff", ".kmz", ".nc")
+Column = Annotated[str | None, Option(help="This column, by name or number, where it is not recognised.")]
+
+
+def run(
+    files: Annotated[list[Path], Argument(help="Logs, and at most one database (.nc) to update or draw.")],
+    outputs: Annotated[list[Path] | None, Option("--output", "-o", help=".png, .tif, .kmz or .nc; repeatable.")] = None,
+    resolution: Annotated[float | None, Option(help="Cell size in metres; chosen if not given.")] = None,
+    threshold: Annotated[float | None, Option(help="The level that counts as covered (-110 dBm).")] = None,
+    cells: o.Cells = None,
+    technology: o.Technology = None,
+    operator: o.Operator = None,
+    model: Annotated[str | None, Option(help="auto (the default) or mmse.")] = None,
+    refine: Annotated[bool, Option("--refine", help="Add the CNN; needs torch.")] = False,
+    transmitter: Annotated[str | None, Option(help="Its position, LAT,LON or X,Y as in the log.")] = None,
+    half_life_days: Annotated[float | None, Option(help="On update, halve a record's weight at this age.")] = None,
+    old_weight: Annotated[float, Option(help="On update, multiply the old records' weight by this.")] = 1.0,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a database that has other records.")] = False,
+    validate: Annotated[bool, Option(help="Report held-out errors.")] = True,
+    as_json: o.Json = False,
+    value: Column = None,
+    lat: Column = None,
+    lon: Column = None,
+    x: Column = None,
+    y: Column = None,
+    cell_id: Column = None,
+    time: Column = None,
+    crs: Annotated[str | None, Option(help="The CRS of x and y, or the one to project into.")] = None,
+    device: o.Device = "cpu",
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Map drive-test logs: a picture, GIS layers or a channel database."""
+    outputs = outputs or []
+    for output in outputs:
+        o.check_output(output, SUFFIXES)
+    stored = [path for path in files if path.suffix.lower() == ".nc"]
+    logs = [path for path in files if path not in stored]
+    if len(stored) > 1:
+        raise ValueError("give at most one database")
+    if stored and (resolution is not None or model or refine or transmitter):
+        raise ValueError("a database keeps the resolution, model and transmitter position of its first build")
+    if not (stored and logs) and (half_life_days is not None or old_weight != 1):
+        raise ValueError("--half-life-days and --old-weight are for an update: give a database and a log")
+
+    from fastchan import maps
+
+    columns: dict[str, Any] = {"value": value, "lat": lat, "lon": lon, "x": x, "y": y, "cell_id": cell_id, "time": time}
+    log = maps.read_log(logs, crs=crs, **columns) if logs else None
+    read = describe_log(log, quiet=as_json) if log else None
+    with ExitStack() as stack:
+        work: dict[str, Any] = {"device": device}
+        if scheduler is not None:
+            from fastchan import distributed
+
+            work["mapper"] = distributed.mapper(stack.enter_context(distributed.connect(scheduler)))
+        if log is None or stored:
+            database = maps.ChannelDatabase.load(stored[0])
+            if log is not None:
+                database.update(log, half_life_days=half_life_days, old_weight=old_weight, **work)
+        else:
+            positions = _position(log, transmitter, cells) if transmitter else None
+            database = maps.ChannelDatabase.build(
+                log, resolution, model=model or "auto", refine=refine, positions=positions, **work
+            )
+    for output in outputs:
+        if output.suffix.lower() == ".nc" and output.exists() and not overwrite:
+            _refuse_to_lose_records(output, database)
+    coverage = maps.Coverage.of(database, threshold, cell_ids=cells, technology=technology, operator=operator)
+    write_outputs(database, coverage, outputs, files[0].name)
+    report = maps.summarize(database, coverage, validate, device) | {"log": read, "outputs": list(map(str, outputs))}
+    if as_json:
+        print(json.dumps(report, indent=2))
+    else:
+        say_report(report)
+
+
+def write_outputs(database: "ChannelDatabase", coverage: Any, outputs: list[Path], title: str) -> None:
+    from fastchan import maps
+    from fastchan._text import printable
+
+    title = printable(
+        title if coverage.cell_ids == ["all"] or coverage.cell_ids[1:] else f"{title}: {coverage.cell_ids[0]}"
+    )
+    for output in outputs:
+        match output.suffix.lower():
+            case ".nc":
+                database.save(output)
+            case ".png":
+                maps.write_png(coverage, output, title)
+            case ".kmz":
+                maps.write_kmz(coverage, output, title)
+            case _:
+                maps.write_geotiff(coverage, output)
+
+
+def _position(log: "Log", text: str, cells: list[str] | None) -> dict[str, Any]:
+    from fastchan.maps.projection import project
+
+    place, names = o.numbers("--transmitter", text), log.table["cell_id"].unique().tolist()
+    if cells:
+        names = [name for name in names if any(f"/{name}".endswith(f"/{cell}") for cell in cells)]
+    if len(place) not in (2, 3) or len(names) != 1:
+        raise ValueError("--transmitter takes LAT,LON or X,Y[,HEIGHT] of one transmitter: choose it with --cell")
+    if log.crs is not None and "lat" in log.columns:
+        place[:2] = project(place[0], place[1], log.crs)[0]
+    return {names[0]: place}
+
+
+def _refuse_to_lose_records(path: Path, database: "ChannelDatabase") -> None:
+    import pandas as pd
+
+    try:
+        old = type(database).load(path).records
+    except ValueError as error:
+        raise ValueError(f"{error}; add --overwrite to replace it") from error
+    before, after = (
+        pd.util.hash_pandas_object(t[["x", "y", "value_db", "cell_id"]], index=False) for t in (old, database.records)
+    )
+    if lost := int((~before.isin(after)).sum()):
+        raise ValueError(
+            f"{path} holds {lost:,} records that would be lost: name it among the inputs to update it, or add --overwrite"
+        )

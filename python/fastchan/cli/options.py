@@ -1,0 +1,70 @@
+"""Options that several commands share, and printing."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from fastchan._text import printable
+
+Device = Annotated[str, Option(help="cpu, cuda or cuda:N.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Scheduler = Annotated[str | None, Option(help="A Dask scheduler's address, or 'local' to start a cluster here.")]
+Technology = Annotated[str | None, Option(help="Choose the best server in this technology, such as LTE.")]
+Operator = Annotated[str | None, Option(help="Choose the best server among this operator's.")]
+Cells = Annotated[list[str] | None, Option("--cell", help="Use only this transmitter; repeat it for several.")]
+
+Types = Annotated[str, Option(help="Channels, separated by commas.")]
+Snrs = Annotated[str, Option("--snr", help="In dB: a list such as 0,10,20, or first:last[:step].")]
+NumRb = Annotated[int, Option(help="Resource blocks sounded.")]
+Comb = Annotated[int, Option(help="2, 4 or 8.")]
+NumSymbols = Annotated[int, Option(help="SRS symbols a slot: 1, 2 or 4.")]
+NumPorts = Annotated[int, Option(help="Transmit ports: 1, 2 or 4.")]
+NumRx = Annotated[int, Option(help="Receive antennas.")]
+SpacingKhz = Annotated[float, Option(help="Subcarrier spacing: 15, 30, 60 or 120.")]
+PeriodSlots = Annotated[int, Option(help="Slots from one SRS to the next.")]
+Impaired = Annotated[bool, Option("--impaired/--ideal", help="Unknown gain, phases, timing and frequency, or none.")]
+DEFAULT_TYPES = "AWGN,EPA5-low,EPA5-high,EVA5-low,EVA5-high"
+
+
+def say(text: object = "") -> None:
+    print(printable(text))
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Text to the left and numbers to the right; floats should come formatted."""
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
+    for column in range(len(header)):
+        width = max(len(line[column]) for line in lines)
+        numeric = all(line[column][:1] in "-0123456789" for line in lines[1:])
+        for line in lines:
+            line[column] = line[column].rjust(width) if numeric else line[column].ljust(width)
+    print("\n".join("  ".join(line).rstrip() for line in lines))
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def numbers(option: str, text: str) -> list[float]:
+    """A list separated by commas, or a range first:last[:step] that includes its end."""
+    try:
+        if ":" not in text:
+            return [float(part) for part in text.split(",")]
+        first, last, step = map(float, (text + ":1" * (text.count(":") == 1)).split(":"))
+        count = int((last - first) / step + 1e-9) + 1
+        if 0 < count <= 10_000:
+            return [round(first + i * step, 9) for i in range(count)]
+    except (ValueError, ArithmeticError):
+        pass
+    raise ValueError(f"{option} takes numbers separated by commas, or first:last[:step], not {text!r}")
+
+
+def check_output(path: Path, suffixes: Iterable[str]) -> None:
+    """Refuse a bad name before the work rather than after."""
+    from fastchan._files import check_writable
+
+    if path.suffix.lower() not in suffixes:
+        raise ValueError(f"cannot write {path}: its name must end in {', '.join(suffixes)}")
+    check_writable(path)

@@ -1,0 +1,44 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from fastchan.cli import options as o
+
+
+def run(
+    output: Annotated[Path, Option("--output", "-o", help="The HDF5 file to write.")],
+    seed: Annotated[int, Option(help="The same seed gives the same data.")] = 0,
+    types: o.Types = o.DEFAULT_TYPES,
+    snr: o.Snrs = "0:30",
+    slots: Annotated[int, Option(help="Slots for each type and SNR.")] = 500,
+    split: Annotated[str, Option(help="Sets with different names, such as train and test, share nothing.")] = "train",
+    impaired: o.Impaired = False,
+    continuous: Annotated[bool, Option("--continuous", help="One trajectory for each type and SNR.")] = False,
+    num_rb: o.NumRb = 16,
+    comb: o.Comb = 2,
+    num_symbols: o.NumSymbols = 2,
+    num_ports: o.NumPorts = 1,
+    num_rx: o.NumRx = 2,
+    spacing_khz: o.SpacingKhz = 15,
+    period_slots: o.PeriodSlots = 1,
+    device: o.Device = "cpu",
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Write a labelled data set of descrambled SRS to HDF5."""
+    from fastchan import phy
+
+    o.check_output(output, (".h5", ".hdf5"))
+    srs = phy.SRS(num_rb, comb, num_symbols, num_ports, 1e3 * spacing_khz, period_slots)
+    impairments = phy.Impairments() if impaired else None
+    dataset = phy.Dataset(
+        o.names(types), srs, slots, o.numbers("--snr", snr), num_rx, impairments, continuous, split, seed=seed
+    )
+    if scheduler is None:
+        dataset.save(output, device)
+    else:
+        from fastchan import distributed
+
+        with distributed.connect(scheduler) as client:
+            dataset.save(output, batches=distributed.batches(client, dataset, device))
+    o.say(f"Wrote {output}: y {list(dataset.shape)} of {', '.join(dataset.names)}; seed {seed}, split {split}")

@@ -1,0 +1,43 @@
+"""Reaching a cluster, and streaming tasks through it."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from dask.distributed import Client, LocalCluster
+
+from fastchan._backend import num_threads, set_num_threads
+
+_CONNECT_TIMEOUT_S = 10
+
+
+@contextmanager
+def connect(scheduler: str) -> Iterator[Client]:
+    """A client for the scheduler at an address, or with "local" for a new cluster on the loopback interface."""
+    with ExitStack() as stack:
+        if scheduler == "local":
+            options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
+            options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+            cluster = stack.enter_context(LocalCluster(n_workers=num_threads(), threads_per_worker=1, **options))
+            client = stack.enter_context(Client(cluster))
+            client.run(set_num_threads, 1)
+        else:
+            client = stack.enter_context(Client(scheduler, timeout=_CONNECT_TIMEOUT_S))
+        yield client
+
+
+def mapper(client: Client) -> Callable[..., Iterator[Any]]:
+    """A `map` that runs on the cluster and keeps only a few tasks a worker in flight, so that memory stays flat."""
+
+    def run(function: Callable[..., Any], *columns: Iterable[Any]) -> Iterator[Any]:
+        window, running = 2 * max(1, sum(client.nthreads().values())), deque[Any]()
+        for arguments in zip(*columns, strict=True):
+            running.append(client.submit(function, *arguments, pure=False))
+            if len(running) > window:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+    return run

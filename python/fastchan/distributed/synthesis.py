@@ -1,0 +1,33 @@
+"""Data sets on a cluster. Rows depend only on their numbers, so they equal those made in one process."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.distributed import Client
+
+from fastchan.distributed.cluster import mapper
+from fastchan.phy import Dataset
+
+
+def _block(dataset: Dataset, part: int | None, block_info: Any = None) -> Any:
+    start, stop = block_info[None]["array-location"][0]
+    return dataset.slots(start, stop) if part is None else dataset.labels(start, stop)[part]
+
+
+def synthesize(dataset: Dataset) -> tuple[da.Array, da.Array, da.Array]:
+    """Lazy arrays: the signals [row, rx, port, symbol, subcarrier], and each row's label and SNR."""
+    chunks = da.core.normalize_chunks((dataset.batch_size, *dataset.shape[1:]), dataset.shape)
+    y, label, snr_db = (
+        da.map_blocks(partial(_block, dataset, part), chunks=chunks[:axes], meta=np.empty((0,) * axes, dtype))
+        for part, axes, dtype in ((None, 5, np.complex64), (0, 1, np.int64), (1, 1, np.float64))
+    )
+    return y, label, snr_db
+
+
+def batches(client: Client, dataset: Dataset, device: str | None = None) -> Iterator[Any]:
+    """Consecutive rows from the cluster, for `dataset.save(path, batches=...)`."""
+    starts = range(0, len(dataset), dataset.batch_size)
+    return mapper(client)(partial(dataset.slots, device=device), starts, (s + dataset.batch_size for s in starts))

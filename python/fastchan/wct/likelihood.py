@@ -1,0 +1,149 @@
+"""The Bayes classifier of channel types. It needs no training."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+from fastchan._backend import backend_for
+from fastchan._progress import Bar
+from fastchan.phy.channel import LOS_DOPPLER_SHARE, Channel
+from fastchan.phy.impairments import Impairments, checked_impairments
+from fastchan.phy.srs import SRS
+from fastchan.wct import estimates, tracking
+from fastchan.wct.catalog import DEFAULT_TYPES, UNKNOWN, Recognizer, softmax
+from fastchan.wct.subspace import FALSE_ALARM, NOISE_FLOOR, Subspace, delay_basis
+from fastchan.wct.type_model import ABOVE_DB, BELOW_DB, SNRS_DB, Geometry, TypeModel
+
+_ANY_RECEIVER = Impairments()
+_LEAST_EVIDENCE = 4.0  # nats over pure noise
+_BATCH_BYTES = 2**25
+
+
+class Scores(NamedTuple):
+    log_likelihood: NDArray[np.float64]  # [slot, type]
+    fits: NDArray[np.bool_]  # [slot]: something is there, and some type explains it
+    timing_ns: NDArray[np.float64]  # [slot, type]
+
+
+class Likelihood(Recognizer):
+    """Integrates each type's Gaussian likelihood over the SNR and what the receiver does not know.
+
+    `impairments=None` is an ideal receiver. Any gain or phase range above 0 is taken as wholly unknown.
+    The methods take descrambled SRS `y` [slot, rx, port, symbol, subcarrier], and work on the CPU.
+    """
+
+    def __init__(
+        self,
+        types: Iterable[Channel | str] = DEFAULT_TYPES,
+        srs: SRS | None = None,
+        num_rx: int = 2,
+        impairments: Impairments | None = _ANY_RECEIVER,
+    ) -> None:
+        super().__init__(types, srs, num_rx)
+        self.impairments, srs = checked_impairments(impairments), self.srs
+        self._unsure = unsure = impairments or Impairments(0, 0, 0, 0)
+        # Frequency hops and interleaved combs are scored as separate pieces, whose evidence is averaged.
+        self._hops = srs.num_symbols // srs.repetition if srs.hops else 1
+        self._combs = len(set(srs.port_layout()[0]))
+        frequencies = srs.comb * srs.spacing_hz * (np.arange(srs.num_subcarriers) - (srs.num_subcarriers - 1) / 2)
+        times, ports = srs.times_s(0)[0, : srs.num_symbols // self._hops], list(range(0, srs.num_ports, self._combs))
+        geometry = Geometry(frequencies, times, self.num_rx, srs.num_ports, ports, unsure)
+
+        profiles = list({channel.taps: None for channel in self.types})
+        delays = np.concatenate([taps.delays_ns for taps in profiles])
+        powers = np.concatenate(
+            [taps.powers[0] + taps.powers[1] * np.eye(1, len(taps.delays_ns))[0] for taps in profiles]
+        )
+        basis = delay_basis(frequencies, delays, powers, unsure.timing_ns, 0.02 * NOISE_FLOOR)
+        basis = basis[:, : len(frequencies) - 1]  # a spare tone measures the noise
+        turning_hz = max(LOS_DOPPLER_SHARE * c.doppler_hz * (c.taps.los_power_db is not None) for c in self.types)
+        most_step = 2 * np.pi * (unsure.frequency_hz + turning_hz) * np.diff(times).max(initial=0)
+        self._subspace = space = Subspace(
+            basis, self.num_rx * len(ports), len(times), most_step * (unsure.frequency_hz > 0)
+        )
+        self._models = [TypeModel(channel, space, geometry) for channel in self.types]
+        # Under the right type, the energy that it leaves unexplained inside the basis is noise like that outside.
+        self._least_outside = float(special.betaincinv(space.spare, space.samples - space.spare, FALSE_ALARM))
+        self._labels = np.array([*self.names, UNKNOWN])
+
+    def _checked(self, y: ArrayLike) -> NDArray[np.complex64]:
+        with backend_for(y) as backend:
+            return self.check_shape(backend.to_host(backend.array(y, np.complex64, "y")))
+
+    def _pieces(self, y: NDArray[np.complex64]) -> NDArray[np.complex64]:
+        if self._hops == self._combs == 1:
+            return y
+        count, rx, ports, symbols, tones = y.shape
+        parts = y.reshape(count, rx, ports // self._combs, self._combs, self._hops, symbols // self._hops, tones)
+        return np.ascontiguousarray(parts.transpose(0, 3, 4, 1, 2, 5, 6)).reshape(count * self._hops * self._combs, -1)
+
+    def _score_batch(self, y: NDArray[np.complex64], first_slot: int) -> Scores:
+        space, pieces = self._subspace, self._hops * self._combs
+        sifted = space.sift(self._pieces(y), pieces, first_slot * pieces)
+        snr = np.maximum(sifted.energy / (space.samples * sifted.noise) - 1, 1 / space.samples)
+        lowest_db = 10 * np.log10(snr) - BELOW_DB if self._unsure.gain_db else -10 * np.log10(sifted.noise)
+        levels, out = np.empty((len(snr), 4)), np.empty((len(self.types), len(snr), 3))
+        levels[:, 0], levels[:, 1], levels[:, 2] = sifted.energy, NOISE_FLOOR * sifted.energy, sifted.noise
+        last_row = len(SNRS_DB) - 1 - (BELOW_DB + ABOVE_DB) * (self._unsure.gain_db > 0)
+        levels[:, 3] = np.minimum(np.maximum(lowest_db + (0.5 - SNRS_DB[0]), 0), last_row)
+        with backend_for() as backend:
+            for model, own in zip(self._models, out, strict=True):
+                model.score(backend, sifted, levels, snr, own)
+
+        scores, timing = out[..., 0].T, out[..., 1].T * self._unsure.timing_ns
+        unexplained = out[scores.argmax(axis=1), np.arange(len(snr)), 2]
+        explained = sifted.is_white & (sifted.noise * space.spare > self._least_outside * unexplained)
+        if pieces == 1:
+            return Scores(scores, explained & (scores.max(axis=1) > _LEAST_EVIDENCE), timing)
+        scores, timing = (part.reshape(len(y), pieces, len(self.types)).mean(axis=1) for part in (scores, timing))
+        return Scores(
+            scores,
+            explained.reshape(len(y), pieces).all(axis=1) & (pieces * scores.max(axis=1) > _LEAST_EVIDENCE),
+            timing,
+        )
+
+    def score(self, y: ArrayLike) -> Scores:
+        """Each slot's evidence for each type, in nats over pure noise."""
+        slots = self._checked(y)
+        if slots.nbytes <= _BATCH_BYTES:
+            return self._score_batch(slots, 0)
+        step, parts = max(1, _BATCH_BYTES // slots[0].nbytes), []
+        with Bar("Recognising") as bar:
+            for start in range(0, len(slots), step):
+                parts.append(self._score_batch(slots[start : start + step], start))
+                bar(start / len(slots))
+        return Scores(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def predict_proba(self, y: ArrayLike) -> NDArray[np.float64]:
+        """[slot, type], given that the slot is of one of the types and all are equally likely."""
+        return softmax(self.score(y).log_likelihood)
+
+    def predict(self, y: ArrayLike) -> NDArray[np.str_]:
+        """A name for each slot, or "unknown" for pure noise, interference and channels that fit no type."""
+        return self.name(*self.score(y)[:2])
+
+    def name(self, scores: NDArray[Any], fits: NDArray[np.bool_]) -> NDArray[np.str_]:
+        return self._labels[np.where(fits, scores.argmax(axis=1), -1)]
+
+    def accumulate(self, y: ArrayLike, continuous: bool = True) -> tracking.Track:
+        """The verdict after each slot, from all slots so far.
+
+        `continuous` slots follow one another on one link, `srs.period_slots` apart: they are correlated,
+        and show the Doppler. Otherwise they are independent draws of one type.
+        """
+        slots = self._checked(y)
+        scores = self.score(slots)
+        return tracking.accumulate(self, slots if continuous else None, scores.log_likelihood, scores.fits)
+
+    def estimate(self, y: ArrayLike, continuous: bool = False) -> estimates.Estimates:
+        """SNR, delay spread, antenna correlation and timing of each slot.
+
+        For `continuous` slots each entry pools all slots so far, and the Doppler is estimated too.
+        """
+        slots = self._checked(y)
+        scores = self.score(slots)
+        timing_ns = np.einsum("nt,nt->n", softmax(scores.log_likelihood), scores.timing_ns)
+        return estimates.measure(slots, self.srs, timing_ns, continuous)

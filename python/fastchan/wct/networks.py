@@ -1,0 +1,292 @@
+"""The single-task and multi-task networks of "Channel Type Recognition in Wireless Communications"."""
+
+import itertools
+import json
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastchan._checks import positive, whole_number
+from fastchan._files import PathLike
+from fastchan._torch import load_tensors, reproducibly, save_tensors, torch, torch_device
+from fastchan.phy.channel import Channel
+from fastchan.phy.srs import SRS
+from fastchan.wct import tracking, training
+from fastchan.wct.catalog import DEFAULT_TYPES, Recognizer, refuse_slot
+from fastchan.wct.features import Invariants, Samples
+from fastchan.wct.stream import Stream
+
+_KIND = "a channel-type recogniser"
+_MAX_PARAMETERS = 5 * 10**8
+_MIN_PER_TYPE = 10
+_PREDICT_BATCH = 4096
+_VALIDATION_SLOTS = 8192
+
+
+class _Module(torch.nn.Module):
+    center: torch.Tensor
+    scale: torch.Tensor
+
+    def __init__(self, front: Samples | Invariants, widths: Sequence[int]) -> None:
+        super().__init__()
+        self.front, layers = front, []
+        for inputs, outputs in itertools.pairwise([front.size, *widths]):
+            layers += [linear := torch.nn.Linear(inputs, outputs), torch.nn.SELU()]
+            torch.nn.init.normal_(linear.weight, std=inputs**-0.5)
+            torch.nn.init.zeros_(linear.bias)
+        linear.weight.data *= 0.1
+        self.layers = torch.nn.Sequential(*layers[:-1])
+        self.register_buffer("center", torch.zeros(front.size))
+        self.register_buffer("scale", torch.ones(front.size))
+
+    def standardize(self, y: torch.Tensor) -> None:
+        """Set the input's scaling from training slots."""
+        features = self.front(y)
+        spread = features.std(dim=0) + 1e-30
+        self.center.copy_(features.mean(dim=0))
+        if isinstance(self.front, Invariants):
+            self.scale.copy_(1 / spread.clamp(min=0.1))
+        else:  # most dimensions hold only noise, and are kept small
+            signal = (spread / spread.median() - 1).clamp(0, 1)
+            self.scale.copy_((0.3 + 5 * signal) / spread)
+
+    def forward(self, y: torch.Tensor) -> torch.Tensor:
+        return self.layers((self.front(y) - self.center) * self.scale)
+
+
+class _Network(Recognizer):
+    """Fully connected SELU layers of `hidden` units on the descrambled samples.
+
+    With `compact=True` it is a small network on features that gain, phase and timing do not change.
+    """
+
+    def __init__(
+        self,
+        types: Iterable[Channel | str] = DEFAULT_TYPES,
+        srs: SRS | None = None,
+        num_rx: int = 2,
+        *,
+        compact: bool = False,
+        hidden: Sequence[int] | None = None,
+        seed: int = 0,
+        device: str | None = None,
+    ) -> None:
+        super().__init__(types, srs, num_rx)
+        self.compact, self.seed, self.device = bool(compact), whole_number("seed", seed, 0), torch_device(device)
+        default = (192, 160, 128) if compact else (3500, 2000, 500)
+        self.hidden = [whole_number("each of hidden", width, 1) for width in (default if hidden is None else hidden)]
+        by_head = self._head_labels()
+        self.heads = {head: list(dict.fromkeys(labels)) for head, labels in by_head.items()}
+        self._classes = torch.tensor(
+            [[self.heads[head].index(v) for v in by_head[head]] for head in by_head], device=self.device
+        )
+        self.history_: list[dict[str, float]] = []
+        self._module = self._new_module()
+
+    def _head_labels(self) -> dict[str, list[str]]:
+        """For each head, the class of each type."""
+        raise NotImplementedError
+
+    def _new_module(self) -> _Module:
+        front, widths = (
+            (Invariants if self.compact else Samples)(self),
+            [*self.hidden, sum(map(len, self.heads.values()))],
+        )
+        if (size := sum(map(math.prod, itertools.pairwise([front.size, *widths])))) > _MAX_PARAMETERS:
+            raise ValueError(
+                f"the network would have {size:,} weights, past the limit of {_MAX_PARAMETERS:,}: use compact=True"
+            )
+        with reproducibly(self.seed):
+            return _Module(front, widths).to(self.device)
+
+    @property
+    def num_parameters(self) -> int:
+        return sum(parameter.numel() for parameter in self._module.parameters())
+
+    def _tensor(self, y: Any) -> torch.Tensor:
+        if not isinstance(y, torch.Tensor):
+            on_gpu = hasattr(y, "__cuda_array_interface__")
+            y = torch.as_tensor(y) if on_gpu else torch.from_numpy(np.require(y, np.complex64, "CW"))
+        y = self.check_shape(y.detach().to(torch.complex64))
+        if not (usable := torch.view_as_real(y.resolve_conj()).flatten(1).norm(dim=1) < 1e18).all():
+            raise refuse_slot(int(usable.int().argmin()))
+        return y
+
+    def _by_head(self, y: torch.Tensor) -> list[torch.Tensor]:
+        logits = self._module(y.to(self.device)).split([len(classes) for classes in self.heads.values()], dim=1)
+        return [part.log_softmax(dim=1) for part in logits]
+
+    def _by_type(self, heads: list[torch.Tensor]) -> torch.Tensor:
+        """The heads' log-probabilities, summed for each type that exists."""
+        return torch.stack([head[:, classes] for head, classes in zip(heads, self._classes, strict=True)]).sum(dim=0)
+
+    def _loss(self, batch: training.Batch) -> torch.Tensor:
+        return torch.nn.functional.nll_loss(self._by_type(self._by_head(batch[0])), batch[1].to(self.device))
+
+    @torch.no_grad()
+    def _infer(self, y: torch.Tensor) -> list[torch.Tensor]:
+        return [torch.cat(parts) for parts in zip(*map(self._by_head, y.split(_PREDICT_BATCH)), strict=True)]
+
+    def _evaluate(self, batch: training.Batch) -> dict[str, float]:
+        scores, labels = self._by_type(self._infer(batch[0])), batch[1].to(self.device)
+        accuracy = (scores.argmax(dim=1) == labels).float().mean().item()
+        return {"loss": torch.nn.functional.nll_loss(scores, labels).item(), "accuracy": accuracy}
+
+    def _source(self, y: Any, labels: Any, batch_size: int, epoch_slots: int) -> training.Source:
+        if isinstance(y, Stream):
+            if labels is not None or (y.layout.types, y.layout.srs, y.layout.num_rx) != (
+                self.types,
+                self.srs,
+                self.num_rx,
+            ):
+                raise ValueError(
+                    "a Stream must have this recogniser's types, SRS and num_rx, and brings its own labels"
+                )
+            steps = math.ceil(epoch_slots / batch_size)
+            return training.Source(
+                lambda epoch: (y.batch(epoch * steps + step, batch_size, device=self.device) for step in range(steps)),
+                steps,
+                y.batch(0, _VALIDATION_SLOTS, "validation", self.device),
+                [y.seed, y.snr_db, y.impairments, batch_size],
+            )
+        slots = self._tensor(y)
+        if labels is None or np.shape(labels := labels.cpu() if isinstance(labels, torch.Tensor) else labels) != (
+            len(slots),
+        ):
+            raise ValueError(f"labels must hold a name or an index for each of the {len(slots)} slots")
+        indices = self.label_indices(labels)
+        if (counts := np.bincount(indices, minlength=len(self.types))).min() < _MIN_PER_TYPE:
+            raise ValueError(f"{self.names[counts.argmin()]} has {counts.min()} slots; each type needs {_MIN_PER_TYPE}")
+        return training.from_arrays(slots, torch.from_numpy(indices).to(slots.device), batch_size, self.seed)
+
+    def fit(
+        self,
+        y: ArrayLike | Stream,
+        labels: ArrayLike | None = None,
+        *,
+        epochs: int = 12,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        patience: int = 5,
+        epoch_slots: int | None = None,
+        checkpoint: PathLike | None = None,
+    ) -> Self:
+        """Train afresh, on slots with their `labels` (names or indices) or on `epoch_slots` of a `Stream` an epoch.
+
+        Training stops after `patience` epochs without gain on validation slots, and keeps the best epoch;
+        `history_` has the scores. A `checkpoint` file is written after each epoch, and resumed if it exists.
+        """
+        defaults = (512, 3e-3, 200_000) if self.compact else (2048, 1e-3, 69_750)
+        size, rate, slots = (
+            d if v is None else v for v, d in zip((batch_size, learning_rate, epoch_slots), defaults, strict=True)
+        )
+        schedule = training.Schedule(
+            whole_number("epochs", epochs, 1), positive("learning_rate", rate), whole_number("patience", patience, 1)
+        )
+        source = self._source(y, labels, whole_number("batch_size", size, 2), whole_number("epoch_slots", slots, 1))
+        self._module, self.history_ = self._new_module(), []
+        self._module.standardize(
+            torch.cat([batch[0] for batch in itertools.islice(source.epoch(0), 8)]).to(self.device)
+        )
+        with reproducibly(self.seed):
+            identity = json.dumps(self._config())
+            self.history_ = training.train(
+                self._module, self._loss, self._evaluate, source, schedule, checkpoint, identity
+            )
+        return self
+
+    def _trained(self) -> None:
+        if not self.history_:
+            raise ValueError(f"this {type(self).__name__} is not trained yet: call fit or load")
+
+    def _heads_of(self, y: ArrayLike) -> list[torch.Tensor]:
+        self._trained()
+        return self._infer(self._tensor(y))
+
+    def predict_proba(self, y: ArrayLike) -> NDArray[np.float64]:
+        """[slot, type] for descrambled SRS [slot, rx, port, symbol, subcarrier]."""
+        return self._by_type(self._heads_of(y)).double().softmax(dim=1).cpu().numpy()
+
+    def predict(self, y: ArrayLike) -> NDArray[np.str_]:
+        """A name for each slot. A network never answers "unknown"."""
+        return np.array(self.names)[self.predict_proba(y).argmax(axis=1)]
+
+    def accumulate(self, y: ArrayLike, continuous: bool = True) -> tracking.Track:
+        """As `Likelihood.accumulate`."""
+        scores = np.log(self.predict_proba(y) + 1e-300)
+        slots = self._tensor(y).cpu().numpy() if continuous else None
+        return tracking.accumulate(self, slots, scores, np.ones(len(scores), bool))
+
+    def _config(self) -> dict[str, Any]:
+        layout = {
+            "types": [channel.to_dict() for channel in self.types],
+            "srs": self.srs.to_dict(),
+            "num_rx": self.num_rx,
+        }
+        return {
+            "network": type(self).__name__,
+            **layout,
+            "compact": self.compact,
+            "hidden": self.hidden,
+            "seed": self.seed,
+        }
+
+    def save(self, path: PathLike) -> None:
+        """Write safetensors, with the types and the SRS layout."""
+        self._trained()
+        save_tensors(path, _KIND, self._module.state_dict(), self._config() | {"history": self.history_})
+
+    @classmethod
+    def load(cls, path: PathLike, device: str | None = None) -> Self:
+        network = load(path, device)
+        if not isinstance(network, cls):
+            raise ValueError(f"{path} holds a {type(network).__name__}, not a {cls.__name__}")
+        return network
+
+
+class SingleTask(_Network):
+    """One output for each type."""
+
+    def _head_labels(self) -> dict[str, list[str]]:
+        return {"type": self.names}
+
+
+class MultiTask(_Network):
+    """Heads for the delay profile, the correlation and the Doppler; `heads` lists their classes.
+
+    A type's probability is the product over the heads, among the types that exist.
+    """
+
+    def _head_labels(self) -> dict[str, list[str]]:
+        return {
+            "profile": [channel.profile_name for channel in self.types],
+            "correlation": [
+                c.correlation_name + "-DL" * (c.direction == "downlink") if not c.is_awgn else "none"
+                for c in self.types
+            ],
+            "doppler": [f"{channel.doppler_hz:g} Hz" for channel in self.types],
+        }
+
+    def predict_head_proba(self, y: ArrayLike) -> dict[str, NDArray[np.float64]]:
+        """[slot, class] for each head."""
+        return {
+            name: head.double().exp().cpu().numpy() for name, head in zip(self.heads, self._heads_of(y), strict=True)
+        }
+
+    def predict_heads(self, y: ArrayLike) -> dict[str, NDArray[np.str_]]:
+        """Each head's own answer for each slot."""
+        return {name: np.array(self.heads[name])[p.argmax(axis=1)] for name, p in self.predict_head_proba(y).items()}
+
+
+def load(path: PathLike, device: str | None = None) -> SingleTask | MultiTask:
+    """Either network, from a file that its `save` wrote."""
+    tensors, config = load_tensors(path, _KIND)
+    kind = MultiTask if config["network"] == "MultiTask" else SingleTask
+    options = {name: config[name] for name in ("num_rx", "compact", "hidden", "seed")}
+    network = kind(map(Channel.from_dict, config["types"]), SRS(**config["srs"]), device=device, **options)
+    network._module.load_state_dict(tensors)
+    network.history_ = config["history"]
+    return network

@@ -1,0 +1,100 @@
+"""The delays that a list of types can reach, and tests of whether what lies beyond them is only noise."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from fastchan._backend import backend_for
+from fastchan.wct.catalog import refuse_slot
+
+# SNRs are capped here, in effect, since float32 resolves no more of a slot's energy.
+NOISE_FLOOR = 1e-4
+FALSE_ALARM = 2e-6  # for each test of fit; their null distributions are fitted, so this leaves a margin
+_NUM_STATS = 12
+_NULL_SLOTS = 3000
+
+
+def steering(frequencies_hz: NDArray[Any], delays_ns: Any) -> NDArray[np.complex128]:
+    return np.exp(-2e-9j * np.pi * np.outer(frequencies_hz, delays_ns))
+
+
+def delay_basis(
+    frequencies_hz: NDArray[Any], delays_ns: Any, powers: Any, margin_ns: float, least: float
+) -> NDArray[Any]:
+    """Orthonormal columns [tone, dimension], strongest first, for taps that may each move by `margin_ns`.
+
+    Dimensions are kept down to `least` of a tone's power.
+    """
+    count = 1 if margin_ns == 0 else 8 + int(6e-9 * margin_ns * np.ptp(frequencies_hz))
+    shifts = margin_ns * np.cos(np.pi * (np.arange(count) + 0.5) / count)
+    factor = steering(frequencies_hz, np.add.outer(delays_ns, shifts)) * np.sqrt(np.repeat(powers, count) / count)
+    vectors, sizes, _ = np.linalg.svd(factor, full_matrices=False)
+    return vectors[:, sizes**2 > least]
+
+
+def split_table(table: NDArray[Any]) -> NDArray[np.float32]:
+    """A complex [row, column] as the kernels multiply by it: [row, 2, column padded to 16]."""
+    return np.pad(np.stack([table.real, table.imag], axis=1), ((0, 0), (0, 0), (0, -table.shape[1] % 16))).astype(
+        np.float32, order="C"
+    )
+
+
+class Sifted(NamedTuple):
+    inside: NDArray[np.complex64]  # [slot, link, symbol, dimension]
+    energy: NDArray[np.float64]  # [slot], as are the rest
+    outside: NDArray[np.float64]
+    noise: NDArray[np.float64]  # the variance of one sample, at least the floor
+    step_sine: NDArray[np.float64]  # of the phase step between symbols
+    is_white: NDArray[np.bool_]
+
+
+class Subspace:
+    """Slots [slot, link, symbol, tone] split by a `basis` [tone, dimension], which leaves some tones spare."""
+
+    def __init__(self, basis: NDArray[Any], links: int, symbols: int, most_step_rad: float) -> None:
+        self.basis, (tones, dimensions) = basis, basis.shape
+        self.samples, self.spare = links * symbols * tones, links * symbols * (tones - dimensions)
+        tables = split_table(basis.conj()), split_table(basis.T)
+        self._fields = links, symbols, tones, dimensions, *tables, float(np.cos(min(most_step_rad, np.pi)))
+        self._shape = links, symbols, dimensions
+
+        # The tests' null distributions depend on the basis, so they are measured on white noise.
+        count = int(np.clip(2**22 // self.samples, 200, _NULL_SLOTS))
+        noise = np.random.default_rng(0).standard_normal((count, 2 * self.samples), np.float32)
+        null = self._run(noise.view(np.complex64))[1]
+        self._lag_mean = null[:, 4:].mean(axis=0)
+        values, vectors = np.linalg.eigh(np.cov(null[:, 4:].T))
+        self._lag_whitening = vectors / np.sqrt(np.maximum(values, 1e-3 * values[-1]))
+        self._limits = [_upper_limit(statistic) for statistic in self._statistics(null)]
+
+    def _run(self, y: NDArray[np.complex64]) -> tuple[NDArray[np.complex64], NDArray[np.float64]]:
+        inside, stats = np.empty((len(y), *self._shape), np.complex64), np.empty((len(y), _NUM_STATS), np.float32)
+        with backend_for() as backend:
+            backend.run("Sift", y.view(np.float32), len(y), *self._fields, inside.view(np.float32), stats)
+        return inside, stats.astype(float)
+
+    def _statistics(self, stats: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        # einsum keeps BLAS's threads, which would spin against ours, asleep.
+        lags = np.einsum("ni,ij->nj", stats[:, 4:] - self._lag_mean, self._lag_whitening)
+        return stats[:, 2], np.einsum("ni,ni->n", lags, lags)
+
+    def sift(self, y: NDArray[np.complex64], rows_per_slot: int = 1, first_row: int = 0) -> Sifted:
+        inside, stats = self._run(y)
+        outside = stats[:, 1]
+        energy = stats[:, 0] + outside + 1e-60
+        if not (usable := energy < 1e36).all():
+            raise refuse_slot((first_row + int(usable.argmin())) // rows_per_slot)
+        clumping, lags = self._statistics(stats)
+        floor = NOISE_FLOOR * energy
+        is_white = (clumping < self._limits[0]) & (lags < self._limits[1]) | (outside < 0.2 * floor)
+        return Sifted(inside, energy, outside, outside / self.spare + floor / self.samples, stats[:, 3], is_white)
+
+
+def _upper_limit(null: NDArray[np.float64]) -> float:
+    """The level that noise passes with probability FALSE_ALARM, by a shifted gamma with three matched moments."""
+    mean, spread = null.mean(), null.std() + 1e-30
+    skew = max(np.mean(((null - mean) / spread) ** 3), 2 * spread / (mean + 1e-30), 0.05)
+    shape = 4 / skew**2
+    return float(mean + spread * (special.gammainccinv(shape, FALSE_ALARM) - shape) / np.sqrt(shape))
