@@ -14,12 +14,13 @@ from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 
+import cases_features
 import cases_maps
 import cases_phy
 from case import OURS, Case, MissingDataError
 from fastchan import _backend
 
-CASES = [*cases_maps.CASES, *cases_phy.CASES]
+CASES = [*cases_maps.CASES, *cases_phy.CASES, *cases_features.CASES]
 
 
 def best_time(call: Callable[[], object], budget_s: float = 1.0) -> float:
@@ -51,7 +52,8 @@ def print_table(cases: list[Case], timer: Callable[[Callable[[], object]], float
         ours = times.pop(OURS)
         peers = "; ".join(f"{name} {readable(seconds)}" for name, seconds in times.items())
         ratios = "; ".join(
-            f"{seconds / ours:.1f}x" + (f" (goal {case.goals[name]:g}x)" if name in case.goals else "")
+            f"{seconds / ours:.{1 if seconds < 20 * ours else 0}f}x"
+            + (f" (goal {case.goals[name]:g}x)" if name in case.goals else "")
             for name, seconds in times.items()
         )
         print(f"| {case.name} | {readable(ours)} | {peers} | {ratios} |", flush=True)

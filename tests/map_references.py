@@ -45,7 +45,7 @@ def positions(kind, n, rng):
     if kind == "lattice":  # ties and repeats
         return rng.integers(0, 12, (n, 2)).astype(float)
     if kind == "route":  # at UTM's magnitudes, where float32 has half-metre steps
-        return [500_000, 5_400_000] + np.cumsum(rng.normal(0.1, 0.2, (n, 2)), axis=0)
+        return np.array([500_000, 5_400_000]) + np.cumsum(rng.normal(0.1, 0.2, (n, 2)), axis=0)
     if kind == "clusters":
         return rng.normal(0, 1e4, (4, 2))[rng.integers(0, 4, n)] + rng.normal(size=(n, 2)) * 10 ** rng.uniform(
             -2, 2, (n, 1)
@@ -69,3 +69,11 @@ def cell_positions(mask):
 
 def rmse(a, b):
     return float(np.sqrt(np.mean((a - b) ** 2)))
+
+
+def fringes(shape=(60, 80)):
+    """Three interfering waves, sampled on half of a 0.5 m lattice: samples, their values, targets and theirs."""
+    xy = cell_positions(np.ones(shape, bool)) / 2
+    field = np.exp(1j * xy @ np.array([[0, 3.1, -1.2], [0, 0.9, 2.6]])) @ [1, 0.5, 0.3]
+    values, sampled = 20 * np.log10(abs(field)) - 80, np.random.default_rng(0).random(len(xy)) < 0.5
+    return xy[sampled], values[sampled], xy[~sampled], values[~sampled]

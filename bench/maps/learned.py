@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 from fastchan import maps
 from fastchan.cli.demo import SCENE
 
-SCENES = {"munich": SCENE} | {path.stem: path for path in sorted(Path(__file__).with_name("scenes").glob("*.npz"))}
-SCORED = ("munich", "florence")
+SCORED, DEVELOPMENT = ("munich", "florence"), ("etoile", "munich_south", "florence_west")
+SCENES = {name: Path(__file__).parent / f"scenes/{name}.npz" for name in SCORED + DEVELOPMENT} | {"munich": SCENE}
 BASELINE = "KNN, k=3, by distance"
 STRUCTURES = ["9-1-5 (64-32-1)", *(f"9-3-5 ({n}-32-1)" for n in (32, 64, 128, 256)), "9-5-5 (64-32-1)"]
 STRUCTURES += ["9-3-3-5 (64-32-16-1)", "9-3-3-3-5 (64-32-16-16-1)"]
@@ -56,7 +56,8 @@ def compare(methods: dict[str, Filler], names: list[str], field: str, mask: str)
             pictures.setdefault("Ray-traced truth", truth)
             pictures.setdefault(label, np.where(np.isnan(truth), np.nan, filled))
         baseline = errors if baseline is None else baseline
-        ratio = np.mean(np.divide(errors, baseline)[: len(SCORED)])
+        ratios = dict(zip(names, np.divide(errors, baseline), strict=True))
+        ratio = np.mean([ratios[name] for name in names if name in SCORED] or list(ratios.values()))
         cells = " | ".join(f"{error:.2f}" for error in errors)
         print(f"| {label} | {cells} | {ratio:.3f} | {np.mean(seconds):.2g} |", flush=True)
     return pictures

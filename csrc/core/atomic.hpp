@@ -20,6 +20,7 @@ FASTCHAN_INLINE void atomic_add(T* total, T amount) {
 #endif
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes through it
 FASTCHAN_INLINE void atomic_min(Index* least, Index value) {
 #ifdef __CUDA_ARCH__
   atomicMin(reinterpret_cast<long long*>(least), static_cast<long long>(value));

@@ -324,6 +324,21 @@ struct Evidence {
   double* out;             // [slot, 3]: log-likelihood, mean timing within +-1, unexplained energy
 };
 
+// Outer-loop link adaptation, once for each of `steps_db`. In each slot it takes the last MCS whose threshold
+// is met by `scores_db` [slot, 4 modulations] plus the offset, which moves with the ACK from `delay` slots before.
+struct OuterLoop {
+  const double* scores_db;
+  const bool* decodes;  // [slot, mcs]
+  Index num_slots;
+  const double* thresholds_db;
+  const Index* modulations;
+  int num_mcs;
+  const double* steps_db;
+  Index num_steps, delay;
+  double bler_target, most_offset_db;
+  Index* out;  // [step, slot]
+};
+
 // The jobs below combine their elements, which each back end arranges in its own way.
 
 // Writes the box, then the first row that is not finite and within `limit` (or -1), as five doubles.
@@ -378,4 +393,5 @@ struct SortKeys {
   X(TapGains)                 \
   X(Response)                 \
   X(Sift)                     \
-  X(Evidence)
+  X(Evidence)                 \
+  X(OuterLoop)

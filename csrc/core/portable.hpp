@@ -49,7 +49,7 @@ FASTCHAN_INLINE constexpr Index round_up(Index a, Index b) { return ceil_div(a, 
 
 // Splits off the fastest-running coordinate of an item's number.
 FASTCHAN_INLINE Index peel(Index& item, Index size) {
-  if (size == 1) return 0;
+  if (size <= 1) return 0;
   const Index coordinate = item % size;
   item /= size;
   return coordinate;

@@ -17,7 +17,8 @@ struct RunItem {
 
   FASTCHAN_INLINE void operator()(Index thread) const {
     const Index member = thread % kInterleave;
-    run(job, first + thread, Scratch{scratch + (thread - member) * scratch_bytes, static_cast<int>(member)});
+    char* own = scratch != nullptr ? scratch + (thread - member) * scratch_bytes : nullptr;
+    run(job, first + thread, Scratch{own, static_cast<int>(member)});
   }
 };
 

@@ -6,6 +6,7 @@
 #include "kernels/knn.hpp"
 #include "kernels/lattice.hpp"
 #include "kernels/mmse.hpp"
+#include "kernels/outer_loop.hpp"
 #include "kernels/response.hpp"
 #include "kernels/sift.hpp"
 #include "kernels/sinusoids.hpp"

@@ -11,7 +11,7 @@ namespace fastchan::FASTCHAN_LEVEL {
 inline Plan plan(const BestServer& job) { return plan_runs(job.count, 4 + job.num_layers); }
 
 FASTCHAN_INLINE void run(const BestServer& job, Index item, Scratch /*unused*/) {
-  const Index first = item * kRun, size = run_end(item, job.count) - first;
+  const Index first = item * kRun, size = lesser(Index{kRun}, job.count - first);
   double x[kRun], y[kRun];
   for (Index i = 0; i < size; ++i) {
     x[i] = job.xy[2 * (first + i)];

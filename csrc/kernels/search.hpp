@@ -47,10 +47,10 @@ FASTCHAN_INLINE Packet load_packet(const Targets& targets, Index item) {
     return packet;
   }
   const Grid& grid = targets.grid;
-  const Index across = ceil_div(grid.width, kPatchWidth);
+  const Index across = peel(item, ceil_div(grid.width, kPatchWidth));
   for (int lane = 0; lane < kLanes; ++lane) {
-    const Index row = lesser(item / across * kPatchHeight + lane / kPatchWidth, grid.height - 1);
-    const Index column = lesser(item % across * kPatchWidth + lane % kPatchWidth, grid.width - 1);
+    const Index row = lesser(item * kPatchHeight + lane / kPatchWidth, grid.height - 1);
+    const Index column = lesser(across * kPatchWidth + lane % kPatchWidth, grid.width - 1);
     packet.slot[lane] = row * grid.width + column;
     set(packet.x, lane, static_cast<double>(column));
     set(packet.y, lane, static_cast<double>(row));

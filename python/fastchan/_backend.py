@@ -57,7 +57,7 @@ class Backend:
 
 def _host_array(values: Any, dtype: Any, name: str) -> Any:
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(dtype).filled(np.nan)
+        values = np.ma.filled(values.astype(dtype), np.nan)
     try:
         values = np.asarray(values.detach() if hasattr(values, "detach") else values)
         if values.dtype.kind == "c" and np.dtype(dtype).kind != "c":
@@ -108,7 +108,8 @@ def load_cuda() -> tuple[ModuleType, ModuleType]:
 @contextmanager
 def backend_for(*arrays: Any, device: str | None = None, result_on_device: bool = False) -> Iterator[Backend]:
     """The back end of the first array that is on a GPU, or else that of `device` (None: the CPU)."""
-    kind, resident = next(((k, a) for a in arrays if (k := _kind(a)) != "host"), ("host", None))
+    resident: Any = next((array for array in arrays if _kind(array) != "host"), None)
+    kind = "host" if resident is None else _kind(resident)
     if kind == "host" and device in (None, "cpu"):
         yield Backend(np, _cpu, "cpu", 0, kind)
         return

@@ -20,6 +20,7 @@ MmseListed: _Job
 MmseSearch: _Job
 MmseWindow: _Job
 MortonKeys: _Job
+OuterLoop: _Job
 PhiloxWords: _Job
 Quantize: _Job
 Response: _Job

@@ -7,7 +7,7 @@ import warnings
 import typer
 
 from fastchan._text import printable
-from fastchan.cli import demo, info, query, synth
+from fastchan.cli import demo, info, link, query, recognize, synth, train
 from fastchan.cli import map as map_command
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _module in (demo, map_command, query, synth, info):
+for _module in (demo, map_command, query, synth, train, recognize, link, info):
     app.command(_module.__name__.rpartition(".")[2])(_module.run)
 
 

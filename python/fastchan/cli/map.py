@@ -131,5 +131,6 @@ def _refuse_to_lose_records(path: Path, database: "ChannelDatabase") -> None:
     )
     if lost := int((~before.isin(after)).sum()):
         raise ValueError(
-            f"{path} holds {lost:,} records that would be lost: name it among the inputs to update it, or add --overwrite"
+            f"{path} holds {lost:,} records that would be lost: "
+            f"name it among the inputs to update it, or add --overwrite"
         )

@@ -29,7 +29,8 @@ def say_report(report: dict[str, Any]) -> None:
     say(f"Grid: {columns} x {rows} cells of {report['resolution_m']:g} m, in {report['crs'] or 'local metres'}")
     if list(models) != ["all"]:
         say(
-            f"Network: {report['network']}; {len(models)} transmitter{'s' * (len(models) > 1)}: {_some(list(models), 4)}"
+            f"Network: {report['network']}; {len(models)} transmitter{'s' * (len(models) > 1)}: "
+            f"{_some(list(models), 4)}"
         )
     if others := [name for name in report["networks"] if name != report["network"]]:
         say(f"Other networks, for --technology and --operator: {'; '.join(others)}")
@@ -53,7 +54,8 @@ def say_report(report: dict[str, Any]) -> None:
             say(f"  {label}: {found or 'too few samples'}")
     area = report["mapped_km2"]
     say(
-        f"Mapped {f'{area:.2f} km²' if area >= 0.1 else f'{1e6 * area:,.0f} m²'}, {report['mapped_share']:.0%} of the grid; "
+        f"Mapped {f'{area:.2f} km²' if area >= 0.1 else f'{1e6 * area:,.0f} m²'}, "
+        f"{report['mapped_share']:.0%} of the grid; "
         f"{report['covered_share']:.0%} of that is above {report['threshold_db']:g} {report['unit']}"
     )
     if report["measure_next"]:

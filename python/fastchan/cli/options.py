@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -16,16 +16,32 @@ Operator = Annotated[str | None, Option(help="Choose the best server among this 
 Cells = Annotated[list[str] | None, Option("--cell", help="Use only this transmitter; repeat it for several.")]
 
 Types = Annotated[str, Option(help="Channels, separated by commas.")]
+MaybeTypes = Annotated[str | None, Option(help="Channels, separated by commas; the five default types if not given.")]
 Snrs = Annotated[str, Option("--snr", help="In dB: a list such as 0,10,20, or first:last[:step].")]
-NumRb = Annotated[int, Option(help="Resource blocks sounded.")]
-Comb = Annotated[int, Option(help="2, 4 or 8.")]
-NumSymbols = Annotated[int, Option(help="SRS symbols a slot: 1, 2 or 4.")]
-NumPorts = Annotated[int, Option(help="Transmit ports: 1, 2 or 4.")]
-NumRx = Annotated[int, Option(help="Receive antennas.")]
-SpacingKhz = Annotated[float, Option(help="Subcarrier spacing: 15, 30, 60 or 120.")]
-PeriodSlots = Annotated[int, Option(help="Slots from one SRS to the next.")]
-Impaired = Annotated[bool, Option("--impaired/--ideal", help="Unknown gain, phases, timing and frequency, or none.")]
+NumRb = Annotated[int | None, Option(help="Resource blocks sounded (16).")]
+Comb = Annotated[int | None, Option(help="2, 4 or 8 (2).")]
+NumSymbols = Annotated[int | None, Option(help="SRS symbols a slot: 1, 2 or 4 (2).")]
+NumRx = Annotated[int | None, Option(help="Receive antennas (2).")]
+SpacingKhz = Annotated[float | None, Option(help="Subcarrier spacing: 15, 30, 60 or 120 (15).")]
+SrsSettings = Annotated[list[str] | None, Option("--srs", help="Any other phy.SRS setting, such as num_ports=2.")]
+Impaired = Annotated[
+    bool | None, Option("--impaired/--ideal", help="Unknown gain, phases, timing and frequency, or not.")
+]
 DEFAULT_TYPES = "AWGN,EPA5-low,EPA5-high,EVA5-low,EVA5-high"
+
+
+def srs_options(settings: list[str] | None, spacing_khz: float | None, **named: int | None) -> dict[str, Any]:
+    """The arguments for `phy.SRS` that were given."""
+    from dataclasses import fields
+
+    from fastchan.phy import SRS
+
+    given: dict[str, Any] = named | {"spacing_hz": None if spacing_khz is None else 1e3 * spacing_khz}
+    for name, _, text in (setting.partition("=") for setting in settings or []):
+        if name not in (known := [field.name for field in fields(SRS)]) or not text:
+            raise ValueError(f"--srs takes NAME=VALUE, with a name from {', '.join(known)}")
+        given[name] = int(text) if text.isdigit() else {"true": True, "false": False}.get(text.lower(), text)
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def say(text: object = "") -> None:

@@ -13,15 +13,14 @@ def run(
     snr: o.Snrs = "0:30",
     slots: Annotated[int, Option(help="Slots for each type and SNR.")] = 500,
     split: Annotated[str, Option(help="Sets with different names, such as train and test, share nothing.")] = "train",
-    impaired: o.Impaired = False,
+    impaired: o.Impaired = None,
     continuous: Annotated[bool, Option("--continuous", help="One trajectory for each type and SNR.")] = False,
-    num_rb: o.NumRb = 16,
-    comb: o.Comb = 2,
-    num_symbols: o.NumSymbols = 2,
-    num_ports: o.NumPorts = 1,
-    num_rx: o.NumRx = 2,
-    spacing_khz: o.SpacingKhz = 15,
-    period_slots: o.PeriodSlots = 1,
+    num_rb: o.NumRb = None,
+    comb: o.Comb = None,
+    num_symbols: o.NumSymbols = None,
+    num_rx: Annotated[int, Option(help="Receive antennas.")] = 2,
+    spacing_khz: o.SpacingKhz = None,
+    settings: o.SrsSettings = None,
     device: o.Device = "cpu",
     scheduler: o.Scheduler = None,
 ) -> None:
@@ -29,7 +28,7 @@ def run(
     from fastchan import phy
 
     o.check_output(output, (".h5", ".hdf5"))
-    srs = phy.SRS(num_rb, comb, num_symbols, num_ports, 1e3 * spacing_khz, period_slots)
+    srs = phy.SRS(**o.srs_options(settings, spacing_khz, num_rb=num_rb, comb=comb, num_symbols=num_symbols))
     impairments = phy.Impairments() if impaired else None
     dataset = phy.Dataset(
         o.names(types), srs, slots, o.numbers("--snr", snr), num_rx, impairments, continuous, split, seed=seed

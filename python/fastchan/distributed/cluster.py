@@ -18,7 +18,7 @@ def connect(scheduler: str) -> Iterator[Client]:
     """A client for the scheduler at an address, or with "local" for a new cluster on the loopback interface."""
     with ExitStack() as stack:
         if scheduler == "local":
-            options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
+            options: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
             options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
             cluster = stack.enter_context(LocalCluster(n_workers=num_threads(), threads_per_worker=1, **options))
             client = stack.enter_context(Client(cluster))

@@ -101,7 +101,7 @@ def _prepare(evidence: _Evidence, plan: Any, model: Any, k: int) -> _Job:
         trend = clone(model).fit(xy, values).trend_
     elif isinstance(model, MMSE) and model.shadowing is None:
         model = clone(model).set_params(shadowing=clone(model).fit(xy, values).shadowing_)
-    stretch = model.shadowing.stretch if isinstance(model, MMSE) else 1.0
+    stretch = 1.0 if isinstance(model, KNN) else model.shadowing.stretch
     return _Job(tiling, model, trend, tiling.halos(evidence.witnesses, k, stretch))
 
 
@@ -151,6 +151,7 @@ def build_maps(
     model = MMSE() if model is None else model
     if not isinstance(model, KNN | MMSE | Auto) or getattr(model, "refine", False):
         raise ValueError(f"model must be maps.KNN, maps.MMSE or maps.Auto without refine, not {model!r}")
+    model = clone(model)  # a fitted one would carry its samples to every worker
     clone(model).fit([[0, 0]], [0])  # checks its options here rather than on a worker
     tile_cells = whole_number("tile_cells", tile_cells, 1, 4096)
     frame = dd.read_parquet(records) if isinstance(records, str | os.PathLike | list) else records

@@ -152,8 +152,9 @@ class Auto(HostRegressor):
         plain = {name: self.held_out_db_.get(name, 0.0) for name, model in kriging.items() if not model.pool_m}
         best = kriging[min(plain, key=plain.__getitem__)]
         self.best_mmse_ = MMSE(best.neighbors, best.shadowing, best.transmitter)
-        used = self._weights.values.any(axis=0)
-        self._blend, self._correction = fit_blend(survey, used), None
+        used = self._weights.values.max(axis=0) > 0
+        self._blend = fit_blend(survey, used)
+        self._correction: Table | None = None
         if self.refine and grid is not None and fills_an_area(survey, grid, 0.015):
             self._refine(survey, grid, lambda given: fit_blend(given, used))
         self.device_ = base.device_

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,12 +44,13 @@ def pooled(survey: Survey, side: float) -> Survey:
     column, row = ((survey.xy - survey.xy.min(axis=0)) // side).T
     which = np.unique(row * (column.max() + 1) + column, return_inverse=True)[1]
     weights = np.ones(len(which)) if survey.weights is None else survey.weights
-    totals = np.bincount(which, weights)
+    totals = np.bincount(which, weights).astype(float)
     x, y, values = (np.bincount(which, weights * part) / totals for part in (*survey.xy.T, survey.values))
     return Survey(np.column_stack([x, y]), values, totals)
 
 
-class Kriging(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Kriging:
     """With `pool_m`, close samples are pooled so that the neighbourhood reaches past the nearest stretch of route."""
 
     neighbors: int
@@ -68,7 +70,8 @@ class Kriging(NamedTuple):
         return self.fit(survey).predict
 
 
-class Table(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Table:
     values: Vector
     grid: Grid
 
@@ -76,7 +79,8 @@ class Table(NamedTuple):
         return look_up(self.values, self.grid, xy)
 
 
-class Spectral(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Spectral:
     grid: Grid
 
     def __call__(self, survey: Survey) -> Predictor:
@@ -127,5 +131,5 @@ def kriging_candidates(survey: Survey, base: MMSE, spacing: float) -> dict[str, 
             continue
         model = found["two-scale" + suffix] = Kriging(64, _two_scales(survey, single), single.transmitter, device)
         pool_m = math.sqrt(spacing * max(model.shadowing.distance_m, 16 * spacing))
-        found["pooled two-scale" + suffix] = model._replace(neighbors=48, pool_m=pool_m)
+        found["pooled two-scale" + suffix] = replace(model, neighbors=48, pool_m=pool_m)
     return found

@@ -62,7 +62,7 @@ class Corrector:
     def apply(self, tiers: NDArray[Any], ways: int = 8, wanted: NDArray[np.bool_] | None = None) -> NDArray[np.float32]:
         """The correction [y, x], averaged over symmetries. Tiles overlap by the reach, so they leave no seams."""
         out = np.zeros(tiers.shape[1:], np.float32)
-        for row, column in itertools.product(*(range(0, size, _TILE) for size in out.shape)):
+        for row, column in itertools.product(range(0, tiers.shape[1], _TILE), range(0, tiers.shape[2], _TILE)):
             place = np.s_[row : row + _TILE, column : column + _TILE]
             if wanted is None or wanted[place].any():
                 height, width = out[place].shape

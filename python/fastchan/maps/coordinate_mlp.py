@@ -34,7 +34,11 @@ class CoordinateMLP(HostRegressor):
         self._corner, self._size = points.min(axis=0), np.ptp(points, axis=0) + 1e-9
         self._level, self._spread = values.mean(), values.std() + 1e-9
         self._network = MLPRegressor(
-            self.hidden, learning_rate_init=0.01, early_stopping=True, n_iter_no_change=20, random_state=self.seed
+            hidden_layer_sizes=self.hidden,
+            learning_rate_init=0.01,
+            early_stopping=True,
+            n_iter_no_change=20,
+            random_state=self.seed,
         )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             self._network.fit(self._scaled(points), (values - self._level) / self._spread)

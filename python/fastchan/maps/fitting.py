@@ -135,7 +135,7 @@ def locate_transmitter(xy: Vector, values: Vector) -> tuple[float, float, float]
     """The (x, y, height) from which path loss explains the values best; None if it explains little."""
     xy, values = xy[:: len(xy) // 1500 + 1], values[:: len(xy) // 1500 + 1]
     middle, size = (xy.min(axis=0) + xy.max(axis=0)) / 2, float(np.ptp(xy, axis=0).max())
-    x, y, centered = *((xy - middle) / size).T, values - values.mean()
+    (x, y), centered = ((xy - middle) / size).T, values - values.mean()
 
     def residuals(p: Vector) -> Vector:
         loss = np.log((x - p[0]) ** 2 + (y - p[1]) ** 2 + np.exp(2 * p[2]))

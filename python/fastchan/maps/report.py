@@ -64,7 +64,7 @@ def places_to_measure(coverage: Coverage, count: int = 5) -> list[dict[str, Any]
     sampled, std = ndimage.maximum_filter(coverage.sampled, step)[::step, ::step], coverage.std_db[::step, ::step]
     gap = ndimage.distance_transform_edt(~sampled)
     among = _between(sampled, 0) | _between(sampled, 1)
-    score = np.where(among, np.nan_to_num(std, nan=np.nanmax(coverage.std_db)) * gap, 0)
+    score = np.where(among, np.nan_to_num(std, nan=float(np.nanmax(coverage.std_db))) * gap, 0)
     rows, columns = np.indices(score.shape)
     places: list[dict[str, Any]] = []
     while len(places) < count and score.max() > 0:

@@ -26,7 +26,8 @@ def parse_layers(layers: str) -> list[tuple[int, int]]:
     sizes, counts = ([int(n) for n in part.split("-")] for part in match.groups()) if match else ([], [])
     if not sizes or len(sizes) != len(counts) or counts[-1] != 1 or any(size % 2 == 0 for size in sizes):
         raise ValueError(
-            f'layers must give odd filter sizes and as many filter counts, ending in 1, like "9-1-5 (64-32-1)", not {layers!r}'
+            f"layers must give odd filter sizes and as many filter counts, ending in 1, "
+            f'like "9-1-5 (64-32-1)", not {layers!r}'
         )
     if len(sizes) > 32 or max(sizes) > 31 or not 1 <= min(counts) <= max(counts) <= 1024:
         raise ValueError(f"layers is limited to 32 layers of 1 to 1024 filters of size 31, not {layers!r}")

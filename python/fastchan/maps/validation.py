@@ -48,7 +48,7 @@ class BlockFolds(BaseCrossValidator):
 class Score(NamedTuple):
     rmse_db: float
     coverage_90: float | None  # the share of held-out values inside the 90% intervals; None without a std
-    count: int
+    samples: int
 
 
 def validate(

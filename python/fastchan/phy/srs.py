@@ -179,7 +179,7 @@ class SRS:
 
     def frequencies_hz(self, slots: ArrayLike) -> NDArray[np.float64]:
         """As `subcarriers`, from the carrier's centre."""
-        return (self.subcarriers(slots) - self.carrier_subcarriers // 2) * self.spacing_hz
+        return (self.subcarriers(slots) - self.carrier_subcarriers // 2).astype(float) * self.spacing_hz
 
     def pilots(self, slots: ArrayLike) -> NDArray[np.complex64]:
         """The values sent, [slot, port, symbol, subcarrier], with unit modulus."""

@@ -46,7 +46,8 @@ class Recognizer:
         shape = tuple(y.shape)
         if shape[-4:] != self.slot_shape or len(shape) > 5:
             raise ValueError(
-                f"y has shape {list(shape)}, but this recogniser's layout needs [slots, {', '.join(map(str, self.slot_shape))}] "
+                f"y has shape {list(shape)}, but this recogniser's layout needs "
+                f"[slots, {', '.join(map(str, self.slot_shape))}] "
                 "(slot, rx, port, symbol, subcarrier): make it with the same SRS and num_rx"
             )
         return y[None] if len(shape) == 4 else y

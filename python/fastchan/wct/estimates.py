@@ -37,7 +37,7 @@ class Denoised(NamedTuple):
 
 
 @lru_cache(maxsize=8)
-def _window_basis(srs: SRS) -> NDArray[np.complex64]:
+def window_basis(srs: SRS) -> NDArray[np.complex64]:
     low, high = _DELAY_WINDOW_NS
     frequencies = srs.comb * srs.spacing_hz * np.arange(srs.num_subcarriers)
     basis = delay_basis(frequencies, [(low + high) / 2], [1.0], (high - low) / 2, 1e-4)
@@ -50,7 +50,7 @@ def _energy(values: NDArray[Any]) -> Vector:
 
 
 def denoise(y: NDArray[np.complex64], srs: SRS) -> Denoised:
-    basis, symbols = _window_basis(srs), srs.repetition if srs.hops else srs.num_symbols
+    basis, symbols = window_basis(srs), srs.repetition if srs.hops else srs.num_symbols
     rows = y[:, :, :, :symbols]
     inside = (rows.reshape(-1, len(basis)) @ basis.conj()).reshape(*rows.shape[:-1], basis.shape[1])
     total, spare = _energy(rows), np.prod(rows.shape[1:-1]) * (basis.shape[0] - basis.shape[1])
@@ -100,7 +100,7 @@ def measure(y: NDArray[np.complex64], srs: SRS, timing_ns: Vector, continuous: b
             np.cumsum(values, dtype=np.result_type(values, float)) / np.arange(1, len(y) + 1) if continuous else values
         )
 
-    slots, basis = denoise(y, srs), _window_basis(srs)
+    slots, basis = denoise(y, srs), window_basis(srs)
     channel, noise, (tones, dimensions) = slots.channel, slots.noise, basis.shape
     links = channel.shape[1] * channel.shape[2]
 

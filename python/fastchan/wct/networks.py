@@ -109,7 +109,7 @@ class _Network(Recognizer):
     def _tensor(self, y: Any) -> torch.Tensor:
         if not isinstance(y, torch.Tensor):
             on_gpu = hasattr(y, "__cuda_array_interface__")
-            y = torch.as_tensor(y) if on_gpu else torch.from_numpy(np.require(y, np.complex64, "CW"))
+            y = torch.as_tensor(y) if on_gpu else torch.from_numpy(np.require(y, np.complex64, ["C", "W"]))
         y = self.check_shape(y.detach().to(torch.complex64))
         if not (usable := torch.view_as_real(y.resolve_conj()).flatten(1).norm(dim=1) < 1e18).all():
             raise refuse_slot(int(usable.int().argmin()))

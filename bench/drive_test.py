@@ -1,0 +1,41 @@
+"""A made-up drive test, and the time and memory that `fastchan map` takes to turn it into a GeoTIFF.
+
+python bench/drive_test.py [ROWS ...]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import cKDTree
+
+
+def drive_test(rows: int, transmitters: int = 200, side_m: float = 12_000) -> pd.DataFrame:
+    """Streets on a grid through a city; each row reports one of the three nearest sites."""
+    rng = np.random.default_rng(0)
+    xy = rng.uniform(0, side_m, (rows, 2))
+    across = np.arange(rows), rng.integers(2, size=rows)
+    xy[across] = np.round(xy[across] / 200) * 200 + rng.normal(0, 3, rows)
+    distances, sites = cKDTree(rng.uniform(0, side_m, (transmitters, 2))).query(xy, 3)
+    pick = np.arange(rows), rng.choice(3, rows, p=[0.7, 0.2, 0.1])
+    shadowing = 1.8 * np.sin(xy @ rng.normal(0, 0.01, (2, 20)) + sites[pick][:, None]).sum(axis=1)
+    level = -5 - 32 * np.log10(distances[pick] + 30) + shadowing + rng.normal(0, 2, rows)
+    columns = {"Latitude": 48.1 + xy[:, 1] / 111_200, "Longitude": 11.5 + xy[:, 0] / 74_300}
+    return pd.DataFrame(columns | {"RSRP": level.round(), "eci": 1000 + sites[pick]}).round(6)
+
+
+if __name__ == "__main__":
+    for count in map(int, sys.argv[1:] or ["100000", "1000000"]):
+        with tempfile.TemporaryDirectory() as folder:
+            drive_test(count).to_csv(log := Path(folder, "log.csv"), index=False)
+            start = time.perf_counter()
+            command = subprocess.Popen([sys.executable, "-m", "fastchan", "map", log, "-o", Path(folder, "map.tif")])
+            _, status, usage = os.wait4(command.pid, 0)
+            print(
+                f"{count:,} rows: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 1e3:.0f} MB, status {status}"
+            )

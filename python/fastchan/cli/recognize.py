@@ -1,0 +1,137 @@
+import json
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from fastchan.cli import options as o
+
+_BATCH_BYTES = 2**26
+_ROWS_SHOWN = 12
+
+
+def run(
+    file: Annotated[Path, Argument(help="A file from `fastchan synth`, or your own .npy or .mat array.")],
+    outputs: Annotated[list[Path] | None, Option("--output", "-o", help="A .csv of all slots, or a .png.")] = None,
+    model: Annotated[Path | None, Option(help="A network from `fastchan train`; by default, the likelihood.")] = None,
+    types: o.MaybeTypes = None,
+    impaired: o.Impaired = None,
+    continuous: Annotated[bool, Option("--continuous", help="The slots follow one another on one link.")] = False,
+    grid: Annotated[bool, Option("--grid", help="The array holds resource grids, to be descrambled.")] = False,
+    axes: Annotated[str | None, Option(help="The array's axes, such as subcarrier,symbol,rx,slot.")] = None,
+    variable: Annotated[str | None, Option(help="The array's name in a .mat file.")] = None,
+    first_slot: Annotated[int, Option(help="The first grid's SRS number, for hopping.")] = 0,
+    num_rb: o.NumRb = None,
+    comb: o.Comb = None,
+    num_symbols: o.NumSymbols = None,
+    num_rx: o.NumRx = None,
+    spacing_khz: o.SpacingKhz = None,
+    settings: o.SrsSettings = None,
+    as_json: o.Json = False,
+) -> None:
+    """Name the channel type of each slot, with its probability and estimates."""
+    for output in outputs or []:
+        o.check_output(output, (".csv", ".png"))
+    from fastchan import phy, wct
+    from fastchan.wct.captures import as_slots, read_array
+
+    if model and types:
+        raise ValueError("a model has its own types: leave --types out")
+    network = wct.load(model) if model else None
+    layout = o.srs_options(settings, spacing_khz, num_rb=num_rb, comb=comb, num_symbols=num_symbols)
+    with ExitStack() as stack:
+        dataset: Any = None
+        channels: Any
+        impairments: phy.Impairments | None
+        if file.suffix.lower() in (".npy", ".mat"):
+            sounding = replace(network.srs, **layout) if network else phy.SRS(**layout)
+            array = read_array(file, variable)
+            y = as_slots(array, sounding, network.num_rx if network else num_rx, o.names(axes or ""), grid, first_slot)
+            channels, impairments = o.names(types or o.DEFAULT_TYPES), phy.Impairments()
+        else:
+            dataset, stored = stack.enter_context(phy.open_dataset(file))
+            if layout or num_rx or grid or axes:
+                raise ValueError(f"{file} records its own layout: leave the layout options out")
+            y, sounding, impairments = stored["y"], dataset.srs, dataset.impairments
+            known = set(dataset.channels) <= set(wct.DEFAULT_TYPES) and dataset.num_rx > 1
+            channels = o.names(types) if types else wct.DEFAULT_TYPES if known else dataset.channels
+        if impaired is not None:
+            impairments = (impairments or phy.Impairments()) if impaired else None
+        if network and (network.srs.comb, network.srs.spacing_hz) != (sounding.comb, sounding.spacing_hz):
+            raise ValueError(
+                f"{model} was trained for comb {network.srs.comb} at {network.srs.spacing_hz / 1e3:g} kHz, unlike {file}"
+            )
+        if len(y) == 0 or (continuous and dataset and len(dataset) > dataset.num_slots):
+            raise ValueError(
+                f"{file} holds {'several links, so --continuous does not apply' if len(y) else 'no slots'}"
+            )
+        likelihood = wct.Likelihood(network.types if network else channels, sounding, y.shape[1], impairments)
+        table = _recognize(y, likelihood, network, continuous)
+    if dataset is not None:
+        labels, snr_db = dataset.labels()
+        table = table.assign(true_type=[dataset.names[label] for label in labels], true_snr_db=snr_db)
+    _write(table, outputs or [], likelihood.names)
+    _report(table, continuous, as_json, outputs or [])
+
+
+def _recognize(y: Any, likelihood: Any, network: Any, continuous: bool) -> Any:
+    import numpy as np
+    import pandas as pd
+
+    from fastchan._progress import tracked
+
+    step, parts = len(y) if continuous else max(1, _BATCH_BYTES // y[0].nbytes), []
+    for start in tracked(range(0, len(y), step), "Recognising"):
+        slots, recognizer = np.asarray(y[start : start + step]), network or likelihood
+        if (bad := ~np.isfinite(slots).reshape(len(slots), -1).all(axis=1)).any():
+            raise ValueError(f"slot {start + bad.argmax()} holds NaN or infinite samples: drop it")
+        names, probabilities = (
+            recognizer.accumulate(slots) if continuous else (recognizer.predict(slots), recognizer.predict_proba(slots))
+        )
+        columns = {"type": names, "probability": np.where(names == "unknown", np.nan, probabilities.max(axis=1))}
+        parts.append(pd.DataFrame(columns | likelihood.estimate(slots, continuous)._asdict()))
+    return pd.concat(parts, ignore_index=True).rename_axis("slot").round(3).dropna(axis=1, how="all")
+
+
+def _write(table: Any, outputs: list[Path], names: list[str]) -> None:
+    from fastchan import wct
+    from fastchan._files import replacing
+
+    for output in outputs:
+        if output.suffix.lower() == ".csv":
+            with replacing(output) as temporary:
+                table.to_csv(temporary)
+        elif "true_type" in table:
+            wct.plot_accuracy(output, names, table["true_type"], table["type"], table["true_snr_db"])
+        else:
+            raise ValueError(
+                f"cannot draw {output}: accuracy needs the true types, which only `fastchan synth` files have"
+            )
+
+
+def _report(table: Any, continuous: bool, as_json: bool, outputs: list[Path]) -> None:
+    accuracy = float((table["type"] == table["true_type"]).mean()) if "true_type" in table else None
+    counts = table["type"].value_counts().to_dict()
+    if as_json:
+        slots = json.loads(table.reset_index().to_json(orient="records"))
+        print(json.dumps({"counts": counts, "accuracy": accuracy, "slots": slots}, indent=2))
+        return
+    step = -(-len(table) // _ROWS_SHOWN)
+    shown = (table.iloc[::-step].iloc[::-1] if continuous else table.iloc[::step]).reset_index()
+    cells = [
+        [("-" if v != v else f"{v:.4g}") if isinstance(v, float) else v for v in row]
+        for row in shown.itertuples(index=False)
+    ]
+    o.say_table(list(shown.columns), cells)
+    if step > 1:
+        o.say(f"({len(shown)} of {len(table):,} slots; -o slots.csv writes them all)")
+    if continuous:
+        o.say(f"From all {len(table):,} slots: {table['type'].iloc[-1]}")
+    else:
+        o.say(", ".join(f"{name} {count / len(table):.1%}" for name, count in counts.items()))
+    if accuracy is not None:
+        o.say(f"Accuracy: {accuracy:.2%}")
+    for output in outputs:
+        o.say(f"Wrote {output}")

@@ -1,0 +1,109 @@
+"""MI-to-MCS tables, calibrated by simulation for one channel type."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import special
+
+from fastchan._checks import one_of
+from fastchan._files import PathLike, replacing
+from fastchan._progress import tracked
+from fastchan.link.information import Vector, information_bits
+from fastchan.link.model import Link
+from fastchan.link.trajectory import LONG_TERM_S, REPORTS, Trajectory
+from fastchan.phy.channel import Channel, as_channel
+
+_SNRS_DB = np.arange(-20.0, 42.0)
+_FADES = 40  # Doppler cycles at each SNR
+_SLOTS_SCORED = 800  # at each SNR
+_NEAR_DB = 5.0
+
+
+def highest(allowed: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """The last MCS allowed in each row; MCS 0 where none is."""
+    return (allowed * np.arange(allowed.shape[1])).max(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class MCSTable:
+    """The least report at which each MCS meets the link's BLER target, as the SNR in dB that has that MI."""
+
+    link: Link
+    channel: Channel
+    report: str
+    thresholds_db: Vector
+    spreads_db: Vector  # how slowly the BLER changes around each threshold
+
+    def choose(self, report_db: Any) -> NDArray[np.int64]:
+        """The MCS for reports [slot] or [slot, order]. Below every threshold it is MCS 0."""
+        return highest(self._margins(report_db) >= 0)
+
+    def bler(self, report_db: Any) -> Vector:
+        """[slot, mcs], approximately."""
+        return special.ndtr(special.ndtri(self.link.bler_target) - self._margins(report_db) / self.spreads_db)
+
+    def _margins(self, report_db: Any) -> Vector:
+        reports = np.atleast_1d(report_db)
+        return (reports[:, None] if reports.ndim == 1 else reports[:, self.link.schemes.order]) - self.thresholds_db
+
+    def to_frame(self) -> pd.DataFrame:
+        """MI is in bits a symbol: Shannon's for the wideband reports, and the MCS's constellation's per subcarrier."""
+        schemes, bits = self.link.schemes, np.log2(1 + 10 ** (self.thresholds_db / 10))
+        if self.report == "per-subcarrier":
+            bits = np.array(
+                [information_bits(*pair) for pair in zip(self.thresholds_db, schemes.qm.tolist(), strict=True)]
+            )
+        columns = {"qm": schemes.qm, "code_rate": schemes.rate, "tbs_bits": schemes.bits}
+        columns |= {"min_mi_bits": bits, "min_snr_db": self.thresholds_db}
+        return pd.DataFrame(
+            {"channel": self.channel.name, "report": self.report, "mcs": range(len(bits))} | columns
+        ).round(4)
+
+    def to_csv(self, path: PathLike) -> None:
+        with replacing(path) as temporary:
+            self.to_frame().to_csv(temporary, index=False)
+
+
+@lru_cache(maxsize=64)
+def _calibrate(channel: Channel, link: Link) -> dict[str, MCSTable]:
+    slot_s, schemes, rng = link.srs.slot_duration_s, link.schemes, np.random.default_rng(0)
+    skipped = round(LONG_TERM_S / slot_s) + link.delay_slots + link.srs.period_slots
+    seconds = 0.5 if channel.is_awgn else float(np.clip(_FADES / max(channel.doppler_hz, 1e-9), 1, 8))
+    # Fewer slots fit in the budget on a wide band, whose averaging makes the outcome surer too.
+    length = max(
+        _SLOTS_SCORED,
+        min(round(seconds / slot_s), 2**21 * link.srs.period_slots // link.srs.num_subcarriers // link.num_rx),
+    )
+    effective, reports = [], []
+    for snr_db in tracked(_SNRS_DB.tolist(), f"Calibrating {channel}"):
+        # Evaluation uses other streams, whatever its seed.
+        run = Trajectory(link, channel, np.full(skipped + length, snr_db), 0, f"calibration/{snr_db}")
+        slots = skipped + np.sort(rng.choice(length, _SLOTS_SCORED, replace=False))
+        effective.append(run.effective_db(slots))
+        reports.append([run.heard.report(kind)[run.heard.latest[slots]] for kind in REPORTS])
+
+    # The report that each slot would have needed: its own, plus how far its SNR fell short.
+    shortfall = schemes.needed_db(rng.random(len(_SNRS_DB) * _SLOTS_SCORED)) - np.vstack(effective)[:, schemes.order]
+    tables = {}
+    for kind, report in zip(REPORTS, np.concatenate(reports, axis=1)[..., schemes.order], strict=True):
+        rows = []
+        for own, needed, guess in zip(report.T, (report + shortfall).T, schemes.middle_db, strict=True):
+            for _ in range(3):
+                distance = abs(own - guess)
+                middle, guess = np.quantile(needed[distance <= distance.min() + _NEAR_DB], [0.5, 1 - link.bler_target])
+            rows.append((guess, max((guess - middle) / max(-special.ndtri(link.bler_target), 0.1), 0.1)))
+        tables[kind] = MCSTable(link, channel, kind, *np.transpose(rows))
+    return tables
+
+
+def calibrate(channel: Channel | str, link: Link | None = None, report: str = "long-term") -> MCSTable:
+    """The table for a channel on a link (the default one if None), by simulation from -20 to 41 dB.
+
+    `report` is "long-term" (wideband MI averaged over half a second), "wideband" or "per-subcarrier" (the last SRS's).
+    """
+    one_of("report", report, REPORTS)
+    return _calibrate(as_channel(channel), link or Link())[report]

@@ -1,0 +1,147 @@
+"""synth, train, recognize and link."""
+
+import json
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.io import savemat
+
+from fastchan import phy
+
+Y = phy.sound("EVA5-low", phy.SRS(), 6, 25, 1, impairments=phy.Impairments())
+
+
+def test_synth_then_recognize(command):
+    command(*["synth", "-o", "set.h5", "--slots", "40", "--snr", "10:30:10", "--impaired", "--seed", "3"])
+    printed = command(*["recognize", "set.h5", "-o", "slots.csv", "-o", "accuracy.png"])
+    table = pd.read_csv("slots.csv")
+    assert len(table) == 600
+    assert (accuracy := (table["type"] == table["true_type"]).mean()) > 0.9
+    assert f"Accuracy: {accuracy:.2%}" in printed
+    assert (table["snr_db"] - table["true_snr_db"])[:120].abs().mean() < 0.3
+    assert Path("accuracy.png").stat().st_size > 10_000
+
+
+def test_synth_on_a_cluster_is_identical(command):
+    words = ["synth", "--types", "ETU70", "--slots", "6000", "--snr", "5", "--continuous", "--srs", "period_slots=2"]
+    command(*words, "-o", "a.h5")
+    command(*words, "-o", "b.h5", "--scheduler", "local")
+    with h5py.File("a.h5") as a, h5py.File("b.h5") as b:
+        np.testing.assert_array_equal(a["y"], b["y"])
+    last = json.loads(command("recognize", "a.h5", "--continuous", "--json"))["slots"][-1]
+    assert (last["type"], last["doppler_hz"]) == ("ETU70-low", pytest.approx(70, rel=0.1))
+
+
+def test_train_then_use_the_model(command):
+    command(*["synth", "-o", "set.h5", "--types", "AWGN,EVA5", "--slots", "300", "--snr", "20"])
+    assert "Validation accuracy" in command(
+        *[
+            "train",
+            "-o",
+            "net.safetensors",
+            "--compact",
+            "--types",
+            "AWGN,EVA5",
+            "--epochs",
+            "1",
+            "--epoch-slots",
+            "9000",
+        ]
+    )
+    assert json.loads(command(*["recognize", "set.h5", "--model", "net.safetensors", "--json"]))["accuracy"] > 0.95
+    rows = json.loads(
+        command(
+            *[
+                "link",
+                "--types",
+                "AWGN,EVA5",
+                "--snr",
+                "10",
+                "--slots",
+                "400",
+                "--policies",
+                "known,recognized",
+                "--model",
+                "net.safetensors",
+                "--json",
+            ]
+        )
+    )
+    assert [row["median_mcs"] for row in rows[::2]] == [row["median_mcs"] for row in rows[1::2]]
+    command(*["train", "set.h5", "-o", "file.safetensors", "--network", "single", "--hidden", "32", "--epochs", "2"])
+    command(*["synth", "-o", "wide.h5", "--slots", "1", "--snr", "0", "--num-rb", "32"])
+    with pytest.raises(ValueError, match="layout needs"):
+        command(*["recognize", "wide.h5", "--model", "file.safetensors"])
+
+
+def test_a_users_arrays_in_any_common_form(command):
+    np.save("full.npy", Y)
+    np.save("squeezed.npy", Y[:, :, 0].astype(complex))
+    savemat("matlab.mat", {"srs": Y[:, :, 0].transpose(3, 2, 1, 0), "note": "text"})
+    with h5py.File("new.mat", "w", userblock_size=512) as file:
+        file["srs"] = np.ascontiguousarray(Y.T).view([("real", "f4"), ("imag", "f4")])
+    grid = np.zeros((6, 2, 14, 300), complex)
+    grid[:, :, 12:, :192] = phy.receive("EVA5-low", phy.SRS(sequence_id=9), 6, 25, 1, impairments=phy.Impairments())
+    np.save("grid.npy", grid)
+    expected = pd.DataFrame(json.loads(command("recognize", "full.npy", "--json"))["slots"])
+    assert (expected["type"] == "EVA5-low").all()
+    for words in (
+        "squeezed.npy",
+        "matlab.mat --axes subcarrier,symbol,rx,slot",
+        "new.mat",
+        "grid.npy --grid --srs sequence_id=9",
+    ):
+        found = pd.DataFrame(json.loads(command("recognize", *words.split(), "--json"))["slots"])
+        pd.testing.assert_frame_equal(found, expected, atol=0.1)
+
+
+def test_link_writes_its_picture_rows_and_tables(command):
+    printed = command(
+        *[
+            "link",
+            "--types",
+            "AWGN,EVA5",
+            "--snr",
+            "5,15",
+            "--slots",
+            "400",
+            "-o",
+            "l.png",
+            "-o",
+            "l.csv",
+            "--tables",
+            "t.csv",
+        ]
+    )
+    assert printed.count("predictive") == 2
+    assert (len(pd.read_csv("l.csv")), len(pd.read_csv("t.csv"))) == (20, 58)
+    assert Path("l.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("synth -o a.h5 --types EXA5", "the profiles are"),
+        ("synth -o a.h5 --snr 5:1", "--snr takes"),
+        ("synth -o a.h5 --srs colour=3", "--srs takes"),
+        ("recognize real.npy", "no complex array"),
+        ("recognize short.npy", "does not fit this layout"),
+        ("recognize nan.npy", "slot 2 holds NaN"),
+        ("recognize text.mat", "damaged"),
+        ("recognize two.mat", "--variable: a, b"),
+        ("recognize text.h5", "not an HDF5"),
+        ("recognize nan.npy --model text.h5", "damaged"),
+    ],
+)
+def test_errors_name_the_cause(command, words, message):
+    np.save("real.npy", Y.real)
+    np.save("short.npy", Y[..., :50])
+    np.save("nan.npy", np.where(np.arange(6).reshape(-1, 1, 1, 1, 1) == 2, np.nan, Y))
+    savemat("two.mat", {"a": Y, "b": Y})
+    for name in "text.mat", "text.h5":
+        Path(name).write_text("some text")
+    with pytest.raises(ValueError, match=f"^error: .*{message}"):
+        command(*words.split())
