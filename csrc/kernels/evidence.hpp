@@ -24,7 +24,7 @@ inline Plan plan(const Evidence& job) {
           50 + series * job.size * job.links / kLanes + vectors * job.snr_rows * (20 + values * job.links)};
 }
 
-// I0(x) e^-x within 1e-3, by a rational approximation.
+// I0(x) e^-x within 0.6%, by a rational approximation.
 FASTCHAN_INLINE Floats scaled_bessel(Floats x) {
   const Floats u = x * x;
   return (0.5F + 0.5F * decay(2.0F * x)) * (1.0F + 0.24273F * u) /

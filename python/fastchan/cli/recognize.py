@@ -61,7 +61,7 @@ def run(
             impairments = (impairments or phy.Impairments()) if impaired else None
         if network and (network.srs.comb, network.srs.spacing_hz) != (sounding.comb, sounding.spacing_hz):
             raise ValueError(
-                f"{model} was trained for comb {network.srs.comb} at {network.srs.spacing_hz / 1e3:g} kHz, unlike {file}"
+                f"{model} is for comb {network.srs.comb} at {network.srs.spacing_hz / 1e3:g} kHz, unlike {file}"
             )
         if len(y) == 0 or (continuous and dataset and len(dataset) > dataset.num_slots):
             raise ValueError(

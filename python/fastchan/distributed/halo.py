@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from fastchan.maps.grid import Grid
 from fastchan.maps.resolution import Gaps
 
-_WITNESSES = 1024  # positions a tile, at least; more make the halos tighter
-_PROBES = 17  # along a tile's side
+_MOST_WITNESSES = 1024  # positions a tile; more make the halos tighter
+_PROBES = 33  # along a tile's side
 
 
 @dataclass(frozen=True)
@@ -40,15 +40,16 @@ class Tiling:
     def home(self, xy: NDArray[np.float64]) -> NDArray[np.int64]:
         return self._index(xy[:, 1], 0) * self.shape[1] + self._index(xy[:, 0], 1)
 
-    def witnesses(self, xy: NDArray[np.float64], k: int) -> NDArray[np.float64]:
-        """A few distinct positions from each tile. They are chosen by a hash, so parts can be thinned and joined."""
+    def witnesses(self, xy: NDArray[np.float64], k: int, share: float = 1.0) -> NDArray[np.float64]:
+        """About `share` of each tile's distinct positions, but at least 2k, and a bounded number. A hash picks them."""
         bits = np.ascontiguousarray(xy + 0.0).view(np.uint64)
         mixed = bits[:, 0] * np.uint64(0x9E3779B97F4A7C15)
         mixed = ((mixed ^ mixed >> np.uint64(31)) + bits[:, 1]) * np.uint64(0xBF58476D1CE4E5B9)
         home = self.home(xy)
-        keys, rows = np.unique(home.astype(np.uint64) << np.uint64(40) | mixed >> np.uint64(24), return_index=True)
-        rank = np.arange(len(keys)) - np.searchsorted(home[rows], home[rows])
-        return xy[rows[rank < max(_WITNESSES, 2 * k)]]
+        rows = np.unique(home.astype(np.uint64) << np.uint64(40) | mixed >> np.uint64(24), return_index=True)[1]
+        counts = np.bincount(home[rows])
+        ends = counts.cumsum() - counts + np.maximum(np.minimum(share * counts, _MOST_WITNESSES), 2 * k)
+        return xy[rows[np.arange(len(rows)) < ends[home[rows]]]]
 
     def halos(self, witnesses: NDArray[np.float64], k: int, stretch: float) -> NDArray[np.float64]:
         """Each tile's box (west, south, east, north), grown until it holds k witnesses around every cell.

@@ -1,7 +1,7 @@
 """Maps of more records than one machine holds, by transmitter and by tile.
 
 Three passes read the records: one for the extents, one for the model and the halos, and one that
-sends each record to the tiles that need it, by Dask's shuffle.
+sends each record to the tiles that need it.
 """
 
 import math
@@ -21,13 +21,13 @@ from sklearn.base import clone
 from fastchan._backend import backend_for
 from fastchan._checks import whole_number
 from fastchan.distributed.halo import Tiling
+from fastchan.distributed.shuffle import shuffle
 from fastchan.maps import KNN, MMSE, Auto, Grid, Trend, inputs
 from fastchan.maps.kdtree import Targets
 from fastchan.maps.samples import Samples
 
 FIT_RECORDS = 500_000  # a model is fitted on at most about this many
 _TILE_RECORDS = 200_000
-_COLUMNS = {"x": float, "y": float, "value_db": float, "row": np.int64, "tile": np.int64}
 
 
 class TiledMap(NamedTuple):
@@ -78,7 +78,9 @@ def _evidence(part: pd.DataFrame, index: int, plans: dict[str, Any], k: int) -> 
     for name, _, xy, values in _groups(part):
         tiling, shape, share = plans[name]
         kept = np.random.default_rng(index).random(len(xy)) < share
-        found[name] = _Evidence(tiling.witnesses(xy, k), shape.moments(np, xy, values), np.c_[xy[kept], values[kept]])
+        found[name] = _Evidence(
+            tiling.witnesses(xy, k, share=0.005), shape.moments(np, xy, values), np.c_[xy[kept], values[kept]]
+        )
     return found
 
 
@@ -105,19 +107,20 @@ def _prepare(evidence: _Evidence, plan: Any, model: Any, k: int) -> _Job:
     return _Job(tiling, model, trend, tiling.halos(evidence.witnesses, k, stretch))
 
 
-def _address(part: pd.DataFrame, jobs: dict[str, tuple[int, _Job]], partition_info: Any = None) -> pd.DataFrame:
-    pieces = [pd.DataFrame({name: np.empty(0, kind) for name, kind in _COLUMNS.items()})]
+def _address(part: pd.DataFrame, index: int, jobs: dict[str, tuple[int, _Job]]) -> NDArray[np.float64]:
+    """Rows of (x, y, value, place in the input, tile): one for each tile whose halo holds the record."""
+    pieces = [np.empty((0, 5))]
     for name, own_rows, xy, values in _groups(part):
         first_tile, job = jobs[name]
         rows, tiles = job.tiling.destinations(xy, job.boxes)
-        columns = *xy[rows].T, values[rows], partition_info["number"] << 32 | own_rows[rows], first_tile + tiles
-        pieces.append(pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True))))
-    return pd.concat(pieces, ignore_index=True)
+        pieces.append(np.column_stack([xy[rows], values[rows], index << 32 | own_rows[rows], first_tile + tiles]))
+    return pieces[1] if len(pieces) == 2 else np.concatenate(pieces)
 
 
-def _fill(records: pd.DataFrame, job: _Job, tile: int) -> NDArray[np.float64]:
-    records = records.sort_values("row")  # ties between equally distant records go by the input's order
-    xy, values = records[["x", "y"]].to_numpy(), records["value_db"].to_numpy()
+def _fill(job: _Job, tile: int, *pieces: NDArray[np.float64]) -> NDArray[np.float64]:
+    records = np.concatenate(pieces)
+    order = np.argsort(records[:, 3])  # ties between equally distant records go by the input's order
+    xy, values = records[order, :2], records[order, 2]
     x, y = np.meshgrid(*job.tiling.centers(tile))
     targets, model = np.column_stack([x.ravel(), y.ravel()]), job.model
     if isinstance(model, KNN):
@@ -157,8 +160,8 @@ def build_maps(
     frame = dd.read_parquet(records) if isinstance(records, str | os.PathLike | list) else records
     if not isinstance(frame, dd.DataFrame) or not {"x", "y", "value_db"} <= set(frame.columns):
         raise ValueError("records must be a Dask DataFrame or Parquet files with the columns x, y and value_db")
-    frame = frame[[name for name in ("x", "y", "value_db", "cell_id") if name in frame.columns]].optimize(fuse=False)
-    parts, transmitter = frame.to_delayed(optimize_graph=False), getattr(model, "transmitter", None)
+    frame = frame[[name for name in ("x", "y", "value_db", "cell_id") if name in frame.columns]]
+    parts, transmitter = frame.to_delayed(), getattr(model, "transmitter", None)
     k = 64 if isinstance(model, Auto) else model.k if isinstance(model, KNN) else model.neighbors
     needs_fit = isinstance(model, Auto) or (isinstance(model, MMSE) and model.shadowing is None)
 
@@ -183,21 +186,21 @@ def build_maps(
     shared = _opaque(plans)
     level = [_task(_evidence, part, index, shared, k) for index, part in enumerate(parts)]
     while len(level) > 1:
-        level = [_task(_merge, level[start : start + 8], shared, k) for start in range(0, len(level), 8)]
+        level = [_task(_merge, level[start : start + 4], shared, k) for start in range(0, len(level), 4)]
     prepared = dask.compute(*(_task(_prepare, level[0][name], shared[name], _opaque(model), k) for name in plans))
     starts = np.cumsum([0] + [len(job.tiling) for job in prepared]).tolist()
     jobs = {name: (start, job) for name, start, job in zip(plans, starts, prepared, strict=False)}
 
-    addressed = frame.map_partitions(_address, _opaque(jobs), meta=_COLUMNS, enforce_metadata=False)
-    by_tile = addressed.set_index("tile", divisions=list(range(starts[-1] + 1))).to_delayed()
+    shared = _opaque(jobs)
+    by_tile = shuffle(_address, [(part, index, shared) for index, part in enumerate(parts)], starts[-1])
     return {name: _assemble(job, by_tile[start : start + len(job.tiling)]) for name, (start, job) in jobs.items()}
 
 
-def _assemble(job: _Job, parts: list[Any]) -> TiledMap:
+def _assemble(job: _Job, by_tile: list[list[Any]]) -> TiledMap:
     bands, shared, tiles = 1 if isinstance(job.model, KNN) else 2, _opaque(job), []
-    for tile, part in enumerate(parts):
+    for tile, pieces in enumerate(by_tile):
         x, y = job.tiling.centers(tile)
-        tiles.append(da.from_delayed(_task(_fill, part, shared, tile), (bands, len(y), len(x)), float))
+        tiles.append(da.from_delayed(_task(_fill, shared, tile, *pieces), (bands, len(y), len(x)), float))
     across = job.tiling.shape[1]
     whole = da.block([tiles[start : start + across] for start in range(0, len(tiles), across)])
     return TiledMap(job.tiling.grid, whole[0], whole[1] if bands == 2 else None, job.model)

@@ -1,15 +1,30 @@
 """SRS on the carrier's resource grid: as received, and back to the descrambled signal."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fastchan._backend import Array, backend_for
 from fastchan._checks import whole_number
 from fastchan.phy.sounding import sound
 from fastchan.phy.srs import MAX_SLOT, SRS, checked_srs
 from fastchan.phy.synthesis import allocate_output
+
+
+def _places(xp: Any, srs: SRS, slots: NDArray[np.int64]) -> Iterator[tuple[Any, int, int, slice]]:
+    """Each (rows, port, symbol, subcarriers) that SRS takes, with the slots that hop alike together."""
+    first = srs.first_subcarriers(slots if srs.hops else 0)
+    for port, symbol in np.ndindex(first.shape[1:]):
+        for start in np.unique(first[:, port, symbol]).tolist():
+            rows = xp.asarray(np.flatnonzero(first[:, port, symbol] == start)) if srs.hops else slice(None)
+            yield rows, port, symbol, slice(start, start + srs.comb * srs.num_subcarriers, srs.comb)
+
+
+def _pilots(srs: SRS, slots: NDArray[np.int64]) -> NDArray[np.complex64]:
+    """To multiply [slot, rx, port, symbol, subcarrier] by."""
+    return srs.pilots(0 if srs.hopping == "neither" else slots)[:, None]
 
 
 def receive(channel: Any, srs: SRS, num_slots: int, snr_db: ArrayLike | None, seed: int, **options: Any) -> Array:
@@ -30,12 +45,9 @@ def receive(channel: Any, srs: SRS, num_slots: int, snr_db: ArrayLike | None, se
             first_on_comb = np.unique(srs.port_layout()[0], return_index=True)[1]
             brings_noise = xp.asarray(np.isin(np.arange(srs.num_ports), first_on_comb)[:, None, None])
             noisy = clean * srs.num_ports**-0.5 + (noisy - clean) * brings_noise
-        noisy *= xp.asarray(srs.pilots(slots))[:, None]
-        subcarriers = xp.asarray(srs.subcarriers(slots))
-        slot, symbol = xp.arange(num_slots)[:, None, None], xp.arange(srs.num_symbols)[:, None]
-        by_element = grid.transpose(0, 2, 3, 1)
-        for port in range(srs.num_ports):
-            by_element[slot, symbol, subcarriers[:, port]] += noisy[:, :, port].transpose(0, 2, 3, 1)
+        noisy *= xp.asarray(_pilots(srs, slots))
+        for rows, port, symbol, subcarriers in _places(xp, srs, slots):
+            grid[rows, :, symbol, subcarriers] += noisy[rows, :, port, symbol]
         return backend.give(grid)
 
 
@@ -55,10 +67,11 @@ def descramble(grid: ArrayLike, srs: SRS, first_slot: int = 0) -> Array:
                 f"at least {srs.carrier_subcarriers} subcarriers] for this SRS, not {list(shape)}"
             )
         slots = first_slot + np.arange(shape[0])
-        symbol = xp.asarray(srs.symbols if shape[2] == 14 else np.arange(srs.num_symbols))[:, None]
-        slot, rx = xp.arange(shape[0]).reshape(-1, 1, 1, 1, 1), xp.arange(shape[1]).reshape(-1, 1, 1, 1)
-        y = elements[slot, rx, symbol, xp.asarray(srs.subcarriers(slots))[:, None]]
-        y *= xp.asarray(srs.pilots(slots).conj() * np.float32(srs.num_ports**0.5))[:, None]
+        first_symbol = int(srs.symbols[0]) if shape[2] == 14 else 0
+        y = xp.empty((*shape[:2], srs.num_ports, srs.num_symbols, srs.num_subcarriers), np.complex64)
+        for rows, port, symbol, subcarriers in _places(xp, srs, slots):
+            y[rows, :, port, symbol] = elements[rows, :, first_symbol + symbol, subcarriers]
+        y *= xp.asarray(_pilots(srs, slots).conj() * np.float32(srs.num_ports**0.5))
         sharing = srs.num_ports // len(set(srs.port_layout()[0]))
         if sharing > 1:
             length = srs.num_subcarriers

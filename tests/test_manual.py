@@ -1,0 +1,53 @@
+"""Runs the Python examples and the `fastchan` commands of the README and the manual."""
+
+import gzip
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fastchan import cli, phy
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def examples(page):
+    for language, code in BLOCK.findall(page.read_text()):
+        lines = [code] if language == "python" else [line for line in code.splitlines() if line.startswith("fastchan ")]
+        yield from ((language, line) for line in lines)
+
+
+@pytest.fixture
+def users_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    log = Path(shutil.copy(ROOT / "tests/data/logs/gnettrack.txt", "drive.txt"))
+    table = pd.read_csv(log, sep="\t", index_col=False, dtype=str).rename(columns={"Level": "RSRP (dBm)"})
+    Path("monday.csv.gz").write_bytes(gzip.compress(table.to_csv(index=False).encode()))
+    table.to_excel("tuesday.xlsx", index=False)
+    columns = ["Latitude", "Longitude", "Altitude", "LAC", "LAC", "LAC", "Node", "RSRP (dBm)"]
+    table[columns].to_csv("cellmapper.csv", header=False, index=False)
+    np.save("capture.npy", phy.sound("EPA5", phy.SRS(), 30, 10, 0, continuous=True))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
+def test_the_examples_run(page, users_files):
+    namespace = {}
+    for language, code in examples(page):
+        if language == "python":
+            exec(code, namespace)
+            continue
+        words = shlex.split(code, comments=True)[1:]
+        cli.app(words, standalone_mode=False)
+        assert all(Path(words[i + 1]).stat().st_size for i, word in enumerate(words) if word == "-o")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
