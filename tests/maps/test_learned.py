@@ -75,7 +75,7 @@ def test_saved_weights_start_another_map(two_step, tmp_path):
 def test_tiles_leave_no_seams(two_step, monkeypatch):
     network = refiner.UNet()
     network.load_state_dict(refiner.load_tensors(refiner.WEIGHTS, refiner.KIND)[0])
-    for corrector, count in (two_step._corrector, 2), (convolution.Corrector(network, refiner.REACH, "cpu", 4), 4):
+    for corrector, count in (two_step._corrector, 3), (convolution.Corrector(network, refiner.REACH, "cpu", 4), 4):
         tiers = np.random.default_rng(0).normal(size=(count, 50, 71)).astype(np.float32)
         whole = corrector.apply(tiers)
         with monkeypatch.context() as patch:

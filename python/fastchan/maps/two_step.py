@@ -16,6 +16,7 @@ from fastchan.maps.knn import knn_fill
 
 _KIND = "a maps.TwoStep network"
 _HIDDEN_SHARE = 0.18
+_SOFTENING_DB = 14.5
 _VALIDATION_SHARE = 0.05
 _DRAW_CELLS = 12_000  # of the map, for each training step between redraws
 
@@ -36,7 +37,7 @@ def parse_layers(layers: str) -> list[tuple[int, int]]:
 
 def _network(layers: list[tuple[int, int]]) -> torch.nn.Module:
     stack: list[torch.nn.Module] = []
-    for (size, count), inputs in zip(layers, [2] + [count for _, count in layers], strict=False):
+    for (size, count), inputs in zip(layers, [3] + [count for _, count in layers], strict=False):
         stack += [last := torch.nn.Conv2d(inputs, count, size), torch.nn.ReLU()]
     # The output is linear, and starts near no correction.
     last.weight.data *= 0.1
@@ -48,6 +49,13 @@ def _coarse(measured: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """The KNN map, and its detail: without the local level, what is learned in one place holds in others."""
     coarse = knn_fill(measured)
     return coarse, coarse - ndimage.gaussian_filter(coarse, 4, truncate=2.5)
+
+
+def _tiers(detail: NDArray[Any], mask: NDArray[np.bool_], scale: float) -> NDArray[np.float32]:
+    """The coarse map's measured cells, its filled cells and the mask. The first layer is linear, and could not
+    make that split itself. Values go from dB towards amplitude, so that deep nulls do not dominate."""
+    softened = np.expm1(detail.clip(max=30) / _SOFTENING_DB) * (_SOFTENING_DB / scale)
+    return np.stack([1.4 * softened * mask, 0.5 * softened * ~mask, 0.5 * mask - 0.25]).astype(np.float32)
 
 
 class TwoStep(GriddedRegressor):
@@ -63,7 +71,7 @@ class TwoStep(GriddedRegressor):
         resolution: float | None = None,
         layers: str = "9-1-5 (64-32-1)",
         seed: int = 0,
-        steps: int = 6000,
+        steps: int = 5000,
         weights: PathLike | None = None,
         device: str | None = None,
     ) -> None:
@@ -83,7 +91,7 @@ class TwoStep(GriddedRegressor):
         def example(given: NDArray[np.bool_], hidden: NDArray[np.bool_]) -> Example:
             coarse, detail = _coarse(np.where(given & ~hidden, measured, np.nan))
             labels = np.where(hidden, (measured - coarse) / scale, np.nan).astype(np.float32)
-            return Example(np.stack([detail / scale, 2.0 * (given & ~hidden) - 1]).astype(np.float32), labels)
+            return Example(_tiers(detail, given & ~hidden, scale), labels)
 
         with reproducibly(self.seed):
             rng, network = np.random.default_rng(self.seed), _network(layers)
