@@ -12,11 +12,9 @@ inline Plan plan(const BestServer& job) { return plan_runs(job.count, 4 + job.nu
 
 FASTCHAN_INLINE void run(const BestServer& job, Index item, Scratch /*unused*/) {
   const Index first = item * kRun, size = lesser(Index{kRun}, job.count - first);
-  double x[kRun], y[kRun];
+  const double* xy = job.xy + 2 * first;
   for (Index i = 0; i < size; ++i) {
-    x[i] = job.xy[2 * (first + i)];
-    y[i] = job.xy[2 * (first + i) + 1];
-    if (!within(x[i] - y[i], 1e300)) atomic_min(job.bad_row, first + i);
+    if (!within(xy[2 * i] - xy[2 * i + 1], 1e300)) atomic_min(job.bad_row, first + i);
     job.value[first + i] = job.std[first + i] = bit_cast<float>(0x7fc00000U);
     job.best[first + i] = -1;
   }
@@ -24,8 +22,8 @@ FASTCHAN_INLINE void run(const BestServer& job, Index item, Scratch /*unused*/) 
     const double* fields = job.layers + 6 * layer;
     const Grid grid{fields[0], fields[1], fields[2], static_cast<Index>(fields[3]), static_cast<Index>(fields[4])};
     const float* cells = job.cells + 2 * static_cast<Index>(fields[5]);
-    std::int32_t places[kRun];
-    for (Index i = 0; i < size; ++i) places[i] = cell_of(grid, x[i], y[i]);
+    std::int32_t places[kRun] = {};
+    for (Index i = 0; i < size; ++i) places[i] = cell_of(grid, xy[2 * i], xy[2 * i + 1]);
     for (Index i = 0; i < size; ++i) {
       if (places[i] < 0) continue;
       const float* cell = cells + 2 * Index{places[i]};
