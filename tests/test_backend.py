@@ -44,6 +44,8 @@ def test_results_stay_where_the_input_was(device):
         *maps.quantize(xy, values, 1)[:2],
         maps.KNN().fit(xy, values).predict(xy),
         maps.MMSE().fit(xy, values).predict(xy),
+        maps.KNN().fit(xy, values).predict_grid(maps.Grid(0, 0, 1, (2, 2))),
+        maps.MMSE(shadowing=maps.Shadowing(stretch=2)).fit(xy, values).predict_grid(maps.Grid(0, 0, 1, (2, 2))),
         phy.sound("EPA5", phy.SRS(), 3, values, 0),
     ]
     assert {type(result) for result in results} == {type(grid)}

@@ -197,9 +197,9 @@ struct SolveTiles {
   float* weights;
 };
 
-// The strongest layer at each of `xy`. A row of `layers` is a grid's five fields, then where the layer starts in
-// `cells`, which holds (level, standard deviation) pairs. `best` is -1, and the others NaN, where no layer knows.
-// `bad_row` starts at `count`, and drops to the first row that is not finite.
+// The best layer at each of `xy`. A row of `layers` is a grid's five fields, where the layer starts in `cells`, and
+// its usual gap. A cell is (level, standard deviation, gap to a sample). `best` is -1, and the others NaN, where no
+// layer knows. `bad_row` starts at `count`, and drops to the first row that is not finite.
 struct BestServer {
   const double* xy;
   Index count;

@@ -17,8 +17,7 @@ struct RunItem {
 
   FASTCHAN_INLINE void operator()(Index thread) const {
     const Index member = thread % kInterleave;
-    char* own = scratch != nullptr ? scratch + (thread - member) * scratch_bytes : nullptr;
-    run(job, first + thread, Scratch{own, static_cast<int>(member)});
+    run(job, first + thread, Scratch{scratch + (thread - member) * scratch_bytes, static_cast<int>(member)});
   }
 };
 
@@ -33,7 +32,7 @@ void launch(const Job& job, Caller& caller) {
   if (chunk * work.scratch_bytes > kSmallScratch) {
     chunk = lesser(chunk, greater(scratch_budget() / (work.scratch_bytes * kInterleave), Index{1}) * kInterleave);
   }
-  char* scratch = work.scratch_bytes > 0 ? caller.allocate(chunk * work.scratch_bytes) : nullptr;
+  char* scratch = caller.allocate(greater(chunk * work.scratch_bytes, Index{1}));
   for (Index first = 0; first < work.items; first += chunk) {
     if (first / chunk % kChunksBetweenPolls == kChunksBetweenPolls - 1) {
       wait(caller);

@@ -114,11 +114,19 @@ def test_an_unknown_type_takes_the_most_cautious_table():
     pd.testing.assert_frame_equal(run, cautious)
 
 
+@pytest.mark.parametrize("channel", ["ETU300", "ETU5"])
+def test_prediction_keeps_up_with_olla_on_an_unknown_type(channel):
+    table = link.compare(channel, 8, 8000, seed=2, candidates=["AWGN", "EPA5"], policies=["olla", "predictive"])
+    olla, predictive = table["throughput_bps"]
+    assert predictive > 0.97 * olla
+    assert table["bler"][1] < 0.11
+
+
 def test_tables_export(tmp_path):
     link.calibrate("AWGN").to_csv(tmp_path / "table.csv")
     table = pd.read_csv(tmp_path / "table.csv")
     sinr_db = 10 * np.log10(link.Link().sinr(10 ** (table["min_snr_db"] / 10), 1))
-    np.testing.assert_allclose(sinr_db, link.Link().schemes.needed_db(0.1), atol=0.8)
+    np.testing.assert_allclose(sinr_db, link.Link().schemes.needed_db(0.1), atol=0.4)
     assert (table["min_mi_bits"] > table["qm"] * table["code_rate"]).all()
 
 

@@ -42,17 +42,64 @@ def test_queries_give_the_best_server_that_is_awake():
     assert db.query(PLACES, cell_ids=[]).cell_id.tolist() == [None] * 3
 
 
-def test_the_lookup_kernel_equals_the_coverage_arrays(device):
-    db = build()
-    coverage = maps.Coverage.of(db)
-    xy = coverage.grid.centers() + np.random.default_rng(0).uniform(-4.9, 4.9, (coverage.grid.size, 2))
+def test_the_lookup_kernel_follows_the_rule(device):
+    db = build(serving_only())
+    table, xy = db.atlas.table(list(db.layers)), np.random.default_rng(0).uniform([-200, -200], [1200, 200], (3000, 2))
     with backend_for(device=device) as backend:
         value, std = backend.xp.empty((2, len(xy)), np.float32)
         best, bad = backend.xp.empty(len(xy), np.int64), backend.xp.full(1, len(xy))
-        tables = backend.array(list(db._rows.values())), 2, backend.array(db._cells, np.float32)
-        backend.run("BestServer", backend.array(xy), len(xy), *tables, value, std, best, bad)
-    for found, expected in (value, coverage.value_db), (std, coverage.std_db), (best, coverage.best):
-        np.testing.assert_array_equal(backend.to_host(found), expected.ravel())
+        layers = backend.array(table), 2, backend.array(db.atlas.cells, np.float32)
+        backend.run("BestServer", backend.array(xy), len(xy), *layers, value, std, best, bad)
+    cells = np.array([layer.grid.locate(xy) for layer in db.layers.values()])
+    found = np.where(cells[..., None] >= 0, db.atlas.cells[cells + table[:, 5:6].astype(int)], np.nan)
+    gaps = np.where(np.isnan(found[..., 0]), np.inf, found[..., 2])
+    competes = np.isfinite(gaps) & (gaps - table[:, 6:] <= 1.25 * gaps.min(axis=0))
+    winner = np.where(competes.any(axis=0), np.where(competes, found[..., 0], -np.inf).argmax(axis=0), -1)
+    assert set(winner) == {-1, 0, 1}
+    np.testing.assert_array_equal(backend.to_host(best), winner)
+    np.testing.assert_array_equal(
+        [backend.to_host(value), backend.to_host(std)], found[winner, np.arange(len(xy)), :2].T
+    )
+
+
+def serving_only():
+    """A strong road, of which 200 m are served by a weak cell."""
+    x = np.arange(0.0, 1000, 8)
+    hole = abs(x - 500) < 100
+    values = np.where(hole, -118, -75) + np.random.default_rng(0).normal(size=len(x))
+    return maps.Log(pd.DataFrame({"x": x, "y": 0.0, "value_db": values, "cell_id": np.where(hole, "weak", "strong")}))
+
+
+def test_a_layer_does_not_paper_over_ground_where_another_served():
+    db, inside = build(serving_only(), resolution=4), np.column_stack([np.arange(416.0, 585, 8), np.zeros(22)])
+    assert set(db.query(inside).cell_id) == {"weak"}
+    assert db.query(inside[0], "strong").value_db[0] == pytest.approx(-75, abs=3)
+
+
+def test_a_few_equal_readings_are_not_certain():
+    db = build(maps.Log(pd.DataFrame({"x": 20.0 * np.arange(6), "y": 0.0, "value_db": -60.0})))
+    assert db.query([50, 0]).std_db[0] > 1
+
+
+def test_far_apart_transmitters_get_a_coarser_raster():
+    log = two_sites()
+    log.table.loc[log.table["cell_id"] == "LTE/a/east", ["x", "y"]] += 100_000
+    with pytest.warns(UserWarning, match="so it has 20 m"):
+        coverage = maps.Coverage.of(build(log))
+    assert set(np.unique(coverage.best)) == {-1, 0, 1}
+
+
+def test_a_log_counts_once_and_records_can_be_regridded():
+    db = build()
+    with pytest.warns(UserWarning, match="already holds"):
+        db.update(two_sites())
+    assert_same(db.regridded(20, two_sites(seed=1)), build(joined(two_sites(), two_sites(seed=1)), resolution=20))
+
+
+def test_one_date_in_the_future_does_not_age_the_rest():
+    new = two_sites(seed=1, day=28)
+    new.table.loc[0, "time"] = pd.Timestamp(2046, 1, 1)
+    assert build().update(new, half_life_days=9).records["weight"].tolist() == [0.125] * 600 + [1] * 600
 
 
 def test_networks_are_not_compared_and_small_transmitters_are_listed():
@@ -119,7 +166,7 @@ def test_an_update_from_another_zone_is_reprojected(tmp_path):
 
 def test_a_refused_update_changes_nothing():
     db = build()
-    undated = maps.Log(two_sites().table.drop(columns="time"), unit="dBm")
+    undated = maps.Log(two_sites(seed=1).table.drop(columns="time"), unit="dBm")
     for log, options, message in [
         (maps.Log(two_sites().table, unit="dB"), {}, "cannot be mixed"),
         (maps.Log(two_sites().table, "EPSG:32633", "dBm"), {}, "local metres"),
@@ -154,7 +201,9 @@ def test_format_1_still_opens():
     assert db.records["time"].min() == pd.Timestamp("2026-03-14 10:00")
     answer = db.query(lat=48.21, lon=16.37014)
     assert (answer.cell_id[0], answer.value_db[0]) == ("LTE/00101/5001-11", pytest.approx(-88, abs=1))
-    assert len(db.update(maps.read_log(FORMAT_1.with_name("logs") / "gnettrack.txt")).records) == 70
+    log = maps.read_log(FORMAT_1.with_name("logs") / "gnettrack.txt")
+    log.table["value_db"] += 1
+    assert len(db.update(log).records) == 70
 
 
 @pytest.mark.parametrize(

@@ -205,6 +205,7 @@ WALK = 48.2 + 1e-4 * np.arange(30)
         ([*WALK, *(WALK + 9), 52.7], 1),
         ([*WALK, *(WALK[:8] + 4.5)], 0),
         (np.linspace(45, 55, 25), 0),
+        ([*np.linspace(48.2, 48.25, 600), *(52.7 + 3e-5 * np.arange(8))], 8),
         ([*WALK, *np.linspace(48.21, 52, 400)], 0),
     ],
 )

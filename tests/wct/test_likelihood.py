@@ -110,6 +110,13 @@ def test_other_layouts_and_types(srs, num_rx, impairments):
     assert np.mean(answers == "unknown") < 0.01
 
 
+@pytest.mark.parametrize("ports", [2, 4])
+def test_ports_that_were_separated_from_a_grid(ports):
+    srs = phy.SRS(num_ports=ports)
+    y = phy.descramble(phy.receive("EVA5-low", srs, 100, 20, 1), srs)
+    assert np.mean(wct.Likelihood(srs=srs).predict(y) == "EVA5-low") > 0.9
+
+
 def test_the_smallest_layout_and_any_scale():
     srs = phy.SRS(4, 8, 1)
     y, labels = labelled(["AWGN", "ETU5"], srs, 200, IMPAIRED, [25])

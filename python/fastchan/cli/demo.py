@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from fastchan.cli import options as o
-from fastchan.cli.map import write_outputs
+from fastchan.cli.map import write_pictures
 
 SCENE = Path(__file__).with_name("munich.npz")
 CREDIT = "Ray-traced Munich, © OpenStreetMap contributors (ODbL)"
@@ -39,5 +39,5 @@ def run(
     }
     errors = {name: np.sqrt(np.mean((estimate - truth[scored]) ** 2)) for name, estimate in estimates.items()}
     o.say_table(["Model", "RMSE, dB"], [(name, f"{error:.2f}") for name, error in errors.items()])
-    write_outputs(database, maps.Coverage.of(database), [output], CREDIT)
+    write_pictures(maps.Coverage.of(database), [output], CREDIT)
     o.say(f"Wrote {output}. For your own data: fastchan map LOG -o map.png")

@@ -8,7 +8,7 @@ from fastchan.cli import options as o
 
 def run(
     outputs: Annotated[list[Path] | None, Option("--output", "-o", help="A .png or .csv; repeatable.")] = None,
-    types: o.Types = o.DEFAULT_TYPES,
+    types: o.Types = None,
     candidates: Annotated[str | None, Option(help="The types that policies may assume; by default --types.")] = None,
     snr: o.Snrs = "0:30:5",
     slots: Annotated[int, Option(help="Slots scored for each type and SNR.")] = 20_000,
@@ -38,9 +38,9 @@ def run(
     from fastchan.link.plots import averaged
 
     srs = phy.SRS(**o.srs_options(None, spacing_khz, num_rb=num_rb, period_slots=period_slots))
-    assumed = o.names(candidates or types)
+    assumed = o.type_names(candidates or types, num_rx)
     table = link.compare(
-        o.names(types),
+        o.type_names(types, num_rx),
         o.numbers("--snr", snr),
         slots,
         seed=seed,

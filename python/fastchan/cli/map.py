@@ -50,10 +50,12 @@ def run(
     logs = [path for path in files if path not in stored]
     if len(stored) > 1:
         raise ValueError("give at most one database")
-    if stored and (resolution is not None or model or refine or transmitter):
-        raise ValueError("a database keeps the resolution, model and transmitter position of its first build")
-    if not (stored and logs) and (half_life_days is not None or old_weight != 1):
-        raise ValueError("--half-life-days and --old-weight are for an update: give a database and a log")
+    if stored and (model or refine or transmitter):
+        raise ValueError("a database keeps the model and transmitter position of its first build")
+    if not (stored and logs and resolution is None) and (half_life_days is not None or old_weight != 1):
+        raise ValueError(
+            "--half-life-days and --old-weight are for an update: give a database and a log, and no --resolution"
+        )
 
     from fastchan import maps
 
@@ -68,18 +70,22 @@ def run(
             work["mapper"] = distributed.mapper(stack.enter_context(distributed.connect(scheduler)))
         if log is None or stored:
             database = maps.ChannelDatabase.load(stored[0])
-            if log is not None:
+            if resolution not in (None, database.resolution):
+                database = database.regridded(resolution or 0, log, **work)
+            elif log is not None:
                 database.update(log, half_life_days=half_life_days, old_weight=old_weight, **work)
         else:
             positions = _position(log, transmitter, cells) if transmitter else None
             database = maps.ChannelDatabase.build(
                 log, resolution, model=model or "auto", refine=refine, positions=positions, **work
             )
-    for output in outputs:
-        if output.suffix.lower() == ".nc" and output.exists() and not overwrite:
+    # The database goes first, so that a picture that fails does not cost the fit.
+    for output in (path for path in outputs if path.suffix.lower() == ".nc"):
+        if output.exists() and not overwrite:
             _refuse_to_lose_records(output, database)
+        database.save(output)
     coverage = maps.Coverage.of(database, threshold, cell_ids=cells, technology=technology, operator=operator)
-    write_outputs(database, coverage, outputs, files[0].name)
+    write_pictures(coverage, outputs, files[0].name)
     report = maps.summarize(database, coverage, validate, device) | {"log": read, "outputs": list(map(str, outputs))}
     if as_json:
         print(json.dumps(report, indent=2))
@@ -87,7 +93,7 @@ def run(
         say_report(report)
 
 
-def write_outputs(database: "ChannelDatabase", coverage: Any, outputs: list[Path], title: str) -> None:
+def write_pictures(coverage: Any, outputs: list[Path], title: str) -> None:
     from fastchan import maps
     from fastchan._text import printable
 
@@ -96,13 +102,11 @@ def write_outputs(database: "ChannelDatabase", coverage: Any, outputs: list[Path
     )
     for output in outputs:
         match output.suffix.lower():
-            case ".nc":
-                database.save(output)
             case ".png":
                 maps.write_png(coverage, output, title)
             case ".kmz":
                 maps.write_kmz(coverage, output, title)
-            case _:
+            case ".tif" | ".tiff":
                 maps.write_geotiff(coverage, output)
 
 
@@ -120,16 +124,13 @@ def _position(log: "Log", text: str, cells: list[str] | None) -> dict[str, Any]:
 
 
 def _refuse_to_lose_records(path: Path, database: "ChannelDatabase") -> None:
-    import pandas as pd
+    from fastchan.maps.survey_records import count_missing
 
     try:
         old = type(database).load(path).records
     except ValueError as error:
         raise ValueError(f"{error}; add --overwrite to replace it") from error
-    before, after = (
-        pd.util.hash_pandas_object(t[["x", "y", "value_db", "cell_id"]], index=False) for t in (old, database.records)
-    )
-    if lost := int((~before.isin(after)).sum()):
+    if lost := count_missing(old, database.records):
         raise ValueError(
             f"{path} holds {lost:,} records that would be lost: "
             f"name it among the inputs to update it, or add --overwrite"

@@ -15,8 +15,7 @@ Technology = Annotated[str | None, Option(help="Choose the best server in this t
 Operator = Annotated[str | None, Option(help="Choose the best server among this operator's.")]
 Cells = Annotated[list[str] | None, Option("--cell", help="Use only this transmitter; repeat it for several.")]
 
-Types = Annotated[str, Option(help="Channels, separated by commas.")]
-MaybeTypes = Annotated[str | None, Option(help="Channels, separated by commas; the five default types if not given.")]
+Types = Annotated[str | None, Option(help="Channels, separated by commas; the five default types if not given.")]
 Snrs = Annotated[str, Option("--snr", help="In dB: a list such as 0,10,20, or first:last[:step].")]
 NumRb = Annotated[int | None, Option(help="Resource blocks sounded (16).")]
 Comb = Annotated[int | None, Option(help="2, 4 or 8 (2).")]
@@ -28,6 +27,11 @@ Impaired = Annotated[
     bool | None, Option("--impaired/--ideal", help="Unknown gain, phases, timing and frequency, or not.")
 ]
 DEFAULT_TYPES = "AWGN,EPA5-low,EPA5-high,EVA5-low,EVA5-high"
+
+
+def type_names(text: str | None, num_rx: int | None) -> list[str]:
+    """The types given, or the default ones; one antenna has no correlation to tell apart."""
+    return names(text) if text else [name for name in names(DEFAULT_TYPES) if num_rx != 1 or "high" not in name]
 
 
 def srs_options(settings: list[str] | None, spacing_khz: float | None, **named: int | None) -> dict[str, Any]:

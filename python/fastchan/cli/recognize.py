@@ -16,7 +16,7 @@ def run(
     file: Annotated[Path, Argument(help="A file from `fastchan synth`, or your own .npy or .mat array.")],
     outputs: Annotated[list[Path] | None, Option("--output", "-o", help="A .csv of all slots, or a .png.")] = None,
     model: Annotated[Path | None, Option(help="A network from `fastchan train`; by default, the likelihood.")] = None,
-    types: o.MaybeTypes = None,
+    types: o.Types = None,
     impaired: o.Impaired = None,
     continuous: Annotated[bool, Option("--continuous", help="The slots follow one another on one link.")] = False,
     grid: Annotated[bool, Option("--grid", help="The array holds resource grids, to be descrambled.")] = False,
@@ -49,7 +49,7 @@ def run(
             sounding = replace(network.srs, **layout) if network else phy.SRS(**layout)
             array = read_array(file, variable)
             y = as_slots(array, sounding, network.num_rx if network else num_rx, o.names(axes or ""), grid, first_slot)
-            channels, impairments = o.names(types or o.DEFAULT_TYPES), phy.Impairments()
+            channels, impairments = o.type_names(types, y.shape[1]), phy.Impairments()
         else:
             dataset, stored = stack.enter_context(phy.open_dataset(file))
             if layout or num_rx or grid or axes:

@@ -9,7 +9,7 @@ from fastchan.cli import options as o
 def run(
     output: Annotated[Path, Option("--output", "-o", help="The HDF5 file to write.")],
     seed: Annotated[int, Option(help="The same seed gives the same data.")] = 0,
-    types: o.Types = o.DEFAULT_TYPES,
+    types: o.Types = None,
     snr: o.Snrs = "0:30",
     slots: Annotated[int, Option(help="Slots for each type and SNR.")] = 500,
     split: Annotated[str, Option(help="Sets with different names, such as train and test, share nothing.")] = "train",
@@ -31,7 +31,15 @@ def run(
     srs = phy.SRS(**o.srs_options(settings, spacing_khz, num_rb=num_rb, comb=comb, num_symbols=num_symbols))
     impairments = phy.Impairments() if impaired else None
     dataset = phy.Dataset(
-        o.names(types), srs, slots, o.numbers("--snr", snr), num_rx, impairments, continuous, split, seed=seed
+        o.type_names(types, num_rx),
+        srs,
+        slots,
+        o.numbers("--snr", snr),
+        num_rx,
+        impairments,
+        continuous,
+        split,
+        seed=seed,
     )
     if scheduler is None:
         dataset.save(output, device)

@@ -20,7 +20,7 @@ def run(
     hidden: Annotated[str | None, Option(help="The layers' widths, such as 3500,2000,500.")] = None,
     checkpoint: Annotated[Path | None, Option(help="Saved after each epoch, and resumed if it exists.")] = None,
     seed: int = 0,
-    types: o.MaybeTypes = None,
+    types: o.Types = None,
     impaired: o.Impaired = None,
     num_rb: o.NumRb = None,
     comb: o.Comb = None,
@@ -39,7 +39,7 @@ def run(
     layout = o.srs_options(settings, spacing_khz, num_rb=num_rb, comb=comb, num_symbols=num_symbols)
     source: tuple[Any, ...]
     if data is None:
-        setup: tuple[Any, ...] = o.names(types or o.DEFAULT_TYPES), phy.SRS(**layout), 2 if num_rx is None else num_rx
+        setup: tuple[Any, ...] = o.type_names(types, num_rx), phy.SRS(**layout), 2 if num_rx is None else num_rx
         impairments = phy.Impairments() if (compact if impaired is None else impaired) else None
         source = (wct.Stream(*setup[:2], num_rx=setup[2], impairments=impairments, seed=seed),)
     elif layout or any(option is not None for option in (types, impaired, num_rx, epoch_slots)):

@@ -13,7 +13,7 @@ from fastchan._backend import backend_for
 from fastchan._checks import whole_number
 from fastchan.link.information import Vector
 from fastchan.link.model import Link
-from fastchan.link.prediction import SNR_STEP_DB, predictor
+from fastchan.link.prediction import SNR_STEP_DB, extrapolate, predictor
 from fastchan.link.tables import MCSTable, calibrate, highest
 from fastchan.link.trajectory import REPORTS, Trajectory
 from fastchan.phy import Channel
@@ -147,8 +147,7 @@ class Scheduler:
     def predictive(self, run: Trajectory) -> Choices:
         """Wiener prediction for the likeliest type; an outer loop backs off if errors exceed the target."""
         heard, (names, posterior) = run.heard, self._track(run)
-        # With an unknown type there is nothing to predict by, and the outer loop corrects the last report.
-        scores = heard.by_slot(heard.report("per-subcarrier"), _NO_REPORT_DB)
+        scores = heard.by_slot(extrapolate(heard), _NO_REPORT_DB)  # stands where the type is unknown
         types = heard.by_slot(np.where(names == UNKNOWN, -1, posterior.argmax(axis=1)), -1)
         per_antenna_db = heard.report("long-term")[:, 0] - 10 * np.log10(self.link.num_rx)
         levels = heard.by_slot(np.round(per_antenna_db / SNR_STEP_DB).clip(-5, 14).astype(int), 0)

@@ -1,5 +1,6 @@
 """Predicting the channel at transmission time from past SRS, given its type."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -95,6 +96,22 @@ class Predictor:
         raw, ages = self._raw(heard, slots)
         mean, slope, low = self._lines[ages].transpose(2, 0, 1)
         return raw + slope * (raw - mean).clip(-6, 6) + low
+
+
+def extrapolate(heard: Heard) -> Vector:
+    """[SRS, order], for no known type: the last report, trusted as far as reports have foretold later ones."""
+    link, reports = heard.link, heard.report("per-subcarrier")
+    lag, out = math.ceil((link.delay_slots + 0.5) / link.srs.period_slots), np.empty(reports.shape)
+    for order, report in enumerate(reports.T):
+        mean = heard.smooth(report)
+        swing = report - mean
+        variance = heard.smooth(swing**2) + 1e-6
+        slope = (heard.smooth(swing * np.r_[np.zeros(lag), swing][: len(swing)]) / variance).clip(0, 1)
+        out[:, order] = (
+            mean + slope * swing + special.ndtri(link.bler_target) * 0.7 * np.sqrt(variance * (1 - slope**2))
+        )
+    # The margin is on the bold side, since the outer loop can only back off.
+    return out
 
 
 predictor = lru_cache(maxsize=512)(Predictor)

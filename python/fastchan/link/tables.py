@@ -93,8 +93,12 @@ def _calibrate(channel: Channel, link: Link) -> dict[str, MCSTable]:
         rows = []
         for own, needed, guess in zip(report.T, (report + shortfall).T, schemes.middle_db, strict=True):
             for _ in range(3):
-                distance = abs(own - guess)
-                middle, guess = np.quantile(needed[distance <= distance.min() + _NEAR_DB], [0.5, 1 - link.bler_target])
+                # Among the reports near the guess, with their trend removed.
+                near = (distance := abs(own - guess)) <= distance.min() + _NEAR_DB
+                offsets, centered = own[near] - guess, own[near] - own[near].mean()
+                slope = float(np.clip(centered @ needed[near] / (centered @ centered + 1e-9), -1.5, 0.5))
+                middle, high = np.quantile(needed[near] - slope * offsets, [0.5, 1 - link.bler_target])
+                middle, guess = guess + (np.array([middle, high]) - guess) / (1 - slope)
             rows.append((guess, max((guess - middle) / max(-special.ndtri(link.bler_target), 0.1), 0.1)))
         tables[kind] = MCSTable(link, channel, kind, *np.transpose(rows))
     return tables

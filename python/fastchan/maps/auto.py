@@ -33,6 +33,7 @@ _MIN_SAMPLES = 20  # with fewer there is nothing to choose on
 _WANTED_HELD_OUT = 4000
 _MAX_SELECTION_SAMPLES = 100_000
 _FOLDS = 5
+_DOUBT_DB = 6.0
 _BATCH = 2**20
 
 
@@ -119,7 +120,7 @@ class Auto(HostRegressor):
             spacing(points),
         )
         self.shadowing_, self.trend_ = base.shadowing_, base.trend_
-        self._doubt = 1 + 3 / len(points)  # the fitted parameters are themselves unsure
+        self._count = len(points)
 
         sample = _selection_subset(survey, rng)
         kriging = kriging_candidates(sample, base, apart)
@@ -202,7 +203,11 @@ class Auto(HostRegressor):
             # calibration narrows it, and only near the prior where it widens it.
             scale, tested = self._scale.column(0, gaps), 3 * np.exp(self._scale.log_gaps[-1])
             far = np.clip(gaps / (tested + (scale > 1) * self.shadowing_.distance_m) - 1, 0, 1)
-            out[:, part] = mean, std * scale ** (1 - far) * self._doubt
+            # A few samples leave the fit itself unsure, even if they all agree.
+            out[:, part] = (
+                mean,
+                np.hypot(std * scale ** (1 - far) * (1 + 2 / self._count), _DOUBT_DB / self._count**0.75),
+            )
         return out
 
     def predict(self, xy: ArrayLike, return_std: bool = False) -> Any:

@@ -1,5 +1,7 @@
 """The best server over a whole area, as arrays."""
 
+import math
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +13,8 @@ from fastchan._checks import number
 from fastchan.maps.database import ChannelDatabase
 from fastchan.maps.grid import Grid
 
-MAX_CELLS = 2**26
+MAX_CELLS = 2**25
+_BATCH_CELLS = 2**20
 DEFAULT_THRESHOLD_DBM = -110.0
 
 
@@ -41,20 +44,26 @@ class Coverage:
         layers = [database.layers[name] for name in names]
         corners = recipe.cells_of(np.array([(layer.grid.x_min, layer.grid.y_min) for layer in layers]))
         low, high = corners.min(axis=0), (corners + [layer.grid.shape[::-1] for layer in layers]).max(axis=0)
-        if np.prod(high - low, dtype=float) > MAX_CELLS:
-            raise ValueError(
-                f"the transmitters span {high[1] - low[1]:,} x {high[0] - low[0]:,} cells, past the limit of "
-                f"{MAX_CELLS:,} for one picture: choose some of them, or a coarser resolution"
+        step = math.ceil(math.sqrt(np.prod(high - low, dtype=float) / MAX_CELLS))
+        fine = recipe.grid(low, low)
+        columns, rows = (-((low - high) // step)).tolist()
+        grid = Grid(fine.x_min, fine.y_min, step * fine.resolution, (rows, columns))
+        if step > 1:
+            warnings.warn(
+                f"the transmitters span too much for {fine.resolution:g} m cells in one raster, so it has "
+                f"{grid.resolution:g} m: choose some of them for full detail",
+                stacklevel=2,
             )
-        grid = recipe.grid(low, high - 1)
-        value, std = np.full((2, *grid.shape), np.nan, np.float32)
-        best, sampled = np.full(grid.shape, -1, np.int32), np.zeros(grid.shape, bool)
-        for index, (layer, (column, row)) in enumerate(zip(layers, corners - low, strict=True)):
-            place = np.s_[row : row + layer.grid.shape[0], column : column + layer.grid.shape[1]]
-            wins = ~np.isnan(layer.value_db) & ~(layer.value_db <= value[place])
-            for whole, part in (value, layer.value_db), (std, layer.std_db), (best, index):
-                np.copyto(whole[place], part, where=wins)
-            sampled[place] |= layer.count > 0
+        (value, std), best = np.empty((2, *grid.shape), np.float32), np.empty(grid.shape, np.int32)
+        table, band = database.atlas.table(names), max(1, _BATCH_CELLS // columns)
+        for part in (slice(row, row + band) for row in range(0, rows, band)):
+            xy = np.stack(np.broadcast_arrays(grid.x, grid.y[part, None]), axis=-1).reshape(-1, 2)
+            value[part], std[part], best[part] = (
+                found.reshape(-1, columns) for found in database.atlas.best(xy, table)
+            )
+        sampled = np.zeros(grid.shape, bool)
+        for layer, corner in zip(layers, corners - low, strict=True):
+            sampled[tuple(((np.argwhere(layer.count) + corner[::-1]) // step).T)] = True
         if threshold_db is None:
             own = database.records.loc[database.records["cell_id"].isin(names), "value_db"]
             threshold_db = DEFAULT_THRESHOLD_DBM if database.unit == "dBm" else round(float(own.median()))

@@ -1,7 +1,9 @@
 """The channel database: a layer per transmitter, the records behind them, and queries by position."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,16 +11,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from fastchan._backend import backend_for
-from fastchan._checks import number, one_of
+from fastchan._checks import number, one_of, positive
 from fastchan._files import PathLike
 from fastchan._progress import Bar
 from fastchan.maps import database_file, inputs
+from fastchan.maps.atlas import Atlas
 from fastchan.maps.layer import MIN_CELLS, Layer, Recipe, fit_layer
 from fastchan.maps.logs import Log
 from fastchan.maps.logs.transmitters import technology_name
 from fastchan.maps.projection import project
-from fastchan.maps.survey_records import NUMBERS, aged, choose_cells, records_of
+from fastchan.maps.survey_records import NUMBERS, aged, choose_cells, count_missing, records_of
 
 Mapper = Callable[..., Iterable[Layer | None]]
 MAX_TOTAL_CELLS = 2**27
@@ -39,7 +41,7 @@ class Network(NamedTuple):
     operator: str
 
     def __str__(self) -> str:
-        return ", operator ".join(self).strip(", ").removesuffix(", operator") or "unnamed"
+        return ", ".join(filter(None, [self.technology, self.operator and f"operator {self.operator}"])) or "unnamed"
 
 
 class ChannelDatabase:
@@ -56,16 +58,8 @@ class ChannelDatabase:
         self._adopt(records, layers)
 
     def _adopt(self, records: pd.DataFrame, layers: dict[str, Layer]) -> None:
-        names = sorted(layers)
-        starts = np.cumsum([0] + [layers[name].grid.size for name in names])
-        self._cells = np.empty((starts[-1], 2), np.float32)
-        self._rows = {name: (*layers[name].grid.fields, start) for name, start in zip(names, starts, strict=False)}
-        self.layers: dict[str, Layer] = {}
-        for name, start in zip(names, starts, strict=False):
-            layer = layers[name]
-            pairs = self._cells[start : start + layer.grid.size].reshape(*layer.grid.shape, 2)
-            pairs[..., 0], pairs[..., 1] = layer.value_db, layer.std_db
-            self.layers[name] = Layer(layer.grid, pairs[..., 0], pairs[..., 1], layer.count, layer.model)
+        self.atlas = Atlas(layers)
+        self.layers = self.atlas.layers
         self.records = records
         summary = records.groupby("cell_id").agg(t=("technology", "first"), o=("operator", "first"), n=("x", "size"))
         self.skipped = [name for name in summary.index if name not in layers]
@@ -98,19 +92,32 @@ class ChannelDatabase:
         records = records_of(log, getattr(log, "crs", None), getattr(log, "unit", ""))
         if one_of("model", model, ("auto", "mmse")) == "mmse" and refine:
             raise ValueError("refine needs model='auto'")
-        resolution, chosen = choose_cells(records, resolution)
+        resolution, chosen = choose_cells(records, resolution, by_gps="lat" in log.table)
         x, y = (number("origin", part) for part in (chosen if origin is None else origin))
         places = {name: tuple(np.ravel(place).astype(float).tolist()) for name, place in (positions or {}).items()}
         if strangers := set(places) - set(records["cell_id"].unique()):
             raise ValueError(f"positions names {sorted(strangers)}, which the log does not have")
         recipe = Recipe(resolution, (x, y), model, refine, places)
-        layers = _fit_layers(records, recipe, device, mapper)
-        if not layers:
+        return cls._fitted(recipe, log.crs, log.unit, records, device, mapper)
+
+    @classmethod
+    def _fitted(
+        cls, recipe: Recipe, crs: str | None, unit: str, records: pd.DataFrame, device: str | None, mapper: Mapper
+    ) -> "ChannelDatabase":
+        if not (layers := _fit_layers(records, recipe, device, mapper)):
             raise ValueError(
-                f"no transmitter has samples in {MIN_CELLS} cells of {resolution:g} m: "
+                f"no transmitter has samples in {MIN_CELLS} cells of {recipe.resolution:g} m: "
                 "the log needs more positions, or the resolution must be finer"
             )
-        return cls(recipe, log.crs, log.unit, records, layers)
+        return cls(recipe, crs, unit, records, layers)
+
+    def regridded(
+        self, resolution: float, newer: Log | None = None, *, device: str | None = None, mapper: Mapper = map
+    ) -> "ChannelDatabase":
+        """A new database of the same records, and those of `newer`, at another resolution."""
+        records = self.records if newer is None else aged(self.records, records_of(newer, self.crs, self.unit), None, 1)
+        recipe = replace(self.recipe, resolution=positive("resolution", resolution))
+        return self._fitted(recipe, self.crs, self.unit, records, device, mapper)
 
     def update(
         self,
@@ -127,6 +134,15 @@ class ChannelDatabase:
         multiply the weight of all that are already here by `old_weight`.
         """
         added = records_of(newer, self.crs, self.unit)
+        if count_missing(added, self.records) == 0:
+            warnings.warn("the database already holds every record of this log, and is unchanged", stacklevel=2)
+            return self
+        known = {name.rpartition("/")[2]: name for name in self._network_of}
+        for name in set(added["cell_id"].unique()) - set(self._network_of):
+            if (twin := known.get(name.rpartition("/")[2])) and twin.count("/") != name.count("/"):
+                warnings.warn(
+                    f"{name} is kept apart from {twin}: their logs give different network columns", stacklevel=2
+                )
         records = aged(self.records, added, half_life_days, old_weight)
         touched = records if half_life_days else records[records["cell_id"].isin(added["cell_id"].unique())]
         self._adopt(records, self.layers | _fit_layers(touched, self.recipe, device, mapper))
@@ -219,19 +235,11 @@ class ChannelDatabase:
             names = self.select(*key)
             if len(self._selections) >= 256:
                 self._selections.clear()
-            selection = np.array([self._rows[name] for name in names], float), np.array([*names, None], object)
+            selection = self.atlas.table(names), np.array([*names, None], object)
             self._selections[key] = selection
         table, ids = selection
-        with backend_for() as backend:
-            points = backend.array(xy, name="xy")
-            points = inputs.positions(backend, points[None] if points.shape == (2,) else points)
-            count = len(points)
-            value, std, best = np.empty(count, np.float32), np.empty(count, np.float32), np.empty(count + 1, np.int64)
-            best[count] = count
-            backend.run("BestServer", points, count, table, len(table), self._cells, value, std, best, best[count:])
-            if best[count] < count:
-                inputs.refuse_row(backend, int(best[count]), points)
-        return Answer(value, std, ids.take(best[:count]))
+        value, std, best = self.atlas.best(xy, table)
+        return Answer(value, std, ids.take(best))
 
 
 def _fit_layers(records: pd.DataFrame, recipe: Recipe, device: str | None, mapper: Mapper) -> dict[str, Layer]:
@@ -240,7 +248,7 @@ def _fit_layers(records: pd.DataFrame, recipe: Recipe, device: str | None, mappe
     if (cells := (spans / recipe.resolution + 1).prod(axis=1).sum()) > MAX_TOTAL_CELLS:
         raise ValueError(
             f"the layers would hold {cells:.3g} cells, past the limit of {MAX_TOTAL_CELLS:,}: "
-            f"use a coarser resolution than {recipe.resolution:g} m"
+            f"use a coarser resolution than {recipe.resolution:g} m, or look for stray positions"
         )
     rows, layers = groups.indices, {}
     fits = mapper(partial(fit_layer, recipe=recipe, device=device), list(rows), (numbers[own] for own in rows.values()))

@@ -52,7 +52,7 @@ class KNN(MapRegressor):
         with backend_for(xy, value_db, device=self.device) as backend:
             xy, values = self._checked(backend, xy, value_db)
             self._tree, self._values = KDTree(backend, xy), values.copy()
-            self.device_ = backend.device
+            self.device_, self._caller_kind = backend.device, backend.caller_kind
         return self
 
     def _estimate(self, backend: Backend, targets: Targets, out: Array) -> Array:
@@ -69,6 +69,7 @@ class KNN(MapRegressor):
     def predict_grid(self, grid: Grid) -> Array:
         """The level [y, x] at the centre of each cell."""
         with backend_for(device=self._fitted_device()) as backend:
+            backend.caller_kind = self._caller_kind
             return self._estimate(backend, Targets.on(grid), backend.xp.full(grid.shape, float("nan")))
 
 
@@ -108,7 +109,7 @@ class MMSE(MapRegressor):
             warped = self.shadowing.warp(xp, points) if self.shadowing else points
             self._samples = Samples(backend, warped, residuals, weights)
             self.shadowing_ = self.shadowing or fit_shadowing(backend, self._samples)
-            self.device_ = backend.device
+            self.device_, self._caller_kind = backend.device, backend.caller_kind
         return self
 
     def _estimate(self, backend: Backend, targets: Targets, x: Array, y: Array, return_std: bool) -> Any:
@@ -125,8 +126,12 @@ class MMSE(MapRegressor):
     def predict_grid(self, grid: Grid, return_std: bool = False) -> Any:
         """As `predict`, at the centre of each cell, in arrays [y, x]."""
         with backend_for(device=self._fitted_device()) as backend:
+            backend.caller_kind = self._caller_kind
             if self.shadowing_.stretch != 1:
-                mean, std = (part.reshape(grid.shape) for part in self.predict(grid.centers(), True))
+                mean, std = (
+                    part.reshape(grid.shape)
+                    for part in map(backend.give, self.predict(backend.array(grid.centers()), True))
+                )
                 return (mean, std) if return_std else mean
             x, y = backend.array(grid.x), backend.array(grid.y)[:, None]
             return self._estimate(backend, Targets.on(grid), x, y, return_std)

@@ -92,7 +92,7 @@ def _reach(model: Any, xy: NDArray[np.float64], resolution: float) -> float:
     """
     from fastchan.maps.resolution import spacing
 
-    diagonal = math.hypot(*np.ptp(xy, axis=0))
+    diagonal = math.hypot(*np.ptp(np.quantile(xy, [0.005, 0.995], axis=0, method="nearest"), axis=0))
     return max(
         min(1.2 * model.shadowing_.distance_m, diagonal / 10), min(3 * spacing(xy), diagonal / 4), 1.5 * resolution
     )
@@ -110,7 +110,7 @@ def fit_layer(cell_id: str, records: NDArray[np.float64], recipe: Recipe, device
         columns, rows = high - low + 1
         raise ValueError(
             f"transmitter {cell_id} spans {rows:,} x {columns:,} cells, past the limit of {MAX_LAYER_CELLS:,}: "
-            f"use a coarser resolution than {recipe.resolution:g} m"
+            f"use a coarser resolution than {recipe.resolution:g} m, or look for stray positions"
         )
     model = recipe.estimator(cell_id, device).fit(means.xy, means.values, means.weights)
     reach = _reach(model, means.xy, recipe.resolution)

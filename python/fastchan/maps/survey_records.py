@@ -13,6 +13,7 @@ NUMBERS = ["x", "y", "value_db", "weight"]
 LABELS = ["cell_id", "technology", "operator", "carrier"]
 _TOTAL_CELLS = 2_500_000  # over the layers' sampled extents, at a chosen resolution
 _LONGEST_SIDE = 4000
+_FINEST_GPS_M = 2.0
 
 
 def records_of(log: Log, crs: str | None, unit: str) -> pd.DataFrame:
@@ -44,12 +45,22 @@ def aged(old: pd.DataFrame, new: pd.DataFrame, half_life_days: float | None, old
     if half_life_days is not None:
         if undated := int(records["time"].isna().sum()):
             raise ValueError(f"half_life_days needs times, and {undated:,} records have none: use old_weight")
-        days = (records["time"].max() - records["time"]) / pd.Timedelta(days=1)
+        # A few wrong dates in the future, as after a GPS week rollover, must not age everything else.
+        usual = max(part["time"].quantile(0.95, interpolation="lower") for part in (old, new))
+        newest = records["time"][records["time"] <= usual + pd.Timedelta(days=7)].max()
+        days = ((newest - records["time"]) / pd.Timedelta(days=1)).clip(lower=0)
         records["weight"] = np.minimum(records["weight"], 0.5 ** (days / positive("half_life_days", half_life_days)))
     return records
 
 
-def choose_cells(records: pd.DataFrame, resolution: float | None) -> tuple[float, tuple[float, float]]:
+def count_missing(records: pd.DataFrame, among: pd.DataFrame) -> int:
+    """How many of `records` are not `among` the others."""
+    columns = ["x", "y", "value_db", "time", "cell_id"]
+    own, others = (pd.util.hash_pandas_object(table[columns], index=False) for table in (records, among))
+    return int((~own.isin(others)).sum())
+
+
+def choose_cells(records: pd.DataFrame, resolution: float | None, by_gps: bool) -> tuple[float, tuple[float, float]]:
     """The resolution and the origin. Samples on a lattice keep it; otherwise cells suit a typical transmitter."""
     xy = records[["x", "y"]].to_numpy()
     step = lattice_step(xy)
@@ -61,5 +72,7 @@ def choose_cells(records: pd.DataFrame, resolution: float | None) -> tuple[float
         largest = groups.size().nlargest(9).index
         typical = float(np.median([choose_resolution(groups.get_group(name).to_numpy()) for name in largest]))
         area = float((groups.max() - groups.min()).prod(axis=1).sum())
-        resolution = round_length(max(typical, (area / _TOTAL_CELLS) ** 0.5, np.ptp(xy, axis=0).max() / _LONGEST_SIDE))
+        resolution = round_length(
+            max(typical, by_gps * _FINEST_GPS_M, (area / _TOTAL_CELLS) ** 0.5, np.ptp(xy, axis=0).max() / _LONGEST_SIDE)
+        )
     return positive("resolution", resolution), (0.0, 0.0)

@@ -51,6 +51,13 @@ def receive(channel: Any, srs: SRS, num_slots: int, snr_db: ArrayLike | None, se
         return backend.give(grid)
 
 
+def port_window(srs: SRS) -> NDArray[np.bool_] | None:
+    """The delay bins that `descramble` keeps for a port, mostly positive ones; None if no ports share a comb."""
+    sharing, length = srs.num_ports // len(set(srs.port_layout()[0])), srs.num_subcarriers
+    width = max(1, length // sharing)
+    return (np.arange(length) + width // 4) % length < width if sharing > 1 else None
+
+
 def descramble(grid: ArrayLike, srs: SRS, first_slot: int = 0) -> Array:
     """The descrambled SRS [slot, rx, port, symbol, subcarrier] from a resource grid [slot, rx, symbol, subcarrier].
 
@@ -72,10 +79,6 @@ def descramble(grid: ArrayLike, srs: SRS, first_slot: int = 0) -> Array:
         for rows, port, symbol, subcarriers in _places(xp, srs, slots):
             y[rows, :, port, symbol] = elements[rows, :, first_symbol + symbol, subcarriers]
         y *= xp.asarray(_pilots(srs, slots).conj() * np.float32(srs.num_ports**0.5))
-        sharing = srs.num_ports // len(set(srs.port_layout()[0]))
-        if sharing > 1:
-            length = srs.num_subcarriers
-            width = max(1, length // sharing)
-            window = (np.arange(length) + width // 4) % length < width  # mostly positive delays
+        if (window := port_window(srs)) is not None:
             y = xp.fft.fft(xp.fft.ifft(y) * xp.asarray(window)).astype(np.complex64)
         return backend.give(y)

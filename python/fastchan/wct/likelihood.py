@@ -11,6 +11,7 @@ from fastchan._backend import backend_for
 from fastchan._progress import Bar
 from fastchan.phy.channel import LOS_DOPPLER_SHARE, Channel
 from fastchan.phy.impairments import Impairments, checked_impairments
+from fastchan.phy.resource_grid import port_window
 from fastchan.phy.srs import SRS
 from fastchan.wct import estimates, tracking
 from fastchan.wct.catalog import DEFAULT_TYPES, UNKNOWN, Recognizer, softmax
@@ -67,6 +68,7 @@ class Likelihood(Recognizer):
         self._models = [TypeModel(channel, space, geometry) for channel in self.types]
         # Under the right type, the energy that it leaves unexplained inside the basis is noise like that outside.
         self._least_outside = float(special.betaincinv(space.spare, space.samples - space.spare, FALSE_ALARM))
+        self._port_window = port_window(srs)
         self._labels = np.array([*self.names, UNKNOWN])
 
     def _checked(self, y: ArrayLike) -> NDArray[np.complex64]:
@@ -96,6 +98,10 @@ class Likelihood(Recognizer):
         scores, timing = out[..., 0].T, out[..., 1].T * self._unsure.timing_ns
         unexplained = out[scores.argmax(axis=1), np.arange(len(snr)), 2]
         explained = sifted.is_white & (sifted.noise * space.spare > self._least_outside * unexplained)
+        if self._port_window is not None:
+            # Ports separated by a delay window have coloured noise, which the tests of fit would take for a misfit.
+            delays = abs(np.fft.ifft(y[:, 0, 0, 0])) ** 2
+            explained |= np.repeat(delays[:, ~self._port_window].sum(axis=1) < 1e-10 * delays.sum(axis=1), pieces)
         if pieces == 1:
             return Scores(scores, explained & (scores.max(axis=1) > _LEAST_EVIDENCE), timing)
         scores, timing = (part.reshape(len(y), pieces, len(self.types)).mean(axis=1) for part in (scores, timing))

@@ -22,8 +22,14 @@ def on_sphere(lat: NDArray[np.float64], lon: NDArray[np.float64]) -> NDArray[np.
 
 def find_strays(points: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Which of `points` (`[n, 2]` or `[n, 3]`, metres) are isolated, against the log's own spacing."""
+    # A stuck fix that jitters fills many small squares, but few large ones; a survey holds more of the records.
+    jittering = _isolated(points, 100.0)
+    return _isolated(points, 1.0) | (jittering & (jittering.mean() < 0.05))
+
+
+def _isolated(points: NDArray[np.float64], place_m: float) -> NDArray[np.bool_]:
     # Distinct places, so that a phone stuck on one wrong fix does not keep itself company.
-    place = _squares(points, 1.0)
+    place = _squares(points, place_m)
     places = points[np.flatnonzero(~pd.Series(place).duplicated())]
     company = min(_MAX_GROUP, (len(places) - 1) // 3)
     stray = np.zeros(len(places), bool)
