@@ -50,5 +50,6 @@ if(FASTCHAN_CUDA_ON_HOST)
   add_cuda_module(_cuda_on_host ${CMAKE_CURRENT_BINARY_DIR}/cuda_on_host.cpp)
   target_include_directories(_cuda_on_host SYSTEM PRIVATE ${THRUST_INCLUDE} ${CUDAToolkit_INCLUDE_DIRS})
   target_compile_definitions(_cuda_on_host PRIVATE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
-  target_compile_options(_cuda_on_host PRIVATE -ffp-contract=off)
+  # Thrust's references bind a null pointer to pick their system; ASan still catches any real one.
+  target_compile_options(_cuda_on_host PRIVATE -ffp-contract=off -fno-sanitize=null)
 endif()
