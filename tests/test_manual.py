@@ -28,6 +28,7 @@ def users_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     log = Path(shutil.copy(ROOT / "tests/data/logs/gnettrack.txt", "drive.txt"))
     table = pd.read_csv(log, sep="\t", index_col=False, dtype=str).rename(columns={"Level": "RSRP (dBm)"})
+    table["Timestamp"] = table["Timestamp"].str.replace("03.14", "03.16")
     Path("monday.csv.gz").write_bytes(gzip.compress(table.to_csv(index=False).encode()))
     table.to_excel("tuesday.xlsx", index=False)
     columns = ["Latitude", "Longitude", "Altitude", "LAC", "LAC", "LAC", "Node", "RSRP (dBm)"]
