@@ -107,7 +107,7 @@ class TwoStep(GriddedRegressor):
                 lambda: example(training, hide(training, _HIDDEN_SHARE, rng)),
                 example(known, validation),
                 steps,
-                rate=4e-3,
+                rate=4e-3 * min(1, 64 / max(count for _, count in layers)),  # wide layers lose units otherwise
                 steps_per_draw=max(4, measured.size // _DRAW_CELLS),
                 rng=rng,
             )
