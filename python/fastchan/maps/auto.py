@@ -111,14 +111,11 @@ class Auto(HostRegressor):
         with backend_for() as backend:
             trust = None if sample_weight is None else inputs.weights(backend, on_host(sample_weight), len(points))
         survey, rng = Survey(points, values, trust), np.random.default_rng(whole_number("seed", self.seed, 0))
-        self.resolution_ = (
-            choose_resolution(points) if self.resolution is None else positive("resolution", self.resolution)
+        self.resolution_ = positive(
+            "resolution", choose_resolution(points) if self.resolution is None else self.resolution
         )
-        base, gaps, apart = (
-            MMSE(transmitter=self.transmitter, device=self.device).fit(*survey),
-            Gaps(points),
-            spacing(points),
-        )
+        base = MMSE(transmitter=self.transmitter, device=self.device).fit(*survey)
+        gaps, apart = Gaps(points), spacing(points)
         self.shadowing_, self.trend_ = base.shadowing_, base.trend_
         self._count = len(points)
 
@@ -131,16 +128,10 @@ class Auto(HostRegressor):
             candidates["spectral"] = Spectral(grid)
 
         def fit_blend(given: Survey, used: NDArray[np.bool_]) -> _Blend:
-            others = [
-                fit(given) if use else None
-                for fit, use in zip(candidates.values(), used, strict=True)
-                if fit is not kriging[BASE]
-            ]
-            return (
-                _Blend(base, others, gaps)
-                if given is survey
-                else _Blend(kriging[BASE].fit(given), others, Gaps(given.xy))
-            )
+            others = [fit(given) if use else None for fit, use in list(zip(candidates.values(), used, strict=True))[1:]]
+            if given is survey:
+                return _Blend(base, others, gaps)
+            return _Blend(kriging[BASE].fit(given), others, Gaps(given.xy))
 
         map_gap = float(np.median(gaps(rng.uniform(points.min(axis=0), points.max(axis=0), (500, 2)))))
         masks = _held_out(sample.xy, map_gap, apart, rng) if len(points) >= _MIN_SAMPLES else []
