@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fastchan import _cpu
-from fastchan._checks import whole_number
+from fastchan._checks import device_parts, whole_number
 from fastchan._progress import Bar
 
 Array: TypeAlias = Any  # NumPy on the CPU; CuPy on the GPU, or a torch tensor where the caller gave one
@@ -113,17 +113,15 @@ def backend_for(*arrays: Any, device: str | None = None, result_on_device: bool 
     if kind == "host" and device in (None, "cpu"):
         yield Backend(np, _cpu, "cpu", 0, kind)
         return
-    name, _, number = str(device or "cuda").partition(":")
+    name, number = device_parts(device or "cuda")
     if name == "cpu":
         raise ValueError("the arrays are on a GPU but the work is on the CPU: move them, or use device='cuda'")
-    if name != "cuda" or not (number == "" or number.isdigit()):
-        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}")
     cupy, native = load_cuda()
     if kind == "host":
-        index = int(number) if number else cupy.cuda.runtime.getDevice()
+        index = cupy.cuda.runtime.getDevice() if number is None else number
     else:
         index = resident.device.index if kind == "torch" else cupy.asarray(resident).device.id
-        if number and int(number) != index:
+        if number not in (None, index):
             raise ValueError(f"the arrays are on cuda:{index} but the work is on {device}: move them there")
     with ExitStack() as stack:
         stack.enter_context(cupy.cuda.Device(index))

@@ -37,3 +37,11 @@ def one_of(name: str, value: T, choices: Collection[T]) -> T:
     if value not in tuple(choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return value
+
+
+def device_parts(device: str) -> tuple[str, int | None]:
+    """The kind of device, and its number if one is given."""
+    kind, _, index = str(device).partition(":")
+    if kind not in ("cpu", "cuda") or not (index == "" or index.isdigit()):
+        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}")
+    return kind, int(index) if index else None

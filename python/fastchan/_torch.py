@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from fastchan._checks import whole_number
+from fastchan._checks import device_parts, whole_number
 from fastchan._files import PathLike, replacing
 
 try:
@@ -26,10 +26,7 @@ FORMAT_VERSION = 1
 
 
 def torch_device(name: str | None) -> torch.device:
-    kind, _, number = (name or "cpu").partition(":")
-    if kind not in ("cpu", "cuda") or not (number == "" or number.isdigit()):
-        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {name!r}")
-    if kind == "cuda" and not torch.cuda.is_available():
+    if device_parts(name or "cpu")[0] == "cuda" and not torch.cuda.is_available():
         raise RuntimeError("torch sees no GPU: it needs a CUDA build of torch, an NVIDIA driver and a GPU")
     return torch.device(name or "cpu")
 

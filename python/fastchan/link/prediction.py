@@ -29,8 +29,7 @@ class Predictor:
 
     def __init__(self, channel: Channel, link: Link, snr_db: float) -> None:
         self.link, srs = link, link.srs
-        basis, (powers, direct) = window_basis(srs), channel.taps.powers
-        powers[0] += direct  # a direct path is predicted as one more slow tap
+        basis, powers = window_basis(srs), channel.taps.total_powers  # a direct path is predicted as one more slow tap
         tones = srs.comb * srs.spacing_hz * np.arange(srs.num_subcarriers)
         modes, sizes, _ = np.linalg.svd(
             basis.conj().T @ steering(tones, channel.taps.delays_ns) * np.sqrt(powers), full_matrices=False

@@ -49,10 +49,15 @@ class Taps:
         return rayleigh / total, direct / total
 
     @property
+    def total_powers(self) -> NDArray[np.float64]:
+        """The linear power at each delay, with the direct path's added to the first."""
+        powers, direct = self.powers
+        powers[0] += direct
+        return powers
+
+    @property
     def rms_delay_spread_ns(self) -> float:
-        weights, direct = self.powers
-        weights[0] += direct
-        delays = np.array(self.delays_ns)
+        weights, delays = self.total_powers, np.array(self.delays_ns)
         return math.sqrt(weights @ (delays - weights @ delays) ** 2)
 
 

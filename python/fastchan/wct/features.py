@@ -13,8 +13,7 @@ def _profile_bases(layout: Recognizer, centered: bool) -> list[np.typing.NDArray
     frequencies = layout.srs.comb * layout.srs.spacing_hz * (np.arange(tones) - (tones - 1) / 2)
     bases = []
     for taps in sorted({channel.taps: None for channel in layout.types}, key=lambda taps: taps.rms_delay_spread_ns):
-        powers, direct = taps.powers
-        powers[0] += direct
+        powers = taps.total_powers
         delays = np.array(taps.delays_ns) - centered * (powers @ taps.delays_ns)
         bases.append(delay_basis(frequencies, delays, powers, centered * taps.rms_delay_spread_ns / 2, 2e-4)[:, :24])
     return bases

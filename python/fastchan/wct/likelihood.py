@@ -55,9 +55,7 @@ class Likelihood(Recognizer):
 
         profiles = list({channel.taps: None for channel in self.types})
         delays = np.concatenate([taps.delays_ns for taps in profiles])
-        powers = np.concatenate(
-            [taps.powers[0] + taps.powers[1] * np.eye(1, len(taps.delays_ns))[0] for taps in profiles]
-        )
+        powers = np.concatenate([taps.total_powers for taps in profiles])
         basis = delay_basis(frequencies, delays, powers, unsure.timing_ns, 0.02 * NOISE_FLOOR)
         basis = basis[:, : len(frequencies) - 1]  # a spare tone measures the noise
         turning_hz = max(LOS_DOPPLER_SHARE * c.doppler_hz * (c.taps.los_power_db is not None) for c in self.types)

@@ -46,7 +46,6 @@ class Sifted(NamedTuple):
     energy: NDArray[np.float64]  # [slot], as are the rest
     outside: NDArray[np.float64]
     noise: NDArray[np.float64]  # the variance of one sample, at least the floor
-    step_sine: NDArray[np.float64]  # of the phase step between symbols
     is_white: NDArray[np.bool_]
 
 
@@ -89,7 +88,7 @@ class Subspace:
         clumping, lags = self._statistics(stats)
         floor = NOISE_FLOOR * energy
         is_white = (clumping < self._limits[0]) & (lags < self._limits[1]) | (outside < 0.2 * floor)
-        return Sifted(inside, energy, outside, outside / self.spare + floor / self.samples, stats[:, 3], is_white)
+        return Sifted(inside, energy, outside, outside / self.spare + floor / self.samples, is_white)
 
 
 def _upper_limit(null: NDArray[np.float64]) -> float:
