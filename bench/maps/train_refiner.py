@@ -12,9 +12,9 @@ from scipy import ndimage
 
 from fastchan import maps
 from fastchan._torch import save_tensors
-from fastchan.maps import refiner
-from fastchan.maps.convolution import turned
-from fastchan.maps.spectral import spectral_fill
+from fastchan.maps.estimators.networks import refiner
+from fastchan.maps.estimators.networks.convolution import turned
+from fastchan.maps.kriging.spectral import spectral_fill
 
 SIDE, PATCH, BATCH = 96, 48, 12
 Y, X = np.mgrid[:SIDE, :SIDE].astype(float)

@@ -295,7 +295,8 @@ struct Response {
 // Splits complex slots `y` [slot, link, symbol, tone] into `inside` [slot, link, symbol, dimension], their part in
 // the span of a basis, and a rest that should be white noise. `by_tone` is [tone, 2, padded dimension] and
 // `by_dimension` [dimension, 2, padded tone]; both are padded to 16. `inside` is turned back by the phase step between
-// symbols, as far as the one whose cosine is `least_step_cosine`. `stats` is [slot, kSiftStats]; see kernels/sift.hpp.
+// symbols, as far as the one whose cosine is `least_step_cosine`. `stats` is [slot, kSiftStats]; see
+// kernels/wct/sift.hpp.
 struct Sift {
   const float* y;
   Index count;
@@ -320,7 +321,7 @@ struct Evidence {
   const float* direct;     // complex [snr, mode, link]: the whitened direct path
   const float* snr_terms;  // [snr, 2]: the SNR, and the log-determinant less the log prior
   int links_per_phase;     // 0: the phase is known
-  int amplitude;           // see kernels/evidence.hpp
+  int amplitude;           // see kernels/wct/evidence.hpp
   double* out;             // [slot, 3]: log-likelihood, mean timing within +-1, unexplained energy
 };
 

@@ -1,7 +1,7 @@
 // The entry points of one instruction-set level.
 #pragma once
 
-#include "kernels/quantize.hpp"
+#include "kernels/spatial/quantize.hpp"
 
 namespace fastchan {
 

@@ -1,6 +1,6 @@
 // Bounds and cell sums on the CPU. Sums are grouped by the job's size alone, never by the number of
 // threads, so that the result is the same bit for bit on any machine.
-#include "kernels/quantize.hpp"
+#include "kernels/spatial/quantize.hpp"
 
 #include <algorithm>
 #include <mutex>

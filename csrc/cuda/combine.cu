@@ -8,7 +8,7 @@
 
 #include "core/atomic.hpp"
 #include "cuda/thrust.cuh"
-#include "kernels/quantize.hpp"
+#include "kernels/spatial/quantize.hpp"
 
 namespace fastchan {
 namespace gpu {

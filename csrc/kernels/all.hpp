@@ -1,13 +1,13 @@
 // A `plan` and a `run` for each of FASTCHAN_ITEM_JOBS.
 #pragma once
 
-#include "kernels/best_server.hpp"
-#include "kernels/evidence.hpp"
-#include "kernels/knn.hpp"
-#include "kernels/lattice.hpp"
-#include "kernels/mmse.hpp"
-#include "kernels/outer_loop.hpp"
-#include "kernels/response.hpp"
-#include "kernels/sift.hpp"
-#include "kernels/sinusoids.hpp"
-#include "kernels/spectral.hpp"
+#include "kernels/database/best_server.hpp"
+#include "kernels/kriging/knn.hpp"
+#include "kernels/kriging/lattice.hpp"
+#include "kernels/kriging/mmse.hpp"
+#include "kernels/kriging/spectral.hpp"
+#include "kernels/link/outer_loop.hpp"
+#include "kernels/phy/response.hpp"
+#include "kernels/phy/sinusoids.hpp"
+#include "kernels/wct/evidence.hpp"
+#include "kernels/wct/sift.hpp"

@@ -111,7 +111,7 @@ def write_pictures(coverage: Any, outputs: list[Path], title: str) -> None:
 
 
 def _position(log: "Log", text: str, cells: list[str] | None) -> dict[str, Any]:
-    from fastchan.maps.projection import project
+    from fastchan.maps.spatial.projection import project
 
     place, names = o.numbers("--transmitter", text), log.table["cell_id"].unique().tolist()
     if cells:
@@ -124,7 +124,7 @@ def _position(log: "Log", text: str, cells: list[str] | None) -> dict[str, Any]:
 
 
 def _refuse_to_lose_records(path: Path, database: "ChannelDatabase") -> None:
-    from fastchan.maps.survey_records import count_missing
+    from fastchan.maps.database.records import count_missing
 
     try:
         old = type(database).load(path).records

@@ -22,9 +22,10 @@ from fastchan._backend import backend_for
 from fastchan._checks import whole_number
 from fastchan.distributed.halo import Tiling
 from fastchan.distributed.shuffle import shuffle
-from fastchan.maps import KNN, MMSE, Auto, Grid, Trend, inputs
-from fastchan.maps.kdtree import Targets
-from fastchan.maps.samples import Samples
+from fastchan.maps import KNN, MMSE, Auto, Grid, Trend
+from fastchan.maps.kriging.samples import Samples
+from fastchan.maps.spatial import inputs
+from fastchan.maps.spatial.kdtree import Targets
 
 FIT_RECORDS = 500_000  # a model is fitted on at most about this many
 _TILE_RECORDS = 200_000

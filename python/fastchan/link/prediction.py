@@ -11,8 +11,8 @@ from fastchan.link.information import Vector, effective_snr_db
 from fastchan.link.model import Link
 from fastchan.link.trajectory import Heard, Trajectory
 from fastchan.phy import Channel
-from fastchan.wct.estimates import window_basis
-from fastchan.wct.subspace import steering
+from fastchan.phy.delays import steering
+from fastchan.phy.estimates import window_basis
 
 SNR_STEP_DB = 3
 _HISTORY = 16  # SRS

@@ -10,8 +10,8 @@ from scipy import signal
 from fastchan.link.information import Vector, effective_snr_db
 from fastchan.link.model import Link
 from fastchan.phy import Channel, sound
+from fastchan.phy.estimates import denoise, window_basis
 from fastchan.phy.streams import philox_key
-from fastchan.wct.estimates import denoise, window_basis
 
 REPORTS = ("long-term", "wideband", "per-subcarrier")
 LONG_TERM_S = 0.5

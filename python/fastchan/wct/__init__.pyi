@@ -1,9 +1,9 @@
 from .catalog import DEFAULT_TYPES as DEFAULT_TYPES
 from .catalog import UNKNOWN as UNKNOWN
-from .estimates import aliasing_limit_hz as aliasing_limit_hz
 from .likelihood import Likelihood as Likelihood
 from .networks import MultiTask as MultiTask
 from .networks import SingleTask as SingleTask
 from .networks import load as load
 from .plots import plot_accuracy as plot_accuracy
 from .stream import Stream as Stream
+from .tracking import aliasing_limit_hz as aliasing_limit_hz

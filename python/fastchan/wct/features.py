@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastchan._torch import torch
+from fastchan.phy.delays import delay_basis
 from fastchan.wct.catalog import Recognizer
-from fastchan.wct.subspace import delay_basis
 
 
 def _profile_bases(layout: Recognizer, centered: bool) -> list[np.typing.NDArray[np.complex128]]:

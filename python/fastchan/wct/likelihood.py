@@ -9,13 +9,15 @@ from scipy import special
 
 from fastchan._backend import backend_for
 from fastchan._progress import Bar
+from fastchan.phy import estimates
 from fastchan.phy.channel import LOS_DOPPLER_SHARE, Channel
+from fastchan.phy.delays import delay_basis
 from fastchan.phy.impairments import Impairments, checked_impairments
 from fastchan.phy.resource_grid import port_window
 from fastchan.phy.srs import SRS
-from fastchan.wct import estimates, tracking
+from fastchan.wct import tracking
 from fastchan.wct.catalog import DEFAULT_TYPES, UNKNOWN, Recognizer, softmax
-from fastchan.wct.subspace import FALSE_ALARM, NOISE_FLOOR, Subspace, delay_basis
+from fastchan.wct.subspace import FALSE_ALARM, NOISE_FLOOR, Subspace
 from fastchan.wct.type_model import ABOVE_DB, BELOW_DB, SNRS_DB, Geometry, TypeModel
 
 _ANY_RECEIVER = Impairments()

@@ -16,24 +16,6 @@ _NUM_STATS = 12
 _NULL_SLOTS = 3000
 
 
-def steering(frequencies_hz: NDArray[Any], delays_ns: Any) -> NDArray[np.complex128]:
-    return np.exp(-2e-9j * np.pi * np.outer(frequencies_hz, delays_ns))
-
-
-def delay_basis(
-    frequencies_hz: NDArray[Any], delays_ns: Any, powers: Any, margin_ns: float, least: float
-) -> NDArray[Any]:
-    """Orthonormal columns [tone, dimension], strongest first, for taps that may each move by `margin_ns`.
-
-    Dimensions are kept down to `least` of a tone's power.
-    """
-    count = 1 if margin_ns == 0 else 8 + int(6e-9 * margin_ns * np.ptp(frequencies_hz))
-    shifts = margin_ns * np.cos(np.pi * (np.arange(count) + 0.5) / count)
-    factor = steering(frequencies_hz, np.add.outer(delays_ns, shifts)) * np.sqrt(np.repeat(powers, count) / count)
-    vectors, sizes, _ = np.linalg.svd(factor, full_matrices=False)
-    return vectors[:, sizes**2 > least]
-
-
 def split_table(table: NDArray[Any]) -> NDArray[np.float32]:
     """A complex [row, column] as the kernels multiply by it: [row, 2, column padded to 16]."""
     return np.pad(np.stack([table.real, table.imag], axis=1), ((0, 0), (0, 0), (0, -table.shape[1] % 16))).astype(

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from fastchan.wct import estimates
+from fastchan.phy import estimates
+from fastchan.phy.estimates import aliasing_limit_hz as aliasing_limit_hz
 from fastchan.wct.catalog import UNKNOWN, Recognizer, softmax
 
 _MOST_NATS = 30.0  # that one slot may hold against a type, so that a freak slot can be outvoted

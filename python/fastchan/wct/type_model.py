@@ -13,8 +13,9 @@ from scipy import fft, special
 
 from fastchan._backend import Backend
 from fastchan.phy.channel import LOS_DOPPLER_SHARE, Channel
+from fastchan.phy.delays import steering
 from fastchan.phy.impairments import Impairments
-from fastchan.wct.subspace import NOISE_FLOOR, Sifted, Subspace, split_table, steering
+from fastchan.wct.subspace import NOISE_FLOOR, Sifted, Subspace, split_table
 
 SNRS_DB = np.arange(-30.0, 53.0)
 # With an unknown gain, the mean SNR is integrated over this range around the one that the slot shows.

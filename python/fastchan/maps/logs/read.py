@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .. import projection
+from fastchan.maps.spatial import projection
+
 from .columns import Options
 from .records import Records, clean
 from .strays import find_strays, on_sphere

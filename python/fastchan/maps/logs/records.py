@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..projection import parse_crs
+from fastchan.maps.spatial.projection import parse_crs
+
 from .cells import numbers, text, ungroup
 from .columns import Column, Options, ambiguity, squash
 from .tables import Table

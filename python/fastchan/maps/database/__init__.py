@@ -1,0 +1,1 @@
+"""The channel database: records, maps, queries and the file."""

@@ -1,0 +1,1 @@
+"""`Auto`: its candidates, and how it blends them."""

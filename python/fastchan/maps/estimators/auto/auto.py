@@ -1,0 +1,211 @@
+"""The default map estimator: a blend of candidates, chosen on held-out samples."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastchan._backend import backend_for, on_host
+from fastchan._checks import positive, whole_number
+from fastchan._progress import tracked
+from fastchan.maps.estimators.auto.blending import ByGap, fit_scale, fit_weights
+from fastchan.maps.estimators.auto.candidates import (
+    BASE,
+    Predictor,
+    Spectral,
+    Survey,
+    Table,
+    Vector,
+    fills_an_area,
+    has_fringes,
+    kriging_candidates,
+)
+from fastchan.maps.estimators.gridded import MAX_CELLS, HostRegressor
+from fastchan.maps.estimators.mmse import MMSE
+from fastchan.maps.estimators.validation import BlockFolds
+from fastchan.maps.spatial import inputs
+from fastchan.maps.spatial.grid import Grid
+from fastchan.maps.spatial.resolution import Gaps, choose_resolution, spacing
+
+_MIN_SAMPLES = 20  # with fewer there is nothing to choose on
+_WANTED_HELD_OUT = 4000
+_MAX_SELECTION_SAMPLES = 100_000
+_FOLDS = 5
+_DOUBT_DB = 6.0
+_BATCH = 2**20
+
+
+class _Blend(NamedTuple):
+    """Candidates fitted to one set of samples. The base model answers wherever another cannot."""
+
+    base: MMSE
+    others: list[Predictor | None]
+    gaps: Gaps
+
+    def __call__(self, xy: Vector, weights: ByGap) -> tuple[Vector, Vector, Vector]:
+        """The blend, the base model's standard deviation, and the gaps."""
+        base, std = self.base.predict(xy, return_std=True)
+        mean, gaps = base.copy(), self.gaps(xy)
+        for index, other in enumerate(self.others, 1):
+            weight = weights.column(index, gaps)
+            if other is not None and (used := weight > 0).any():
+                mean[used] += weight[used] * np.nan_to_num(other(xy[used]) - base[used])
+        return mean, std, gaps
+
+    def errors(self, held_out: Survey) -> Vector:
+        """A row of errors for each candidate, then the base model's standard deviation and the gaps."""
+        base, std = self.base.predict(held_out.xy, return_std=True)
+        means = np.array([base, *(other(held_out.xy) for other in self.others if other is not None)])
+        return np.vstack([np.where(np.isnan(means), base, means) - held_out.values, std, self.gaps(held_out.xy)])
+
+
+def _selection_subset(survey: Survey, rng: np.random.Generator) -> Survey:
+    """Whole neighbourhoods of a large survey, since thinning it would widen its gaps."""
+    if len(survey.xy) <= _MAX_SELECTION_SAMPLES:
+        return survey
+    kept, size = np.zeros(len(survey.xy), bool), _MAX_SELECTION_SAMPLES // 8
+    for center in rng.choice(survey.xy, 8):
+        kept[np.argpartition(np.abs(survey.xy - center).max(axis=1), size)[:size]] = True
+    return survey.take(kept)
+
+
+def _held_out(xy: Vector, map_gap: float, apart: float, rng: np.random.Generator) -> list[NDArray[np.bool_]]:
+    """Masks: random samples, and where the map has wider gaps than those leave, blocks of that size too."""
+    parts = 10 if len(xy) >= 5000 else _FOLDS
+    folds = rng.permutation(len(xy)) % parts
+    masks = [folds == fold for fold in range(min(_FOLDS, math.ceil(_WANTED_HELD_OUT * parts / len(xy))))]
+    if map_gap > 3 * apart > 0:
+        block_m = min(5 * map_gap, float(np.ptp(xy, axis=0).max()) / 8)
+        folds = BlockFolds(_FOLDS, block_m, int(rng.integers(2**31))).fold_of(xy)
+        masks += [folds == fold for fold in range(_FOLDS)]
+    return [mask for mask in masks if 0 < mask.sum() < len(xy) - 1]
+
+
+class Auto(HostRegressor):
+    """Blends kriging models and, on well-filled grids, `SpectralMMSE`, by their errors on held-out samples.
+
+    The weights and the calibration of the standard deviation depend on the distance to the nearest
+    sample. `refine=True` adds a CNN, and needs torch. After `fit`, `choice_` holds each model's share,
+    `held_out_db_` each one's RMSE on the samples that chose them, `best_mmse_` the best single `MMSE`
+    (unfitted), and `resolution_` the cell size.
+    """
+
+    def __init__(
+        self,
+        resolution: float | None = None,
+        refine: bool = False,
+        transmitter: ArrayLike | None = None,
+        seed: int = 0,
+        device: str | None = None,
+    ) -> None:
+        self.resolution, self.refine, self.transmitter = resolution, refine, transmitter
+        self.seed, self.device = seed, device
+
+    def fit(self, xy: ArrayLike, value_db: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """The kriging models divide a record's noise variance by its `sample_weight`."""
+        if self.refine:
+            from fastchan.maps.estimators.networks import refiner  # noqa: F401 - says at once if torch is missing
+        points, values = self._host_records(xy, value_db)
+        with backend_for() as backend:
+            trust = None if sample_weight is None else inputs.weights(backend, on_host(sample_weight), len(points))
+        survey, rng = Survey(points, values, trust), np.random.default_rng(whole_number("seed", self.seed, 0))
+        self.resolution_ = positive(
+            "resolution", choose_resolution(points) if self.resolution is None else self.resolution
+        )
+        base = MMSE(transmitter=self.transmitter, device=self.device).fit(*survey)
+        gaps, apart = Gaps(points), spacing(points)
+        self.shadowing_, self.trend_ = base.shadowing_, base.trend_
+        self._count = len(points)
+
+        sample = _selection_subset(survey, rng)
+        kriging = kriging_candidates(sample, base, apart)
+        candidates: dict[str, Callable[[Survey], Predictor]] = dict(kriging)
+        fits = np.prod(np.ptp(points, axis=0) / self.resolution_ + 1) <= MAX_CELLS
+        grid = Grid.around(points, self.resolution_) if fits else None
+        if grid is not None and has_fringes(sample, grid, kriging[BASE], rng):
+            candidates["spectral"] = Spectral(grid)
+
+        def fit_blend(given: Survey, used: NDArray[np.bool_]) -> _Blend:
+            others = [fit(given) if use else None for fit, use in list(zip(candidates.values(), used, strict=True))[1:]]
+            if given is survey:
+                return _Blend(base, others, gaps)
+            return _Blend(kriging[BASE].fit(given), others, Gaps(given.xy))
+
+        map_gap = float(np.median(gaps(rng.uniform(points.min(axis=0), points.max(axis=0), (500, 2)))))
+        masks = _held_out(sample.xy, map_gap, apart, rng) if len(points) >= _MIN_SAMPLES else []
+        everything = np.ones(len(candidates), bool)
+        trials = [
+            (fit_blend(sample.take(~mask), everything), sample.take(rng.permutation(np.flatnonzero(mask))[:2000]))
+            for mask in tracked(masks, "Choosing a model")
+        ]
+        self._choose(list(candidates), trials)
+        plain = {name: self.held_out_db_.get(name, 0.0) for name, model in kriging.items() if not model.pool_m}
+        best = kriging[min(plain, key=plain.__getitem__)]
+        self.best_mmse_ = MMSE(best.neighbors, best.shadowing, best.transmitter)
+        used = self._weights.values.max(axis=0) > 0
+        self._blend = fit_blend(survey, used)
+        self._correction: Table | None = None
+        if self.refine and grid is not None and fills_an_area(survey, grid, 0.015):
+            self._refine(survey, grid, lambda given: fit_blend(given, used))
+        self.device_ = base.device_
+        return self
+
+    def _choose(self, names: list[str], trials: list[tuple[_Blend, Survey]]) -> None:
+        self._weights, self._scale = ByGap(np.zeros(1), np.eye(1, len(names))), ByGap(np.zeros(1), np.ones((1, 1)))
+        self.held_out_db_: dict[str, float] = {}
+        if trials:
+            table = np.hstack([blend.errors(held) for blend, held in trials])
+            errors, std, gaps = table[:-2], table[-2], table[-1]
+            self._weights = fit_weights(errors, gaps)
+            blended = np.sum([self._weights.column(i, gaps) * error for i, error in enumerate(errors)], axis=0)
+            self._scale = fit_scale(blended, std, gaps)
+            rmse = np.sqrt(np.mean(np.square([*errors, blended]), axis=1)).tolist()
+            self.held_out_db_ = dict(zip([*names, "blend"], rmse, strict=True))
+        shares = self._weights.values.mean(axis=0).round(3).tolist()
+        self.choice_ = {name: share for name, share in zip(names, shares, strict=True) if share}
+
+    def _refine(self, survey: Survey, grid: Grid, fit_blend: Callable[[Survey], _Blend]) -> None:
+        from fastchan.maps.estimators.networks.refiner import refine
+
+        cells, centers = grid.locate(survey.xy), grid.centers()
+
+        def estimate(given: NDArray[np.bool_]) -> Vector:
+            blend = fit_blend(survey.take(given.ravel()[cells]))
+            return blend(centers, self._weights)[0].reshape(grid.shape)
+
+        refined = refine(survey.on(grid), estimate, self.seed, self.device)
+        self.held_out_db_["blend with CNN"] = self.held_out_db_["blend"] * refined.error_ratio
+        if refined.share > 0:
+            self._correction, self.choice_["CNN correction"] = (
+                Table(refined.correction_db, grid),
+                round(refined.share, 3),
+            )
+            self._scale = self._scale._replace(values=self._scale.values * refined.interval_ratio)
+
+    def _mean_and_std(self, xy: Vector) -> Vector:
+        out = np.empty((2, len(xy)))
+        for part in tracked([slice(start, start + _BATCH) for start in range(0, len(xy), _BATCH)], "Predicting"):
+            mean, std, gaps = self._blend(xy[part], self._weights)
+            if self._correction is not None:
+                mean += np.nan_to_num(self._correction(xy[part]))
+            # Far beyond the gaps that were held out, the model's own spread takes over: soon where the
+            # calibration narrows it, and only near the prior where it widens it.
+            scale, tested = self._scale.column(0, gaps), 3 * np.exp(self._scale.log_gaps[-1])
+            far = np.clip(gaps / (tested + (scale > 1) * self.shadowing_.distance_m) - 1, 0, 1)
+            # A few samples leave the fit itself unsure, even if they all agree.
+            out[:, part] = (
+                mean,
+                np.hypot(std * scale ** (1 - far) * (1 + 2 / self._count), _DOUBT_DB / self._count**0.75),
+            )
+        return out
+
+    def predict(self, xy: ArrayLike, return_std: bool = False) -> Any:
+        mean, std = self._answer(xy, self._mean_and_std)
+        return (mean, std) if return_std else mean
+
+    def predict_grid(self, grid: Grid, return_std: bool = False) -> Any:
+        """As `predict`, at the centre of each cell, in arrays [y, x]."""
+        mean, std = (part.reshape(grid.shape) for part in self.predict(grid.centers(), True))
+        return (mean, std) if return_std else mean

@@ -1,0 +1,53 @@
+"""Blend weights and a calibrated spread from held-out samples, by their distance to the nearest given one."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastchan.maps.estimators.validation import Z90
+
+Vector = NDArray[np.float64]
+
+_SHARES = 8  # weights come in eighths, so that near-equal candidates are not all paid for
+_PER_BAND = 250
+_MAX_BANDS = 3
+
+
+def _greedy_weights(errors: Vector) -> Vector:
+    """Ensemble selection with replacement (Caruana et al., 2004) on errors [candidate, sample]."""
+    products, counts = errors @ errors.T, np.zeros(len(errors))
+    for _ in range(_SHARES):
+        counts[np.argmin(2 * products @ counts + products.diagonal())] += 1
+    return counts / _SHARES
+
+
+class ByGap(NamedTuple):
+    """Values for bands of gap, interpolated between the bands' middles."""
+
+    log_gaps: Vector
+    values: Vector  # [band, ...]
+
+    def column(self, index: int, gaps: Vector) -> Vector:
+        return np.interp(np.log(gaps + 1e-12), self.log_gaps, self.values[:, index])
+
+
+def _bands(gaps: Vector) -> tuple[Vector, list[NDArray[Any]]]:
+    """Each band's middle, and its rows. The widest gaps get the smaller bands, as they matter most on a map."""
+    order, count = np.argsort(gaps, kind="stable"), int(np.clip(len(gaps) // (2 * _PER_BAND), 1, _MAX_BANDS))
+    bands = np.split(order, [len(order) - (len(order) >> band) for band in range(1, count)])
+    return np.array([np.log(np.median(gaps[rows]) + 1e-12) for rows in bands]), bands
+
+
+def fit_weights(errors: Vector, gaps: Vector) -> ByGap:
+    middles, bands = _bands(gaps)
+    return ByGap(middles, np.array([_greedy_weights(errors[:, rows]) for rows in bands]))
+
+
+def fit_scale(error: Vector, std: Vector, gaps: Vector) -> ByGap:
+    """The factors on `std` that make its 90% intervals hold 90%."""
+    middles, bands = _bands(gaps)
+    ratio = np.abs(error) / (Z90 * std + 1e-12)
+    # With few samples the quantile is unsure, so it is drawn towards the model's own spread.
+    scales = [(len(rows) * np.quantile(ratio[rows], 0.9) + 20) / (len(rows) + 20) for rows in bands]
+    return ByGap(middles, np.array(scales)[:, None])

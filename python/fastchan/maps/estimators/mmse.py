@@ -1,0 +1,81 @@
+"""MMSE on scattered points."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from fastchan._backend import Array, Backend, backend_for
+from fastchan._checks import whole_number
+from fastchan.maps.estimators.base import MapRegressor
+from fastchan.maps.kriging import knn
+from fastchan.maps.kriging.fitting import fit_shadowing
+from fastchan.maps.kriging.samples import Samples
+from fastchan.maps.kriging.shadowing import Shadowing
+from fastchan.maps.kriging.trend import Trend
+from fastchan.maps.spatial import inputs
+from fastchan.maps.spatial.grid import Grid
+from fastchan.maps.spatial.kdtree import Targets
+
+
+class MMSE(MapRegressor):
+    """The MMSE (kriging) estimate from the samples at the `neighbors` nearest distinct positions.
+
+    `shadowing` is fitted unless given. With a `transmitter` at (x, y) or (x, y, height), the trend is
+    least-squares path loss; without, the mean. After `fit` they are `shadowing_` and `trend_`.
+    The standard deviation is that of a new measurement, noise included.
+    """
+
+    def __init__(
+        self,
+        neighbors: int = 32,
+        shadowing: Shadowing | None = None,
+        transmitter: ArrayLike | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.neighbors, self.shadowing, self.transmitter, self.device = (
+            neighbors,
+            shadowing,
+            transmitter,
+            device,
+        )
+
+    def fit(self, xy: ArrayLike, value_db: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """A record's noise variance is divided by its `sample_weight`."""
+        self._neighbors = whole_number("neighbors", self.neighbors, 1, knn.MAX_NEIGHBORS)
+        if not isinstance(self.shadowing, Shadowing | None):
+            raise ValueError(f"shadowing must be a maps.Shadowing or None, not {self.shadowing!r}")
+        with backend_for(xy, value_db, device=self.device) as backend:
+            xp = backend.xp
+            points, values = self._checked(backend, xy, value_db)
+            weights = inputs.weights(backend, sample_weight, len(points))
+            self.trend_ = Trend.fit(backend, points, values, self.transmitter, weights)
+            residuals = values - self.trend_.at(xp, points[:, 0], points[:, 1])
+            warped = self.shadowing.warp(xp, points) if self.shadowing else points
+            self._samples = Samples(backend, warped, residuals, weights)
+            self.shadowing_ = self.shadowing or fit_shadowing(backend, self._samples)
+            self.device_, self._caller_kind = backend.device, backend.caller_kind
+        return self
+
+    def _estimate(self, backend: Backend, targets: Targets, x: Array, y: Array, return_std: bool) -> Any:
+        mean, std = self._samples.estimate(backend, targets, self.shadowing_, self._neighbors)
+        mean += self.trend_.at(backend.xp, x, y)
+        return (backend.give(mean), backend.give(std)) if return_std else backend.give(mean)
+
+    def predict(self, xy: ArrayLike, return_std: bool = False) -> Any:
+        with backend_for(xy, device=self._fitted_device()) as backend:
+            points = inputs.positions(backend, xy)
+            targets = Targets.at(backend, self.shadowing_.warp(backend.xp, points))
+            return self._estimate(backend, targets, points[:, 0], points[:, 1], return_std)
+
+    def predict_grid(self, grid: Grid, return_std: bool = False) -> Any:
+        """As `predict`, at the centre of each cell, in arrays [y, x]."""
+        with backend_for(device=self._fitted_device()) as backend:
+            backend.caller_kind = self._caller_kind
+            if self.shadowing_.stretch != 1:
+                mean, std = (
+                    part.reshape(grid.shape)
+                    for part in map(backend.give, self.predict(backend.array(grid.centers()), True))
+                )
+                return (mean, std) if return_std else mean
+            x, y = backend.array(grid.x), backend.array(grid.y)[:, None]
+            return self._estimate(backend, Targets.on(grid), x, y, return_std)

@@ -1,0 +1,121 @@
+"""The two-step method: KNN fill, then a convolutional network that corrects it."""
+
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from fastchan._checks import whole_number
+from fastchan._files import PathLike
+from fastchan._torch import load_tensors, reproducibly, save_tensors, torch, torch_device
+from fastchan.maps.estimators.gridded import GriddedRegressor
+from fastchan.maps.estimators.networks.convolution import MIN_SAMPLES, Corrector, Example, hide
+from fastchan.maps.kriging.knn import knn_fill
+
+_KIND = "a maps.TwoStep network"
+_HIDDEN_SHARE = 0.18
+_SOFTENING_DB = 14.5
+_VALIDATION_SHARE = 0.05
+_DRAW_CELLS = 12_000  # of the map, for each training step between redraws
+
+
+def parse_layers(layers: str) -> list[tuple[int, int]]:
+    """Each layer's (filter size, number of filters), from notation such as "9-1-5 (64-32-1)"."""
+    match = re.fullmatch(r"(\d+(?:-\d+)*)\((\d+(?:-\d+)*)\)", re.sub(r"\s", "", str(layers)))
+    sizes, counts = ([int(n) for n in part.split("-")] for part in match.groups()) if match else ([], [])
+    if not sizes or len(sizes) != len(counts) or counts[-1] != 1 or any(size % 2 == 0 for size in sizes):
+        raise ValueError(
+            f"layers must give odd filter sizes and as many filter counts, ending in 1, "
+            f'like "9-1-5 (64-32-1)", not {layers!r}'
+        )
+    if len(sizes) > 32 or max(sizes) > 31 or not 1 <= min(counts) <= max(counts) <= 1024:
+        raise ValueError(f"layers is limited to 32 layers of 1 to 1024 filters of size 31, not {layers!r}")
+    return list(zip(sizes, counts, strict=True))
+
+
+def _network(layers: list[tuple[int, int]]) -> torch.nn.Module:
+    stack: list[torch.nn.Module] = []
+    for (size, count), inputs in zip(layers, [3] + [count for _, count in layers], strict=False):
+        stack += [last := torch.nn.Conv2d(inputs, count, size), torch.nn.ReLU()]
+    # The output is linear, and starts near no correction.
+    last.weight.data *= 0.1
+    torch.nn.init.zeros_(last.bias)  # type: ignore[arg-type]
+    return torch.nn.Sequential(*stack[:-1])
+
+
+def _coarse(measured: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The KNN map, and its detail: without the local level, what is learned in one place holds in others."""
+    coarse = knn_fill(measured)
+    return coarse, coarse - ndimage.gaussian_filter(coarse, 4, truncate=2.5)
+
+
+def _tiers(detail: NDArray[Any], mask: NDArray[np.bool_], scale: float) -> NDArray[np.float32]:
+    """The coarse map's measured cells, its filled cells and the mask. The first layer is linear, and could not
+    make that split itself. Values go from dB towards amplitude, so that deep nulls do not dominate."""
+    softened = np.expm1(detail.clip(max=30) / _SOFTENING_DB) * (_SOFTENING_DB / scale)
+    return np.stack([1.4 * softened * mask, 0.5 * softened * ~mask, 0.5 * mask - 0.25]).astype(np.float32)
+
+
+class TwoStep(GriddedRegressor):
+    """KNN fill, refined by a CNN that sees the coarse map and the mask and is trained on hidden samples.
+
+    `layers` gives the filter sizes, then their numbers. Training takes at most `steps` steps and keeps
+    the weights that do best on a validation set of the samples; `history_db_` is that set's RMSE, starting
+    from before training. `weights` is a file from `save` to start from; with `steps=0` it is used as it is.
+    """
+
+    def __init__(
+        self,
+        resolution: float | None = None,
+        layers: str = "9-1-5 (64-32-1)",
+        seed: int = 0,
+        steps: int = 5000,
+        weights: PathLike | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.resolution, self.layers, self.seed = resolution, layers, seed
+        self.steps, self.weights, self.device = steps, weights, device
+
+    def _fill(self, measured: NDArray[np.float64]) -> NDArray[np.float64]:
+        layers, steps, known = parse_layers(self.layers), whole_number("steps", self.steps, 0), ~np.isnan(measured)
+        if known.sum() < MIN_SAMPLES:
+            raise ValueError(
+                f"samples in {known.sum()} cells are too few to train on; TwoStep needs {MIN_SAMPLES}: "
+                "use maps.MMSE() or maps.Auto()"
+            )
+        coarse, detail = _coarse(measured)
+        scale = max(float(detail[known].std()), 1e-6)
+
+        def example(given: NDArray[np.bool_], hidden: NDArray[np.bool_]) -> Example:
+            coarse, detail = _coarse(np.where(given & ~hidden, measured, np.nan))
+            labels = np.where(hidden, (measured - coarse) / scale, np.nan).astype(np.float32)
+            return Example(_tiers(detail, given & ~hidden, scale), labels)
+
+        with reproducibly(self.seed):
+            rng, network = np.random.default_rng(self.seed), _network(layers)
+            if self.weights is not None:
+                tensors, config = load_tensors(self.weights, _KIND)
+                if parse_layers(config["layers"]) != layers:
+                    raise ValueError(f"{self.weights} holds layers={config['layers']!r}, not {self.layers!r}")
+                network.load_state_dict(tensors)
+            self._corrector = Corrector(network, sum(size // 2 for size, _ in layers), torch_device(self.device))
+            validation = hide(known, _VALIDATION_SHARE, rng, most=4000)
+            training = known & ~validation
+            history = self._corrector.train(
+                lambda: example(training, hide(training, _HIDDEN_SHARE, rng)),
+                example(known, validation),
+                steps,
+                rate=4e-3 * min(1, 64 / max(count for _, count in layers)),  # wide layers lose units otherwise
+                steps_per_draw=max(4, measured.size // _DRAW_CELLS),
+                rng=rng,
+            )
+        self.history_db_ = scale * np.sqrt(history)
+        correction = self._corrector.apply(example(known, np.zeros_like(known)).tiers)
+        return np.where(known, measured, coarse + scale * correction)
+
+    def save(self, path: PathLike) -> None:
+        """Write the network's weights as safetensors."""
+        self._fitted_device()
+        save_tensors(path, _KIND, self._corrector.network.state_dict(), {"layers": self.layers})

@@ -1,0 +1,1 @@
+"""The statistical model of a map, its fitting, and the fills of a grid."""

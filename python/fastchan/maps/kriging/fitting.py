@@ -1,0 +1,151 @@
+"""Fitting the shadowing model, by the likelihood of sampled neighbourhoods.
+
+Some samples are each predicted from their nearest neighbours, first among all the others and then
+among ever thinner random subsets. That is a Vecchia likelihood which gives every gap size a fair say,
+so the fit holds between routes as well as along them, at a cost that barely grows with the data.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import least_squares
+
+from fastchan._backend import Backend
+from fastchan.maps.kriging.samples import Samples
+from fastchan.maps.kriging.shadowing import Shadowing
+from fastchan.maps.spatial.kdtree import KDTree
+
+Vector = NDArray[np.float64]
+
+_NEIGHBORS = 16
+_THINNING = 3
+_LEAST_NOISE = 1e-4  # as a share of the shadowing's variance
+
+
+class Likelihood:
+    """The sampled neighbourhoods, ready to be scored under any covariance."""
+
+    def __init__(self, backend: Backend, samples: Samples, effort: int = 1) -> None:
+        xp, n = backend.xp, len(samples)
+        self.backend, self.samples = backend, samples
+        shuffled = xp.asarray(np.random.default_rng(0).permutation(n))
+        rows = shuffled[: 1500 * effort]
+        found = samples.tree.neighbors(backend, samples.xy[rows], _NEIGHBORS + 1)
+        self.spacing = self._median_gap(rows, found[:, 1])
+        parts = [(rows, found[:, 1:])]
+        size = n // _THINNING
+        while size >= 1:
+            pool, rows = shuffled[:size], shuffled[size : size * _THINNING][: 750 * effort]
+            tree = KDTree(backend, samples.xy[pool])
+            parts.append((rows, pool[tree.neighbors(backend, samples.xy[rows], _NEIGHBORS)]))
+            size //= _THINNING
+
+        rows = xp.concatenate([part[0] for part in parts])
+        self.indices = xp.full((len(rows), _NEIGHBORS), -1, np.int32)
+        start = 0
+        for _, found in parts:
+            self.indices[start : start + len(found), : found.shape[1]] = found
+            start += len(found)
+        self.target_xy = samples.xy[rows]
+        self.observed = backend.to_host(samples.residuals[rows])
+        # The kernel's variance holds the noise of one record; an average of several has less.
+        self.noise_excess = 0.0 if samples.weights is None else 1 - 1 / backend.to_host(samples.weights[rows])
+
+    def _median_gap(self, rows: Vector, nearest: Vector) -> float:
+        gaps = self.backend.to_host(self.samples.xy[rows] - self.samples.xy[nearest])
+        return max(float(np.median(np.hypot(*gaps.T))), 1e-9)
+
+    def predict(self, model: Shadowing) -> tuple[Vector, Vector]:
+        """The error and the variance that `model` gives each chosen sample."""
+        backend, samples = self.backend, self.samples
+        out = backend.xp.empty((2, len(self.observed)))
+        targets = model.warp(backend.xp, self.target_xy), len(self.observed), self.indices, _NEIGHBORS
+        data = model.warp(backend.xp, samples.xy), samples.residuals, samples.weights
+        backend.run("MmseListed", *targets, *data, *model.fields, out[0], out[1])
+        mean, std = backend.to_host(out)
+        return self.observed - mean, np.maximum(std**2 - model.noise_std_db**2 * self.noise_excess, 1e-12)
+
+    def maximize(
+        self,
+        build: Callable[[Vector], Shadowing],
+        start: Sequence[float],
+        low: Sequence[float],
+        high: Sequence[float],
+    ) -> Shadowing:
+        """The best of the models that `build` makes from a parameter vector, with its overall scale fitted."""
+
+        def residuals(shifted: Vector) -> Vector:
+            # With the scale profiled out, the likelihood is a sum of squares.
+            error, variance = self.predict(build(shifted - 100))
+            return error * np.sqrt(np.exp(np.log(variance).mean()) / variance)
+
+        # The shift makes the solver's relative steps nearly absolute, and large enough for float32.
+        low_, high_ = np.add(low, 100.0), np.add(high, 100.0)
+        first = np.clip(np.add(start, 100.0), low_ + 1e-6, high_ - 1e-6)
+        best = least_squares(residuals, first, bounds=(low_, high_), diff_step=2e-4, ftol=1e-4, max_nfev=15)
+        model = build(best.x - 100)
+        error, variance = self.predict(model)
+        scale = math.sqrt(np.mean(error**2 / variance))
+        spreads = ("std_db", "noise_std_db", "second_std_db")
+        return replace(model, **{name: scale * getattr(model, name) for name in spreads})
+
+
+def fit_shadowing(backend: Backend, samples: Samples) -> Shadowing:
+    """The exponential model that fits the residuals best."""
+    spread = math.sqrt(float((samples.residuals**2).mean()))
+    if len(samples) < 3 or spread < 1e-9:
+        noise = math.sqrt(samples.repeat_squares / max(samples.num_repeats, 1))
+        return Shadowing(spread, max(samples.tree.box.diagonal, 1.0), noise)
+    likelihood = Likelihood(backend, samples)
+    shortest, longest = math.log(likelihood.spacing / 2), math.log(samples.tree.box.diagonal + 1e-9)
+    return likelihood.maximize(
+        lambda p: Shadowing(1.0, math.exp(p[0]), math.exp(p[1] / 2)),
+        start=[0.35 * shortest + 0.65 * longest, math.log(0.3)],
+        low=[shortest, math.log(_LEAST_NOISE)],
+        high=[longest, math.log(100)],
+    )
+
+
+def fit_two_scales(backend: Backend, samples: Samples, single: Shadowing) -> Shadowing:
+    """Two exponential terms with a common stretch, starting from the one-term fit."""
+    likelihood = Likelihood(backend, samples, effort=2)
+    shortest, longest = math.log(likelihood.spacing / 2), math.log(2 * samples.tree.box.diagonal + 1e-9)
+
+    def build(p: Vector) -> Shadowing:
+        # The stretch and its angle are one vector, so that no stretch is an ordinary point of the search.
+        stretch = math.exp(math.hypot(p[4], p[5]))
+        far, near = (math.exp(length) / math.sqrt(stretch) for length in p[:2])
+        return Shadowing(
+            1.0, far, math.exp(p[2] / 2), math.exp(p[3] / 2), near, stretch, math.degrees(math.atan2(p[5], p[4]) / 2)
+        )
+
+    length, noise = math.log(single.distance_m), math.log(max(single.noise_std_db / single.std_db, 0.1) ** 2)
+    return likelihood.maximize(
+        build,
+        start=[length + 0.5, (length + 2 * shortest) / 3, noise - 0.5, noise - 1, 0, 0],
+        low=[shortest, shortest - 1, math.log(_LEAST_NOISE), -7, -1.5, -1.5],
+        high=[longest, longest, math.log(100), 5, 1.5, 1.5],
+    )
+
+
+def locate_transmitter(xy: Vector, values: Vector) -> tuple[float, float, float] | None:
+    """The (x, y, height) from which path loss explains the values best; None if it explains little."""
+    xy, values = xy[:: len(xy) // 1500 + 1], values[:: len(xy) // 1500 + 1]
+    middle, size = (xy.min(axis=0) + xy.max(axis=0)) / 2, float(np.ptp(xy, axis=0).max())
+    (x, y), centered = ((xy - middle) / size).T, values - values.mean()
+
+    def residuals(p: Vector) -> Vector:
+        loss = np.log((x - p[0]) ** 2 + (y - p[1]) ** 2 + np.exp(2 * p[2]))
+        loss -= loss.mean()
+        return centered - loss * min(loss @ centered / (loss @ loss + 1e-12), 0)
+
+    strongest = np.argsort(values)[-max(3, len(values) // 50) :]
+    start = [np.median(x[strongest]), np.median(y[strongest]), -3]
+    best = least_squares(residuals, start, bounds=([-1.5, -1.5, -6], [1.5, 1.5, -1]), ftol=1e-4, max_nfev=20)
+    if 2 * best.cost > 0.85 * (centered @ centered):
+        return None
+    east, north = (middle + size * best.x[:2]).tolist()
+    return east, north, size * math.exp(best.x[2])

@@ -1,0 +1,53 @@
+"""Correlated shadowing around a trend."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from fastchan._backend import Array
+from fastchan._checks import number, positive
+
+
+@dataclass(frozen=True)
+class Shadowing:
+    """The covariance std_db² exp(-d / distance_m) at distance d, plus noise_std_db² at d = 0.
+
+    A second term of the same form may be added. With `stretch` above 1, correlation reaches that many
+    times further along `angle_deg` (anticlockwise from east) than across it.
+    """
+
+    std_db: float = 8.0
+    distance_m: float = 20.0
+    noise_std_db: float = 3.0
+    second_std_db: float = 0.0
+    second_distance_m: float = 1.0
+    stretch: float = 1.0
+    angle_deg: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name in ("std_db", "noise_std_db", "second_std_db"):
+            number(name, getattr(self, name), 0, 1e7)
+        for name in ("distance_m", "second_distance_m"):
+            number(name, positive(name, getattr(self, name)), 1e-12)
+        number("stretch", self.stretch, 1, 1000)
+        number("angle_deg", self.angle_deg)
+
+    @property
+    def total_std_db(self) -> float:
+        """The spread of a measurement far from every sample."""
+        return math.hypot(self.std_db, self.second_std_db, self.noise_std_db)
+
+    @property
+    def fields(self) -> tuple[float, ...]:
+        """The covariance as the kernels take it."""
+        variance = max(self.std_db**2 + self.second_std_db**2, 1e-10 * self.noise_std_db**2, 1e-24)
+        second_share, noise = self.second_std_db**2 / variance, self.noise_std_db**2 / variance
+        return variance, self.distance_m, second_share, self.second_distance_m, noise
+
+    def warp(self, xp: Any, xy: Array) -> Array:
+        """Positions [n, 2] in which the covariance is the same in every direction."""
+        if self.stretch == 1:
+            return xy
+        cos, sin = math.cos(math.radians(self.angle_deg)), math.sin(math.radians(self.angle_deg))
+        x, y = xy[:, 0], xy[:, 1]
+        return xp.stack([(cos * x + sin * y) / self.stretch, cos * y - sin * x], axis=1)

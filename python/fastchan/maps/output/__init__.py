@@ -1,0 +1,1 @@
+"""What the user is handed: pictures, rasters and figures."""

@@ -1,0 +1,1 @@
+"""Positions: their checks, grids, the KD-tree, cell sizes and projections."""
