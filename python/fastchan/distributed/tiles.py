@@ -102,8 +102,11 @@ def _prepare(evidence: _Evidence, plan: Any, model: Any, k: int) -> _Job:
     if isinstance(model, Auto):
         model = clone(model).fit(xy, values).best_mmse_
         trend = clone(model).fit(xy, values).trend_
-    elif isinstance(model, MMSE) and model.shadowing is None:
-        model = clone(model).set_params(shadowing=clone(model).fit(xy, values).shadowing_)
+    elif isinstance(model, MMSE):
+        shadowing = model.shadowing or clone(model).fit(xy, values).shadowing_
+        model = clone(model).set_params(shadowing=shadowing)
+        if trend.transmitter is not None:
+            trend = trend.shrunk(xy, int(evidence.moments[0]), shadowing)
     stretch = 1.0 if isinstance(model, KNN) else model.shadowing.stretch
     return _Job(tiling, model, trend, tiling.halos(evidence.witnesses, k, stretch))
 
@@ -131,7 +134,7 @@ def _fill(job: _Job, tile: int, *pieces: NDArray[np.float64]) -> NDArray[np.floa
         samples = Samples(backend, points, backend.array(values - job.trend.at(np, *xy.T)))
         found = samples.estimate(backend, Targets.at(backend, targets), model.shadowing, model.neighbors)
         mean, std = (backend.to_host(part).reshape(x.shape) for part in found)
-    return np.stack([mean + job.trend.at(np, x, y), std])
+    return np.stack([mean + job.trend.at(np, x, y), job.trend.widened(np, x, y, std, model.shadowing)])
 
 
 def _task(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -164,7 +167,9 @@ def build_maps(
     frame = frame[[name for name in ("x", "y", "value_db", "cell_id") if name in frame.columns]]
     parts, transmitter = frame.to_delayed(), getattr(model, "transmitter", None)
     k = 64 if isinstance(model, Auto) else model.k if isinstance(model, KNN) else model.neighbors
-    needs_fit = isinstance(model, Auto) or (isinstance(model, MMSE) and model.shadowing is None)
+    needs_fit = (
+        isinstance(model, Auto) or transmitter is not None or (isinstance(model, MMSE) and model.shadowing is None)
+    )
 
     extents = defaultdict(list)
     for found in dask.compute(*(_task(_extents, part, transmitter) for part in parts)):

@@ -10,7 +10,8 @@ import map_references as ref
 from fastchan import maps
 from fastchan._backend import backend_for
 from fastchan.maps.estimators.networks import convolution, refiner
-from fastchan.maps.spatial.resolution import choose_resolution
+from fastchan.maps.spatial.lattice import find_lattice
+from fastchan.maps.spatial.resolution import choose_cells, spacing
 
 XY, VALUES, TARGETS, TRUTH = ref.fringes()
 
@@ -166,8 +167,26 @@ def test_auto_copes_with_any_survey(kind, count):
 
 
 def test_the_resolution_is_the_lattice_or_a_round_number():
-    assert choose_resolution(XY * 0.6 + [500_000.1, 5e6]) == pytest.approx(0.3)
-    assert choose_resolution(np.random.default_rng(0).uniform(0, 1000, (20_000, 2))) == 5
+    assert choose_cells(XY * 0.6 + [500_000.1, 5e6])[0] == pytest.approx(0.3)
+    assert choose_cells(np.random.default_rng(0).uniform(0, 1000, (20_000, 2)))[0] == 5
+
+
+@pytest.mark.parametrize(("jitter_m", "strays"), [(0.1, 0), (0, 1), (0.03, 40)])
+def test_jitter_and_strays_do_not_hide_the_lattice(jitter_m, strays):
+    rng = np.random.default_rng(0)
+    xy = XY + rng.normal(0, jitter_m, XY.shape)
+    xy[:strays] -= rng.uniform(0.1, 3, (strays, 2))
+    resolution, box = choose_cells(xy)
+    assert resolution == 0.5
+    assert abs((np.array(box[:2]) - XY[0] + 0.25) % 0.5 - 0.25).max() < 0.02
+    assert over_knn(maps.Auto().fit(xy, VALUES)) < 0.65
+
+
+@pytest.mark.parametrize("count", [10, 40, 200, 3000])
+def test_random_positions_are_no_lattice(count):
+    for rng in map(np.random.default_rng, range(20)):
+        xy = rng.uniform(0, 100, (count, 2))
+        assert find_lattice(xy, spacing(xy)) is None
 
 
 def test_blocks_are_harder_than_a_random_split_on_a_route():

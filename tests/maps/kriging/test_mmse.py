@@ -97,16 +97,43 @@ def test_the_fit_finds_the_model(device):
     np.testing.assert_allclose(mean, maps.MMSE().fit(xy[:2000], values[:2000]).predict(xy[2000:]), atol=1e-3)
 
 
-def test_path_loss_is_least_squares(device):
+def test_a_wide_survey_sets_the_path_loss(device):
     rng = np.random.default_rng(0)
     xy = rng.uniform(-500, 500, (400, 2))
     distance = np.hypot(*(xy - [30, 700]).T)
-    values = -20 - 35 * np.log10(distance) + rng.normal(0, 4, 400)
+    values = -20 - 45 * np.log10(distance) + rng.normal(0, 2, 400)
     model = maps.MMSE(transmitter=(30, 700), device=device).fit(xy, values)
     slope, level = np.polyfit(-10 * np.log10(distance), values, 1)
-    assert (model.trend_.exponent, model.trend_.level_db) == pytest.approx((slope, level))
-    assert model.predict([[30, 100_700]])[0] == pytest.approx(level - 50 * slope, abs=1e-3)
+    assert model.trend_.exponent == pytest.approx(slope, abs=0.1)
+    assert model.predict([[30, 100_700]])[0] == pytest.approx(level - 50 * slope, abs=2)
     assert model.predict([[30, 700]])[0] < values.max() + 10
+
+
+@pytest.mark.parametrize("estimator", [maps.MMSE, maps.Auto])
+def test_a_small_patch_keeps_a_physical_exponent_and_doubts_far_places(estimator):
+    held = []
+    for rng in map(np.random.default_rng, range(12)):
+        xy = np.vstack([rng.uniform([300, 0], [360, 60], (150, 2)), rng.uniform([1000, -200], [1400, 200], (150, 2))])
+        values = ref.shadowed(xy, maps.Shadowing(7, 50, 2), rng, 0) - rng.uniform(22, 40) * np.log10(np.hypot(*xy.T))
+        model = estimator(transmitter=(0, 0)).fit(xy[:150], values[:150])
+        assert 1.5 < model.trend_.exponent < 4.5
+        mean, std = model.predict(xy[150:], return_std=True)
+        held.append(np.mean(abs(mean - values[150:]) < 1.645 * std))
+    assert 0.82 < np.mean(held) < 0.98
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("estimator", [maps.MMSE, maps.Auto])
+def test_repeated_readings_give_honest_intervals(estimator, seed):
+    rng = np.random.default_rng(seed)
+    places = rng.uniform(0, 500, (360, 2))
+    readings = ref.shadowed(places, maps.Shadowing(8, 50, 0), rng) + rng.normal(0, 3, (60, 360))
+    model = estimator().fit(np.tile(places[:60], (30, 1)), readings[:30, :60].ravel())
+    mean, std = model.predict(places, return_std=True)
+    inside = abs(mean - readings[30:]) < 1.645 * std
+    assert model.shadowing_.noise_std_db == pytest.approx(3, abs=0.2)
+    assert inside[:, :60].mean() == pytest.approx(0.9, abs=0.04)
+    assert inside[:, 60:].mean() == pytest.approx(0.9, abs=0.09)  # the spread is known from 60 places only
 
 
 @pytest.mark.parametrize("shadowing", [None, STRETCHED])

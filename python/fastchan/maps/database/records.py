@@ -6,8 +6,9 @@ import pandas as pd
 from fastchan._checks import number, positive
 from fastchan.maps.logs import Log
 from fastchan.maps.spatial import inputs
+from fastchan.maps.spatial.lattice import find_lattice
 from fastchan.maps.spatial.projection import project, unproject
-from fastchan.maps.spatial.resolution import choose_resolution, lattice_step, round_length
+from fastchan.maps.spatial.resolution import round_length, round_resolution, spacing
 
 NUMBERS = ["x", "y", "value_db", "weight"]
 LABELS = ["cell_id", "technology", "operator", "carrier"]
@@ -63,14 +64,15 @@ def count_missing(records: pd.DataFrame, among: pd.DataFrame) -> int:
 def choose_cells(records: pd.DataFrame, resolution: float | None, by_gps: bool) -> tuple[float, tuple[float, float]]:
     """The resolution and the origin. Samples on a lattice keep it; otherwise cells suit a typical transmitter."""
     xy = records[["x", "y"]].to_numpy()
-    step = lattice_step(xy)
-    if step is not None and resolution in (None, step):
-        x, y = xy.min(axis=0).tolist()
-        return step, (x, y)
+    lattice = find_lattice(xy, spacing(xy))
+    if lattice is not None and resolution in (None, lattice.step):
+        return lattice
     if resolution is None:
         groups = records.groupby("cell_id")[["x", "y"]]
         largest = groups.size().nlargest(9).index
-        typical = float(np.median([choose_resolution(groups.get_group(name).to_numpy()) for name in largest]))
+        typical = float(
+            np.median([round_resolution(own := groups.get_group(name).to_numpy(), spacing(own)) for name in largest])
+        )
         area = float((groups.max() - groups.min()).prod(axis=1).sum())
         resolution = round_length(
             max(typical, by_gps * _FINEST_GPS_M, (area / _TOTAL_CELLS) ** 0.5, np.ptp(xy, axis=0).max() / _LONGEST_SIDE)

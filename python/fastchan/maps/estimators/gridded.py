@@ -10,13 +10,14 @@ from fastchan.maps.estimators.base import MapRegressor
 from fastchan.maps.estimators.mmse import MMSE
 from fastchan.maps.spatial import inputs
 from fastchan.maps.spatial.grid import Grid, quantize
-from fastchan.maps.spatial.resolution import choose_resolution
+from fastchan.maps.spatial.resolution import choose_cells
 
 MAX_CELLS = 2**26
 
 
 def bin_samples(xy: NDArray[Any], values: NDArray[Any], resolution: float | None) -> tuple[NDArray[Any], Grid]:
-    grid = Grid.around(xy, choose_resolution(xy) if resolution is None else resolution)
+    resolution, box = choose_cells(xy, resolution)
+    grid = Grid.covering(box, resolution)
     if grid.size > MAX_CELLS:
         raise ValueError(f"the grid has {grid.size:,} cells and this model's limit is {MAX_CELLS:,}: coarsen it")
     return quantize(xy, values, grid=grid).mean, grid

@@ -1,5 +1,6 @@
 """MMSE on scattered points."""
 
+from functools import partial
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
@@ -21,7 +22,7 @@ class MMSE(MapRegressor):
     """The MMSE (kriging) estimate from the samples at the `neighbors` nearest distinct positions.
 
     `shadowing` is fitted unless given. With a `transmitter` at (x, y) or (x, y, height), the trend is
-    least-squares path loss; without, the mean. After `fit` they are `shadowing_` and `trend_`.
+    path loss, with an exponent drawn towards 3; without, the mean. After `fit` they are `shadowing_` and `trend_`.
     The standard deviation is that of a new measurement, noise included.
     """
 
@@ -48,18 +49,31 @@ class MMSE(MapRegressor):
             xp = backend.xp
             points, values = self._checked(backend, xy, value_db)
             weights = inputs.weights(backend, sample_weight, len(points))
-            self.trend_ = Trend.fit(backend, points, values, self.transmitter, weights)
-            residuals = values - self.trend_.at(xp, points[:, 0], points[:, 1])
             warped = self.shadowing.warp(xp, points) if self.shadowing else points
-            self._samples = Samples(backend, warped, residuals, weights)
-            self.shadowing_ = self.shadowing or fit_shadowing(backend, self._samples)
+
+            def around(trend: Trend) -> Samples:
+                return Samples(backend, warped, values - trend.at(xp, points[:, 0], points[:, 1]), weights)
+
+            self.trend_ = Trend.fit(backend, points, values, self.transmitter, weights)
+            if self.transmitter is None:
+                self._samples = around(self.trend_)
+                self.shadowing_ = self.shadowing or fit_shadowing(backend, self._samples)
+            else:
+                shrunk = partial(self.trend_.shrunk, backend.to_host(points[:: Trend.stride(len(points))]), len(points))
+                # The trend and the shadowing each need the other, so a rough shadowing starts them off.
+                rough = Shadowing(float(values.std()), inputs.bounds(backend, points).diagonal / 8 + 1e-9, 0)
+                self.shadowing_ = self.shadowing or fit_shadowing(backend, around(shrunk(rough)))
+                self.trend_ = shrunk(self.shadowing_)
+                self._samples = around(self.trend_)
             self.device_, self._caller_kind = backend.device, backend.caller_kind
         return self
 
     def _estimate(self, backend: Backend, targets: Targets, x: Array, y: Array, return_std: bool) -> Any:
         mean, std = self._samples.estimate(backend, targets, self.shadowing_, self._neighbors)
         mean += self.trend_.at(backend.xp, x, y)
-        return (backend.give(mean), backend.give(std)) if return_std else backend.give(mean)
+        if not return_std:
+            return backend.give(mean)
+        return backend.give(mean), backend.give(self.trend_.widened(backend.xp, x, y, std, self.shadowing_))
 
     def predict(self, xy: ArrayLike, return_std: bool = False) -> Any:
         with backend_for(xy, device=self._fitted_device()) as backend:

@@ -8,65 +8,79 @@ so the fit holds between routes as well as along them, at a cost that barely gro
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
-from fastchan._backend import Backend
+from fastchan._backend import Array, Backend
 from fastchan.maps.kriging.samples import Samples
 from fastchan.maps.kriging.shadowing import Shadowing
 from fastchan.maps.spatial.kdtree import KDTree
 
 Vector = NDArray[np.float64]
 
-_NEIGHBORS = 16
+NEIGHBORS = 16
 _THINNING = 3
 _LEAST_NOISE = 1e-4  # as a share of the shadowing's variance
+
+
+def pad_lists(xp: Any, parts: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
+    """Pairs of rows and their lists of neighbours, joined. -1 pads a short list."""
+    rows = xp.concatenate([part[0] for part in parts])
+    indices, start = xp.full((len(rows), NEIGHBORS), -1, np.int32), 0
+    for _, found in parts:
+        indices[start : start + len(found), : found.shape[1]] = found
+        start += len(found)
+    return rows, indices
+
+
+def neighborhoods(backend: Backend, xy: Array, tree: KDTree, targets: int) -> list[tuple[Array, Array]]:
+    """Up to `targets` samples with their neighbours among all the others, then half as many for each thinning."""
+    shuffled = backend.xp.asarray(np.random.default_rng(0).permutation(len(xy)))
+    rows = shuffled[:targets]
+    parts = [(rows, tree.neighbors(backend, xy[rows], NEIGHBORS + 1)[:, 1:])]
+    size = len(xy) // _THINNING
+    while size >= 1:
+        pool, rows = shuffled[:size], shuffled[size : size * _THINNING][: targets // 2]
+        parts.append((rows, pool[KDTree(backend, xy[pool]).neighbors(backend, xy[rows], NEIGHBORS)]))
+        size //= _THINNING
+    return parts
 
 
 class Likelihood:
     """The sampled neighbourhoods, ready to be scored under any covariance."""
 
-    def __init__(self, backend: Backend, samples: Samples, effort: int = 1) -> None:
-        xp, n = backend.xp, len(samples)
+    def __init__(self, backend: Backend, samples: Samples, effort: int = 1, use_repeats: bool = False) -> None:
         self.backend, self.samples = backend, samples
-        shuffled = xp.asarray(np.random.default_rng(0).permutation(n))
-        rows = shuffled[: 1500 * effort]
-        found = samples.tree.neighbors(backend, samples.xy[rows], _NEIGHBORS + 1)
-        self.spacing = self._median_gap(rows, found[:, 1])
-        parts = [(rows, found[:, 1:])]
-        size = n // _THINNING
-        while size >= 1:
-            pool, rows = shuffled[:size], shuffled[size : size * _THINNING][: 750 * effort]
-            tree = KDTree(backend, samples.xy[pool])
-            parts.append((rows, pool[tree.neighbors(backend, samples.xy[rows], _NEIGHBORS)]))
-            size //= _THINNING
-
-        rows = xp.concatenate([part[0] for part in parts])
-        self.indices = xp.full((len(rows), _NEIGHBORS), -1, np.int32)
-        start = 0
-        for _, found in parts:
-            self.indices[start : start + len(found), : found.shape[1]] = found
-            start += len(found)
+        parts = neighborhoods(backend, samples.xy, samples.tree, 1500 * effort)
+        self.spacing = self._median_gap(parts[0][0], parts[0][1][:, 0])
+        rows, self.indices = pad_lists(backend.xp, parts)
         self.target_xy = samples.xy[rows]
         self.observed = backend.to_host(samples.residuals[rows])
         # The kernel's variance holds the noise of one record; an average of several has less.
         self.noise_excess = 0.0 if samples.weights is None else 1 - 1 / backend.to_host(samples.weights[rows])
+        # Means hide the noise, which the scatter between repeats shows. Identical repeats are one reading, copied.
+        self.repeats = min(samples.num_repeats, len(rows)) if use_repeats and samples.repeat_std_db > 1e-6 else 0
 
     def _median_gap(self, rows: Vector, nearest: Vector) -> float:
         gaps = self.backend.to_host(self.samples.xy[rows] - self.samples.xy[nearest])
         return max(float(np.median(np.hypot(*gaps.T))), 1e-9)
 
     def predict(self, model: Shadowing) -> tuple[Vector, Vector]:
-        """The error and the variance that `model` gives each chosen sample."""
+        """The error and the variance that `model` gives each chosen sample, and then each repeat."""
         backend, samples = self.backend, self.samples
         out = backend.xp.empty((2, len(self.observed)))
-        targets = model.warp(backend.xp, self.target_xy), len(self.observed), self.indices, _NEIGHBORS
+        targets = model.warp(backend.xp, self.target_xy), len(self.observed), self.indices, NEIGHBORS
         data = model.warp(backend.xp, samples.xy), samples.residuals, samples.weights
         backend.run("MmseListed", *targets, *data, *model.fields, out[0], out[1])
         mean, std = backend.to_host(out)
-        return self.observed - mean, np.maximum(std**2 - model.noise_std_db**2 * self.noise_excess, 1e-12)
+        error, variance = self.observed - mean, std**2 - model.noise_std_db**2 * self.noise_excess
+        if self.repeats:
+            error = np.r_[error, np.full(self.repeats, samples.repeat_std_db)]
+            variance = np.r_[variance, np.full(self.repeats, model.noise_std_db**2)]
+        return error, np.maximum(variance, 1e-12)
 
     def maximize(
         self,
@@ -97,15 +111,21 @@ def fit_shadowing(backend: Backend, samples: Samples) -> Shadowing:
     """The exponential model that fits the residuals best."""
     spread = math.sqrt(float((samples.residuals**2).mean()))
     if len(samples) < 3 or spread < 1e-9:
-        noise = math.sqrt(samples.repeat_squares / max(samples.num_repeats, 1))
-        return Shadowing(spread, max(samples.tree.box.diagonal, 1.0), noise)
-    likelihood = Likelihood(backend, samples)
+        return Shadowing(spread, max(samples.tree.box.diagonal, 1.0), samples.repeat_std_db)
+    # Where most places have one reading, those show the noise by themselves.
+    likelihood = Likelihood(backend, samples, use_repeats=samples.num_repeats >= len(samples))
     shortest, longest = math.log(likelihood.spacing / 2), math.log(samples.tree.box.diagonal + 1e-9)
+    start = [0.35 * shortest + 0.65 * longest, math.log(0.3)]
+    low, high = [shortest, math.log(_LEAST_NOISE)], [longest, math.log(100)]
+    if not likelihood.repeats:
+        return likelihood.maximize(lambda p: Shadowing(1.0, math.exp(p[0]), math.exp(p[1] / 2)), start, low, high)
+    # Repeats share the fast fading of their place, which is then a term of its own, far shorter than the spacing.
+    fading_m = likelihood.spacing / 100
     return likelihood.maximize(
-        lambda p: Shadowing(1.0, math.exp(p[0]), math.exp(p[1] / 2)),
-        start=[0.35 * shortest + 0.65 * longest, math.log(0.3)],
-        low=[shortest, math.log(_LEAST_NOISE)],
-        high=[longest, math.log(100)],
+        lambda p: Shadowing(1.0, math.exp(p[0]), math.exp(p[1] / 2), math.exp(p[2] / 2), fading_m),
+        [start[0], 2 * math.log(samples.repeat_std_db / spread), math.log(0.1)],
+        [*low, low[1]],
+        [*high, high[1]],
     )
 
 
@@ -122,7 +142,8 @@ def fit_two_scales(backend: Backend, samples: Samples, single: Shadowing) -> Sha
             1.0, far, math.exp(p[2] / 2), math.exp(p[3] / 2), near, stretch, math.degrees(math.atan2(p[5], p[4]) / 2)
         )
 
-    length, noise = math.log(single.distance_m), math.log(max(single.noise_std_db / single.std_db, 0.1) ** 2)
+    nugget = math.hypot(single.noise_std_db, single.second_std_db)
+    length, noise = math.log(single.distance_m), math.log(max(nugget / single.std_db, 0.1) ** 2)
     return likelihood.maximize(
         build,
         start=[length + 0.5, (length + 2 * shortest) / 3, noise - 0.5, noise - 1, 0, 0],

@@ -15,7 +15,7 @@ class Samples:
     def __init__(self, backend: Backend, xy: Array, residuals: Array, weights: Array | None = None) -> None:
         xp = backend.xp
         self.tree = KDTree(backend, xy)
-        self.repeat_squares, self.num_repeats = 0.0, 0
+        self.repeat_std_db, self.num_repeats = 0.0, 0
         first_rows = self.tree.repeats(backend)
         if first_rows is None:
             self.xy, self.residuals, self.weights = xy.copy(), residuals, weights
@@ -24,8 +24,8 @@ class Samples:
         totals = xp.bincount(first_rows, weights, len(xy))
         means = xp.bincount(first_rows, weights * residuals, len(xy)) / xp.maximum(totals, 1e-300)
         kept = xp.flatnonzero(totals)
-        self.repeat_squares = float((weights * (residuals - means[first_rows]) ** 2).sum())
         self.num_repeats = len(xy) - len(kept)
+        self.repeat_std_db = (float((weights * (residuals - means[first_rows]) ** 2).sum()) / self.num_repeats) ** 0.5
         self.xy, self.residuals, self.weights = xy[kept], means[kept], totals[kept]
         self.tree = KDTree(backend, self.xy)
 

@@ -4,6 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fastchan._backend import Array
 from fastchan._checks import number, positive
 
@@ -43,6 +46,13 @@ class Shadowing:
         variance = max(self.std_db**2 + self.second_std_db**2, 1e-10 * self.noise_std_db**2, 1e-24)
         second_share, noise = self.second_std_db**2 / variance, self.noise_std_db**2 / variance
         return variance, self.distance_m, second_share, self.second_distance_m, noise
+
+    def covariance(self, xy: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Between every two of the positions [n, 2], without the noise."""
+        x, y = self.warp(np, xy).T
+        apart = np.sqrt((x[:, None] - x) ** 2 + (y[:, None] - y) ** 2)
+        terms = (self.std_db, self.distance_m), (self.second_std_db, self.second_distance_m)
+        return sum((std**2 * np.exp(-apart / distance) for std, distance in terms if std), np.zeros_like(apart))
 
     def warp(self, xp: Any, xy: Array) -> Array:
         """Positions [n, 2] in which the covariance is the same in every direction."""

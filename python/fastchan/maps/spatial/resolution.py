@@ -7,9 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchan._backend import backend_for
+from fastchan._checks import positive
+from fastchan.maps.spatial.inputs import Box
 from fastchan.maps.spatial.kdtree import KDTree
+from fastchan.maps.spatial.lattice import find_lattice
 
-_MAX_LATTICE_CELLS = 2**26
+_PATCHES = 100  # along the longer side
 
 
 class Gaps:
@@ -27,16 +30,31 @@ class Gaps:
         return np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
 
 
-def distinct(xy: NDArray[np.float64]) -> NDArray[np.float64]:
+def place_numbers(xy: NDArray[np.float64]) -> NDArray[np.int64]:
+    """For each position, the first row that has it."""
     with backend_for() as backend:
         first_rows = KDTree(backend, backend.array(xy)).repeats(backend)
-    return xy if first_rows is None else xy[first_rows == np.arange(len(xy))]
+    return np.arange(len(xy)) if first_rows is None else first_rows
 
 
-def spacing(xy: NDArray[np.float64]) -> float:
-    """The median distance between neighbouring distinct positions; 0 if there is only one."""
+def distinct(xy: NDArray[np.float64]) -> NDArray[np.float64]:
+    return xy[place_numbers(xy) == np.arange(len(xy))]
+
+
+def spacing(xy: NDArray[np.float64], by_area: bool = True) -> float:
+    """The median distance between neighbouring distinct positions; 0 if there is only one.
+
+    `by_area` gives each patch of ground one say, however long a receiver stood in it; otherwise each position has one.
+    """
     xy = distinct(xy)
-    return float(np.median(Gaps(xy)(xy[:: len(xy) // 2000 + 1], rank=1)))
+    if len(xy) == 1:
+        return 0.0
+    rows = np.arange(len(xy))
+    if by_area:
+        offsets, last = xy - xy.min(axis=0), np.full((_PATCHES + 1) ** 2, -1)
+        last[(offsets * (_PATCHES / offsets.max())).astype(np.int64) @ [1, _PATCHES + 1]] = rows
+        rows = last[last >= 0]
+    return float(np.median(Gaps(xy)(xy[rows[:: len(rows) // 2000 + 1]], rank=1)))
 
 
 def round_length(metres: float) -> float:
@@ -45,24 +63,16 @@ def round_length(metres: float) -> float:
     return next(float(f"{step * decade:g}") for step in (1, 2, 5, 10) if step * decade >= metres * (1 - 1e-9))
 
 
-def lattice_step(xy: NDArray[np.float64]) -> float | None:
-    """The step of the square lattice that the samples lie on and fill at least 1% of, if there is one."""
-    offsets = xy - xy.min(axis=0)
-    span = float(offsets.max())
-    steps = np.concatenate([np.diff(np.unique(axis)) for axis in offsets.T])
-    steps = steps[steps > 1e-6 * span]
-    if len(steps) == 0:
-        return None
-    step = span / round(span / float(np.median(steps[steps < 1.5 * steps.min()])))
-    cells = np.prod(offsets.max(axis=0) / step + 1)
-    if cells > min(100 * len(xy), _MAX_LATTICE_CELLS) or np.abs(offsets / step - np.round(offsets / step)).max() > 0.02:
-        return None
-    return float(f"{step:.9g}")
-
-
-def choose_resolution(xy: NDArray[np.float64]) -> float:
-    """The samples' own lattice, or else a round length near their spacing that gives 40 to 800 cells a side."""
+def round_resolution(xy: NDArray[np.float64], apart: float) -> float:
+    """A round length near the samples' spacing, `apart`, that gives 40 to 800 cells a side."""
     side = float(np.ptp(xy, axis=0).max())
-    if side == 0:
-        return 1.0
-    return lattice_step(xy) or round_length(float(np.clip(spacing(xy), side / 800, side / 100)))
+    return round_length(float(np.clip(apart, side / 800, side / 100))) if side else 1.0
+
+
+def choose_cells(xy: NDArray[np.float64], resolution: float | None = None) -> tuple[float, Box]:
+    """The cell size, and a box around the samples that starts at a cell's centre. Samples on a lattice keep it."""
+    apart, box = spacing(xy), Box(*xy.min(axis=0).tolist(), *xy.max(axis=0).tolist())
+    lattice = find_lattice(xy, apart)
+    if lattice is not None and resolution in (None, lattice.step):
+        return lattice.step, Box(*lattice.origin, box.x_max, box.y_max)
+    return round_resolution(xy, apart) if resolution is None else positive("resolution", resolution), box

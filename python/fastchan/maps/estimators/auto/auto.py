@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastchan._backend import backend_for, on_host
-from fastchan._checks import positive, whole_number
+from fastchan._checks import whole_number
 from fastchan._progress import tracked
 from fastchan.maps.estimators.auto.blending import ByGap, fit_scale, fit_weights
 from fastchan.maps.estimators.auto.candidates import (
@@ -27,7 +27,7 @@ from fastchan.maps.estimators.mmse import MMSE
 from fastchan.maps.estimators.validation import BlockFolds
 from fastchan.maps.spatial import inputs
 from fastchan.maps.spatial.grid import Grid
-from fastchan.maps.spatial.resolution import Gaps, choose_resolution, spacing
+from fastchan.maps.spatial.resolution import Gaps, choose_cells, place_numbers, spacing
 
 _MIN_SAMPLES = 20  # with fewer there is nothing to choose on
 _WANTED_HELD_OUT = 4000
@@ -74,8 +74,11 @@ def _selection_subset(survey: Survey, rng: np.random.Generator) -> Survey:
 def _held_out(xy: Vector, map_gap: float, apart: float, rng: np.random.Generator) -> list[NDArray[np.bool_]]:
     """Masks: random samples, and where the map has wider gaps than those leave, blocks of that size too."""
     parts = 10 if len(xy) >= 5000 else _FOLDS
-    folds = rng.permutation(len(xy)) % parts
-    masks = [folds == fold for fold in range(min(_FOLDS, math.ceil(_WANTED_HELD_OUT * parts / len(xy))))]
+    folds, places = rng.permutation(len(xy)) % parts, place_numbers(xy)
+    tried = range(min(_FOLDS, math.ceil(_WANTED_HELD_OUT * parts / len(xy))))
+    masks = [folds == fold for fold in tried]
+    if len(np.unique(places)) <= len(xy) / 2:  # most samples leave a twin behind, which says nothing of new places
+        masks += [folds[places] == fold for fold in tried]
     if map_gap > 3 * apart > 0:
         block_m = min(5 * map_gap, float(np.ptp(xy, axis=0).max()) / 8)
         folds = BlockFolds(_FOLDS, block_m, int(rng.integers(2**31))).fold_of(xy)
@@ -111,11 +114,9 @@ class Auto(HostRegressor):
         with backend_for() as backend:
             trust = None if sample_weight is None else inputs.weights(backend, on_host(sample_weight), len(points))
         survey, rng = Survey(points, values, trust), np.random.default_rng(whole_number("seed", self.seed, 0))
-        self.resolution_ = positive(
-            "resolution", choose_resolution(points) if self.resolution is None else self.resolution
-        )
+        self.resolution_, box = choose_cells(points, self.resolution)
         base = MMSE(transmitter=self.transmitter, device=self.device).fit(*survey)
-        gaps, apart = Gaps(points), spacing(points)
+        gaps, apart = Gaps(points), spacing(points, by_area=False)
         self.shadowing_, self.trend_ = base.shadowing_, base.trend_
         self._count = len(points)
 
@@ -123,7 +124,7 @@ class Auto(HostRegressor):
         kriging = kriging_candidates(sample, base, apart)
         candidates: dict[str, Callable[[Survey], Predictor]] = dict(kriging)
         fits = np.prod(np.ptp(points, axis=0) / self.resolution_ + 1) <= MAX_CELLS
-        grid = Grid.around(points, self.resolution_) if fits else None
+        grid = Grid.covering(box, self.resolution_) if fits else None
         if grid is not None and has_fringes(sample, grid, kriging[BASE], rng):
             candidates["spectral"] = Spectral(grid)
 
