@@ -3,6 +3,7 @@
 python bench/drive_test.py [ROWS ...]
 """
 
+import itertools
 import os
 import subprocess
 import sys
@@ -15,14 +16,24 @@ import pandas as pd
 from scipy.spatial import cKDTree
 
 
-def drive_test(rows: int, transmitters: int = 200, side_m: float = 12_000) -> pd.DataFrame:
+def _streets(rng: np.random.Generator, rows: int, side_m: float) -> np.ndarray:
+    """A drive at 10 m a row that turns at random, on streets 200 m apart."""
+    turns = rng.choice([-1, 0, 0, 0, 0, 1], rows // 20 + 1).cumsum()
+    heading = np.array([(10, 0), (0, 10), (-10, 0), (0, -10)])[turns % 4].repeat(20, axis=0)[:rows]
+    return abs((heading.cumsum(axis=0) + side_m / 2) % (2 * side_m) - side_m) + rng.normal(0, 2, (rows, 2))
+
+
+def drive_test(rows: int, transmitters: int = 200, side_m: float = 12_000, in_order: bool = False) -> pd.DataFrame:
     """Streets on a grid through a city; each row reports one of the three nearest sites."""
     rng = np.random.default_rng(0)
-    xy = rng.uniform(0, side_m, (rows, 2))
-    across = np.arange(rows), rng.integers(2, size=rows)
-    xy[across] = np.round(xy[across] / 200) * 200 + rng.normal(0, 3, rows)
+    if in_order:
+        xy = _streets(rng, rows, side_m)
+    else:
+        xy = rng.uniform(0, side_m, (rows, 2))
+        across = np.arange(rows), rng.integers(2, size=rows)
+        xy[across] = np.round(xy[across] / 200) * 200 + rng.normal(0, 3, rows)
     distances, sites = cKDTree(rng.uniform(0, side_m, (transmitters, 2))).query(xy, 3)
-    pick = np.arange(rows), rng.choice(3, rows, p=[0.7, 0.2, 0.1])
+    pick = np.arange(rows), rng.choice(3, rows, p=[0.7, 0.2, 0.1])[np.arange(rows) // (30 if in_order else 1)]
     shadowing = 1.8 * np.sin(xy @ rng.normal(0, 0.01, (2, 20)) + sites[pick][:, None]).sum(axis=1)
     level = -5 - 32 * np.log10(distances[pick] + 30) + shadowing + rng.normal(0, 2, rows)
     columns = {"Latitude": 48.1 + xy[:, 1] / 111_200, "Longitude": 11.5 + xy[:, 0] / 74_300}
@@ -30,12 +41,13 @@ def drive_test(rows: int, transmitters: int = 200, side_m: float = 12_000) -> pd
 
 
 if __name__ == "__main__":
-    for count in map(int, sys.argv[1:] or ["100000", "1000000"]):
+    for count, in_order in itertools.product(map(int, sys.argv[1:] or ["100000", "1000000"]), (True, False)):
         with tempfile.TemporaryDirectory() as folder:
-            drive_test(count).to_csv(log := Path(folder, "log.csv"), index=False)
+            drive_test(count, in_order=in_order).to_csv(log := Path(folder, "log.csv"), index=False)
             start = time.perf_counter()
             command = subprocess.Popen([sys.executable, "-m", "fastchan", "map", log, "-o", Path(folder, "map.tif")])
             _, status, usage = os.wait4(command.pid, 0)
             print(
-                f"{count:,} rows: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 1e3:.0f} MB, status {status}"
+                f"{count:,} rows, {'driven' if in_order else 'shuffled'}: "
+                f"{time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 1e3:.0f} MB, status {status}"
             )

@@ -12,7 +12,7 @@ import numpy as np
 import surveys
 from case import MissingDataError
 from fastchan import maps
-from fastchan.maps.estimators.validation import Z90
+from fastchan.maps.kriging.shadowing import Z90
 
 
 def main() -> None:

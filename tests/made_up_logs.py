@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy import signal
 
 from fastchan import maps
 
@@ -35,3 +36,21 @@ def hot_corner(path, lat, lon, name="1"):
         {"lat": lat + 0.006 * north, "lon": lons, "rsrp": -110 + 20 * east + 20 * north, "cell_id": name}
     ).to_csv(path, index=False)
     return path
+
+
+def road_level(x):
+    return -90 + 9 * np.sin(x / 130) + 4 * np.sin(x / 47)
+
+
+def drives(count, seed=0, pass_db=3.0, length_m=3000):
+    """Passes along one road, a day apart, at 10 m a row. Each has an error of its own that lasts about 100 m."""
+    rng, parts = np.random.default_rng(seed), []
+    for day in range(count):
+        x = np.arange(0, length_m, 10.0) + rng.uniform(0, 10)
+        error = signal.lfilter([0.436], [1, -0.9], rng.normal(0, pass_db, len(x)))
+        values = road_level(x) + error + rng.normal(0, 1.5, len(x))
+        times = pd.Timestamp(2026, 1, 1) + pd.Timedelta(days=day + 100 * seed) + pd.to_timedelta(range(len(x)), "s")
+        servers = ((x + rng.normal(0, 20)) // 500).clip(0).astype(int).astype(str)
+        columns = {"x": x, "y": rng.normal(0, 3) + rng.normal(0, 0.5, len(x)), "value_db": values, "time": times}
+        parts.append(pd.DataFrame(columns | {"cell_id": servers}))
+    return pd.concat(parts, ignore_index=True)

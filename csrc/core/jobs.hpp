@@ -197,15 +197,41 @@ struct SolveTiles {
   float* weights;
 };
 
-// The best layer at each of `xy`. A row of `layers` is a grid's five fields, where the layer starts in `cells`, and
-// its usual gap. A cell is (level, standard deviation, gap to a sample). `best` is -1, and the others NaN, where no
-// layer knows. `bad_row` starts at `count`, and drops to the first row that is not finite.
+// Exponential terms shared by all samples, by those of one server and by those of one pass, and white noise.
+struct PassCovariance {
+  double variance, distance, server_variance, server_distance, pass_variance, pass_distance, noise_variance;
+};
+
+// A row of `samples` is x, y, residual, pass, server (-1: no id), a factor on its pass's error and its noise, a
+// further one on the noise's variance, and its vote. `indices` is [target, k], nearest first; -1 pads a short list.
+// A target is on a new pass with the server left to the vote, unless `own_rows` says which sample it is.
+// `out` is [4, target]: mean, variance, the nearest samples' chi-square less their number, and the likeliest server.
+struct PassMmse {
+  const double* target_xy;
+  const Index* own_rows;
+  Index count;
+  const std::int32_t* indices;
+  int k;
+  const double* samples;
+  PassCovariance covariance;
+  double vote_distance;
+  double* out;
+};
+
+// Reads tiled maps at each of `xy`. `cells` is [tile, 32, 32, 4], and `directory` a hash table of (key, first tile,
+// end), as maps/database/atlas.py makes it. With no `owners` there is one map, whose cells start with level, standard
+// deviation and server. With them, each tile is of the layer `owners[tile]`, the third number is the gap to a sample,
+// and the layers whose `usual_gaps` are not negative compete. `best` is -1, and the others NaN, where nothing is
+// known. `bad_row` starts at `count`, and drops to the first row that is not finite.
 struct BestServer {
   const double* xy;
   Index count;
-  const double* layers;
-  Index num_layers;
+  double x_origin, y_origin, resolution;
+  const Index* directory;
+  Index directory_size;
   const float* cells;
+  const std::int32_t* owners;
+  const float* usual_gaps;
   float* value;
   float* std;
   Index* best;
@@ -387,6 +413,7 @@ struct SortKeys {
   X(MmseListed)               \
   X(MmseWindow)               \
   X(SolveTiles)               \
+  X(PassMmse)                 \
   X(BestServer)               \
   X(PhiloxWords)              \
   X(DrawImpairments)          \

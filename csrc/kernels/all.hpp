@@ -5,6 +5,7 @@
 #include "kernels/kriging/knn.hpp"
 #include "kernels/kriging/lattice.hpp"
 #include "kernels/kriging/mmse.hpp"
+#include "kernels/kriging/pass_mmse.hpp"
 #include "kernels/kriging/spectral.hpp"
 #include "kernels/link/outer_loop.hpp"
 #include "kernels/phy/response.hpp"

@@ -21,6 +21,7 @@ MmseSearch: _Job
 MmseWindow: _Job
 MortonKeys: _Job
 OuterLoop: _Job
+PassMmse: _Job
 PhiloxWords: _Job
 Quantize: _Job
 Response: _Job

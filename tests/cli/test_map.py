@@ -46,8 +46,7 @@ def test_the_hot_corner_is_north_east_in_every_output(command, lat, lon):
     printed = command(
         "map", hot_corner("log.csv", lat, lon), *["-o", "m.tif", "-o", "m.kmz", "-o", "m.nc", "--threshold", "-90"]
     )
-    assert "spatial blocks: RMSE" in printed
-    assert "random samples: RMSE" in printed
+    assert "Held-out error, on spatial blocks" in printed
     places = [
         (lat + 0.006 * north, (lon + 0.02 * east + 180) % 360 - 180)
         for east, north in ((0.9, 0.9), (0.1, 0.9), (0.1, 0.1))
@@ -166,3 +165,18 @@ def test_errors_name_the_cause(command, words, message):
     two_sites(30).table.to_csv("log.csv", index=False)
     with pytest.raises(ValueError, match=f"^error: .*{message}"):
         command("map", *words.split())
+
+
+def test_the_commands_speak_of_holes_and_floors(command):
+    faults = LOGS.with_name("faults")
+    printed = command("map", faults / "no_service_rows.txt", "-o", "hole.nc", "-o", "hole.kmz")
+    assert "15 rows without service" in printed
+    assert "has no service" in printed
+    place = "query", "hole.nc", "--lat", 48, "--lon", 11.007
+    assert "no service" in command(*place)
+    assert json.loads(command(*place, "--json"), parse_constant=pytest.fail)[0]["value_db"] == -np.inf
+    with zipfile.ZipFile("hole.kmz") as archive:
+        assert (abs(imread(io.BytesIO(archive.read("level.png"))) - [0.9, 0, 0.49, 1]).max(axis=2) < 0.01).any()
+    assert "Floor: 2; others, for --floor: 0" in command("map", faults / "floors.csv", "-o", "f.nc", "--floor", 2)
+    assert "floor 2\n" in command("query", "f.nc", "--x", 8, "--y", 8, "--floor", 2)
+    assert "e+06" not in command("map", faults / "utm_advice.csv", "--no-validate")

@@ -1,62 +1,83 @@
-// Looking positions up in a database's layers. maps/database/atlas.py explains which layers compete.
+// Looking positions up in tiled maps. maps/database/atlas.py explains which layers compete.
 #pragma once
 
 #include "core/atomic.hpp"
 #include "core/runs.hpp"
 #include "core/scratch.hpp"
-#include "kernels/spatial/quantize.hpp"
 
 namespace fastchan::FASTCHAN_LEVEL {
 
 constexpr float kGapRatio = 1.25F;
+constexpr int kTileBits = 5;
+constexpr Index kTileFloats = 4 << (2 * kTileBits);
 
-inline Plan plan(const BestServer& job) { return plan_runs(job.count, 4 + job.num_layers); }
+inline Plan plan(const BestServer& job) { return plan_runs(job.count, job.owners == nullptr ? 8 : 40); }
 
-// The first sweep finds the least gap among the layers that know each position, and the second the strongest
-// of those whose gap is not much greater.
-template <bool kChoose>
-FASTCHAN_INLINE void sweep(const BestServer& job, Index first, Index size, const Box& box, float (&least_gaps)[kRun]) {
-  const double* xy = job.xy + 2 * first;
-  for (Index layer = 0; layer < job.num_layers; ++layer) {
-    const double* fields = job.layers + 7 * layer;
-    const Grid grid{fields[0], fields[1], fields[2], static_cast<Index>(fields[3]), static_cast<Index>(fields[4])};
-    if (box.x_max < grid.x_min - grid.resolution || box.x_min > grid.x_min + fields[4] * grid.resolution ||
-        box.y_max < grid.y_min - grid.resolution || box.y_min > grid.y_min + fields[3] * grid.resolution) {
-      continue;
-    }
-    const float* cells = job.cells + 3 * static_cast<Index>(fields[5]);
-    const auto usual_gap = static_cast<float>(fields[6]);
-    std::int32_t places[kRun] = {};
-    for (Index i = 0; i < size; ++i) places[i] = cell_of(grid, xy[2 * i], xy[2 * i + 1]);
-    for (Index i = 0; i < size; ++i) {
-      if (places[i] < 0) continue;
-      const float* cell = cells + 3 * Index{places[i]};
-      if (!within(cell[0], kInfinity)) continue;
-      if constexpr (!kChoose) {
-        least_gaps[i] = lesser(least_gaps[i], cell[2]);
-      } else if (cell[2] - usual_gap <= kGapRatio * least_gaps[i] && !(cell[0] <= job.value[first + i])) {
-        job.value[first + i] = cell[0];
-        job.std[first + i] = cell[1];
-        job.best[first + i] = layer;
-      }
-    }
+// The directory's row for a tile: its key, then its range of tiles, which is empty if no map has it.
+FASTCHAN_INLINE const Index* find_tile(const BestServer& job, Index key) {
+  auto slot = static_cast<Index>(static_cast<std::uint64_t>(key) * 0x9e3779b97f4a7c15U >> 32);
+  while (true) {
+    const Index* row = job.directory + 3 * (slot & (job.directory_size - 1));
+    if (row[0] == key || row[2] == 0) return row;
+    ++slot;
   }
 }
 
-FASTCHAN_INLINE void run(const BestServer& job, Index item, Scratch /*unused*/) {
-  const Index first = item * kRun, size = lesser(Index{kRun}, job.count - first);
-  Box box = empty_box();
-  for (Index i = first; i < first + size; ++i) {
-    const double x = job.xy[2 * i], y = job.xy[2 * i + 1];
-    if (!within(x - y, 1e300)) atomic_min(job.bad_row, i);
-    box = merge(box, {x, y, x, y});
-    job.value[i] = job.std[i] = bit_cast<float>(0x7fc00000U);
-    job.best[i] = -1;
+// The tile of the strongest layer among those whose gap is not much greater than the least, or -1.
+FASTCHAN_INLINE Index strongest_layer(const BestServer& job, const float* cells, Index first, Index end) {
+  float least_gap = 1e30F, level = -1e30F;
+  for (Index tile = first; tile < end; ++tile) {
+    const float* cell = cells + tile * kTileFloats;
+    if (job.usual_gaps[job.owners[tile]] >= 0 && within(cell[0], kInfinity)) least_gap = lesser(least_gap, cell[2]);
   }
-  float least_gaps[kRun];
-  for (float& gap : least_gaps) gap = 1e30F;
-  if (job.num_layers > 1) sweep<false>(job, first, size, box, least_gaps);
-  sweep<true>(job, first, size, box, least_gaps);
+  Index best = -1;
+  for (Index tile = first; tile < end; ++tile) {
+    const float* cell = cells + tile * kTileFloats;
+    const float usual_gap = job.usual_gaps[job.owners[tile]];
+    if (usual_gap >= 0 && cell[0] > level && cell[2] - usual_gap <= kGapRatio * least_gap) {
+      level = cell[0];
+      best = tile;
+    }
+  }
+  return best;
+}
+
+// Counted from 2^31 cells before the origin, so that it is positive. Positions further off get 0, which no map has.
+FASTCHAN_INLINE Index cell_number(double offset, double resolution) {
+  const double cells = offset / resolution + 0.5;
+  if (!within(cells, 2e9)) return 0;
+  const auto whole = static_cast<Index>(cells);
+  return whole - (cells < static_cast<double>(whole) ? 1 : 0) + (Index{1} << 31);
+}
+
+FASTCHAN_INLINE void run(const BestServer& job, Index item, Scratch /*unused*/) {
+  constexpr Index kWithin = (1 << kTileBits) - 1;
+  const Index first = item * kRun, size = run_end(item, job.count) - first;
+  // Finding all cells before reading any lets the reads overlap.
+  Index offsets[kRun] = {};
+  for (Index i = 0; i < size; ++i) {
+    const double x = job.xy[2 * (first + i)], y = job.xy[2 * (first + i) + 1];
+    if (!within(x - y, 1e300)) atomic_min(job.bad_row, first + i);
+    const Index column = cell_number(x - job.x_origin, job.resolution);
+    const Index row = cell_number(y - job.y_origin, job.resolution);
+    const Index* found = find_tile(job, (row >> kTileBits) << 32 | column >> kTileBits);
+    const Index inside = 4 * ((row & kWithin) << kTileBits | (column & kWithin));
+    Index tile = found[2] > 0 ? found[1] : -1;
+    if (job.owners != nullptr) tile = strongest_layer(job, job.cells + inside, found[1], found[2]);
+    offsets[i] = tile < 0 ? -1 : tile * kTileFloats + inside;
+  }
+  for (Index i = 0; i < size; ++i) {
+    if (offsets[i] < 0) {
+      job.value[first + i] = job.std[first + i] = bit_cast<float>(0x7fc00000U);
+      job.best[first + i] = -1;
+      continue;
+    }
+    const float* cell = job.cells + offsets[i];
+    job.value[first + i] = cell[0];
+    job.std[first + i] = cell[1];
+    const Index named = cell[2] >= 0 ? static_cast<Index>(cell[2]) : -1;
+    job.best[first + i] = job.owners == nullptr ? named : job.owners[offsets[i] / kTileFloats];
+  }
 }
 
 }  // namespace fastchan::FASTCHAN_LEVEL

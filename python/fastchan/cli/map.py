@@ -23,6 +23,7 @@ def run(
     cells: o.Cells = None,
     technology: o.Technology = None,
     operator: o.Operator = None,
+    floor: o.Floor = None,
     model: Annotated[str | None, Option(help="auto (the default) or mmse.")] = None,
     refine: Annotated[bool, Option("--refine", help="Add the CNN; needs torch.")] = False,
     transmitter: Annotated[str | None, Option(help="Its position, LAT,LON or X,Y as in the log.")] = None,
@@ -84,22 +85,21 @@ def run(
         if output.exists() and not overwrite:
             _refuse_to_lose_records(output, database)
         database.save(output)
-    coverage = maps.Coverage.of(database, threshold, cell_ids=cells, technology=technology, operator=operator)
-    write_pictures(coverage, outputs, files[0].name)
+    coverage = maps.Coverage.of(database, threshold, cells or None, technology, operator, floor)
+    write_pictures(coverage, outputs, files[0].name + f" and {len(files) - 1} more" * (len(files) > 1))
     report = maps.summarize(database, coverage, validate, device) | {"log": read, "outputs": list(map(str, outputs))}
     if as_json:
         print(json.dumps(report, indent=2))
     else:
-        say_report(report)
+        say_report(report, validate)
 
 
 def write_pictures(coverage: Any, outputs: list[Path], title: str) -> None:
     from fastchan import maps
     from fastchan._text import printable
 
-    title = printable(
-        title if coverage.cell_ids == ["all"] or coverage.cell_ids[1:] else f"{title}: {coverage.cell_ids[0]}"
-    )
+    names = coverage.cell_ids
+    title = printable(f"{title}: {names[0]}" if len(names) == 1 and names != ["all"] else title)
     for output in outputs:
         match output.suffix.lower():
             case ".png":

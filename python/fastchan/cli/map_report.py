@@ -12,56 +12,104 @@ def _some(names: list[str], most: int = 6) -> str:
 
 def describe_log(log: Any, quiet: bool) -> dict[str, Any]:
     dropped = {reason: int(count) for reason, count in log.dropped.items() if count}
+    outages = 0 if log.no_service is None else len(log.no_service)
     if not quiet:
         say(
-            f"Read {len(log.table):,} records; "
+            f"Read {len(log.table):,} records{f', and {outages:,} rows without service' * bool(outages)}; "
             + ", ".join(f"{role} from {name}" for role, name in log.columns.items())
         )
         if dropped:
             say(f"Dropped {sum(dropped.values()):,}: " + ", ".join(f"{n:,} {reason}" for reason, n in dropped.items()))
         for note in log.notes:
             say(f"Note: {note}")
-    return {"kept": len(log.table), "dropped": dropped, "columns": log.columns, "notes": log.notes}
+    return {
+        "kept": len(log.table),
+        "no_service": outages,
+        "dropped": dropped,
+        "columns": log.columns,
+        "notes": log.notes,
+    }
 
 
-def say_report(report: dict[str, Any]) -> None:
-    models, (rows, columns) = report["transmitters"], report["grid_shape"]
-    say(f"Grid: {columns} x {rows} cells of {report['resolution_m']:g} m, in {report['crs'] or 'local metres'}")
-    if list(models) != ["all"]:
-        say(
-            f"Network: {report['network']}; {len(models)} transmitter{'s' * (len(models) > 1)}: "
-            f"{_some(list(models), 4)}"
-        )
+def _say_choice(report: dict[str, Any]) -> None:
+    servers, rows = report["servers"], report["rows"]
+    if servers != ["all"] or report["network"] != "unnamed":
+        named = f"; {len(servers)} transmitter{'s' * (len(servers) > 1)}: {_some(servers, 4)}"
+        say(f"Network: {report['network']}" + named * (servers not in ([], ["all"])))
     if others := [name for name in report["networks"] if name != report["network"]]:
         say(f"Other networks, for --technology and --operator: {'; '.join(others)}")
-    if report["skipped"]:
-        say(f"Skipped, with too few samples: {_some(report['skipped'])}")
-    shares: Counter[str] = Counter()
-    for model in models.values():
-        shares.update(model["choice"])
-    say("Model: " + ", ".join(f"{share / len(models):.0%} {name}" for name, share in shares.most_common()))
-    if len(models) == 1:
-        fit = next(iter(models.values()))["shadowing"]
-        say(f"Shadowing: {fit['std_db']:.1f} dB over {fit['distance_m']:.3g} m; noise {fit['noise_std_db']:.1f} dB")
-    if held_out := report["held_out"]:
-        among = f" (the {len(held_out['transmitters'])} largest transmitters)" * (
-            1 < len(held_out["transmitters"]) < len(models)
+    if report["floor"] or report["floors"]:
+        others = [name for name in report["floors"] if name != report["floor"]]
+        say(f"Floor: {report['floor'] or 'not given'}" + f"; others, for --floor: {', '.join(others)}" * bool(others))
+    if report["served"]:
+        say(
+            f"Served level from {rows['serving']:,} rows"
+            + f" on {report['passes']:,} pass{'es' * (report['passes'] > 1)}" * bool(report["passes"])
+            + f", and {rows['no_service']:,} without service" * bool(rows["no_service"])
+            + f"; {rows['neighbor']:,} neighbours in scans are left out" * bool(rows["neighbor"])
         )
-        say(f"Held-out error{among}:")
-        for split, label in ("blocks", "spatial blocks"), ("random", "random samples"):
-            score = held_out[split]
-            found = score and f"RMSE {score['rmse_db']:.2f} dB; the 90% intervals hold {score['coverage_90']:.0%}"
-            say(f"  {label}: {found or 'too few samples'}")
+    if brief := [name for name in servers if name not in report["transmitters"]]:
+        say(f"In the served level, but too briefly seen for a layer of their own: {_some(brief, 3)}")
+
+
+def _say_model(models: list[dict[str, Any]]) -> None:
+    shares: Counter[str] = Counter()
+    for model in models:
+        shares.update(model["choice"])
+    if list(shares) != ["passes"]:
+        say("Model: " + ", ".join(f"{share / len(models):.0%} {name}" for name, share in shares.most_common()))
+    if len(models) == 1:
+        if (share := models[0].get("layers_share")) and list(shares) == ["passes"]:
+            say(f"Model: {1 - share:.0%} kriging by pass and server, {share:.0%} the transmitters' layers")
+        fit = models[0]["shadowing"]
+        terms = [f"{fit['std_db']:.1f} dB over {fit['distance_m']:.4g} m"] + [
+            f"{fit[f'{term}_std_db']:.1f} dB by {term}" for term in ("server", "pass") if fit.get(f"{term}_std_db")
+        ]
+        say(f"Shadowing: {', '.join(terms)}; noise {fit['noise_std_db']:.1f} dB")
+
+
+def _say_held_out(score: dict[str, Any] | None, passes: int, many_servers: bool) -> None:
+    if score is None:
+        say("Held-out error: too few samples")
+        return
+    split = "whole passes" if score["split"] == "passes" else "spatial blocks"
+    say(f"Held-out error, on {split} ({score['rows']:,} rows, of which {score['answered_share']:.0%} get a level):")
+    say(
+        f"  bias {score['bias_db']:+z.1f} dB; RMSE {score['rmse_db']:.2f} dB, "
+        f"against {score['bins_rmse_db']:.2f} dB for 25 m bins"
+    )
+    right = score["server_right_share"]
+    server = f"; the server is right in {right:.0%}" if many_servers and right is not None else ""
+    say(f"  the 90% intervals hold {score['coverage_90']:.0%}{server}")
+    if passes and score["split"] == "blocks":
+        say("  Little ground was driven twice: the intervals allow for another pass, which this cannot test.")
+
+
+def say_report(report: dict[str, Any], validated: bool) -> None:
+    (rows, columns), regions = report["grid_shape"], report["regions"]
+    say(
+        f"Grid: {columns} x {rows} cells of {report['resolution_m']:g} m, in {report['crs'] or 'local metres'}"
+        + f", and {regions - 1} more far from it" * (regions > 1)
+    )
+    _say_choice(report)
+    _say_model([report["served"]] if report["served"] else list(report["transmitters"].values()))
+    if validated:
+        _say_held_out(report["held_out"], report["passes"], len(report["servers"]) > 1)
     area = report["mapped_km2"]
     say(
         f"Mapped {f'{area:.2f} km²' if area >= 0.1 else f'{1e6 * area:,.0f} m²'}, "
         f"{report['mapped_share']:.0%} of the grid; "
-        f"{report['covered_share']:.0%} of that is above {report['threshold_db']:g} {report['unit']}"
+        f"{report['covered_share']:.0%} of that is expected above {report['threshold_db']:g} {report['unit']}"
+        + f", and {report['no_service_share']:.1%} has no service"
+        * bool(report["no_service_share"])
     )
+    say(f"Where there are samples, the map is above that on {report['route_covered_share']:.0%} of the ground")
     if report["measure_next"]:
         say("More measurements would help most at:")
     for place in report["measure_next"]:
-        where = f"{place['lat']:.5f}, {place['lon']:.5f}" if "lat" in place else f"x {place['x']:g}, y {place['y']:g}"
-        say(f"  {where} ({place['gap_m']:.3g} m from a sample)")
+        where = (
+            f"{place['lat']:.5f}, {place['lon']:.5f}" if "lat" in place else f"x {place['x']:.10g}, y {place['y']:.10g}"
+        )
+        say(f"  {where} ({place['gap_m']:.4g} m from a sample)")
     for output in report["outputs"]:
         say(f"Wrote {output}")

@@ -11,9 +11,12 @@ from fastchan._text import printable
 Device = Annotated[str, Option(help="cpu, cuda or cuda:N.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Scheduler = Annotated[str | None, Option(help="A Dask scheduler's address, or 'local' to start a cluster here.")]
-Technology = Annotated[str | None, Option(help="Choose the best server in this technology, such as LTE.")]
-Operator = Annotated[str | None, Option(help="Choose the best server among this operator's.")]
-Cells = Annotated[list[str] | None, Option("--cell", help="Use only this transmitter; repeat it for several.")]
+Technology = Annotated[str | None, Option(help="Use the map of this technology, such as LTE.")]
+Operator = Annotated[str | None, Option(help="Use this operator's map.")]
+Floor = Annotated[str | None, Option(help="Use the map of this floor, or of this height in metres.")]
+Cells = Annotated[
+    list[str] | None, Option("--cell", help="Use this transmitter's layer; repeat it for the best of several.")
+]
 
 Types = Annotated[str | None, Option(help="Channels, separated by commas; the five default types if not given.")]
 Snrs = Annotated[str, Option("--snr", help="In dB: a list such as 0,10,20, or first:last[:step].")]

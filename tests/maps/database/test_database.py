@@ -23,6 +23,7 @@ def build(log=None, **options):
 
 def assert_same(a, b):
     assert (list(a.layers), a.recipe, a.crs, a.unit, a.skipped) == (list(b.layers), b.recipe, b.crs, b.unit, b.skipped)
+    assert list(a.maps) == list(b.maps)
     for one, other in zip(a.layers.values(), b.layers.values(), strict=True):
         assert (one.grid, one.model) == (other.grid, other.model)
         for name in "value_db", "std_db", "count":
@@ -44,22 +45,29 @@ def test_queries_give_the_best_server_that_is_awake():
 
 def test_the_lookup_kernel_follows_the_rule(device):
     db = build(serving_only())
-    table, xy = db.atlas.table(list(db.layers)), np.random.default_rng(0).uniform([-200, -200], [1200, 200], (3000, 2))
-    with backend_for(device=device) as backend:
-        value, std = backend.xp.empty((2, len(xy)), np.float32)
-        best, bad = backend.xp.empty(len(xy), np.int64), backend.xp.full(1, len(xy))
-        layers = backend.array(table), 2, backend.array(db.atlas.cells, np.float32)
-        backend.run("BestServer", backend.array(xy), len(xy), *layers, value, std, best, bad)
-    cells = np.array([layer.grid.locate(xy) for layer in db.layers.values()])
-    found = np.where(cells[..., None] >= 0, db.atlas.cells[cells + table[:, 5:6].astype(int)], np.nan)
+    served, xy = next(iter(db.maps.values())), np.random.default_rng(0).uniform([-200, -200], [1200, 200], (3000, 2))
+
+    def look_up(atlas, usual_gaps):
+        with backend_for(device=device) as backend:
+            fields = [
+                backend.array(f, f.dtype) if isinstance(f, np.ndarray) else f for f in (*atlas.fields, usual_gaps)
+            ]
+            value, std = backend.xp.empty((2, len(xy)), np.float32)
+            best, bad = backend.xp.empty(len(xy), np.int64), backend.xp.full(1, len(xy))
+            backend.run("BestServer", backend.array(xy), len(xy), *fields, value, std, best, bad)
+            return [backend.to_host(part) for part in (value, std, best)]
+
+    value, std, server, _ = served.tiles.at(xy).T
+    np.testing.assert_array_equal(look_up(served.atlas, None), [value, std, np.nan_to_num(server, nan=-1)])
+
+    usual_gaps = served.layer_atlas.awake(db.layers)
+    found = np.array([layer.tiles.at(xy) for layer in db.layers.values()])
     gaps = np.where(np.isnan(found[..., 0]), np.inf, found[..., 2])
-    competes = np.isfinite(gaps) & (gaps - table[:, 6:] <= 1.25 * gaps.min(axis=0))
+    competes = np.isfinite(gaps) & (gaps - usual_gaps[:, None] <= 1.25 * gaps.min(axis=0))
     winner = np.where(competes.any(axis=0), np.where(competes, found[..., 0], -np.inf).argmax(axis=0), -1)
     assert set(winner) == {-1, 0, 1}
-    np.testing.assert_array_equal(backend.to_host(best), winner)
-    np.testing.assert_array_equal(
-        [backend.to_host(value), backend.to_host(std)], found[winner, np.arange(len(xy)), :2].T
-    )
+    expected = [*found[winner, np.arange(len(xy)), :2].T, winner]
+    np.testing.assert_array_equal(look_up(served.layer_atlas, usual_gaps), expected)
 
 
 def serving_only():
@@ -72,7 +80,7 @@ def serving_only():
 
 def test_a_layer_does_not_paper_over_ground_where_another_served():
     db, inside = build(serving_only(), resolution=4), np.column_stack([np.arange(416.0, 585, 8), np.zeros(22)])
-    assert set(db.query(inside).cell_id) == {"weak"}
+    assert set(db.query(inside).cell_id) == set(db.query(inside, ["weak", "strong"]).cell_id) == {"weak"}
     assert db.query(inside[0], "strong").value_db[0] == pytest.approx(-75, abs=3)
 
 
@@ -84,9 +92,9 @@ def test_a_few_equal_readings_are_not_certain():
 def test_far_apart_transmitters_get_a_coarser_raster():
     log = two_sites()
     log.table.loc[log.table["cell_id"] == "LTE/a/east", ["x", "y"]] += 100_000
+    coverage = maps.Coverage.of(build(log))
     with pytest.warns(UserWarning, match="so it has 20 m"):
-        coverage = maps.Coverage.of(build(log))
-    assert set(np.unique(coverage.best)) == {-1, 0, 1}
+        assert set(np.unique(coverage.best)) == {-1, 0, 1}
 
 
 def test_a_log_counts_once_and_records_can_be_regridded():
@@ -240,7 +248,7 @@ def test_bad_files_are_named(tmp_path):
         ((whole[: len(whole) // 2],), "truncated"),
         ((b"x,y\n",), "not a netCDF"),
         ((whole, lambda file: file.attrs.pop("format")), "not a fastchan"),
-        ((whole, lambda file: file.attrs.modify("format_version", [2])), "newer fastchan"),
+        ((whole, lambda file: file.attrs.modify("format_version", [3])), "newer fastchan"),
         ((whole, lambda file: file["record_x"].write_direct(np.zeros(35))), "checksum"),
     ]:
         with pytest.raises(ValueError, match=message):

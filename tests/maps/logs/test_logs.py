@@ -74,8 +74,8 @@ def test_typed_files_agree_with_text(tmp_path, read, kind):
     (frame.to_excel if kind == "xlsx" else frame.to_parquet)(path, index=False)
     log = read_log(path)
     pd.testing.assert_frame_equal(log.table, read(frame.to_csv(index=False)).table)
-    assert list(log.table["cell_id"]) == ["11", "12"]
-    assert (log.crs, log.unit, log.dropped) == (None, "dB", {"no transmitter id": 1})
+    assert list(log.table["cell_id"]) == ["11", "", "12"]
+    assert (log.crs, log.unit, log.dropped) == (None, "dB", {})
     with pytest.raises(ValueError, match="again"):
         read(path.read_bytes()[:-30])
 
@@ -90,8 +90,8 @@ def test_tower_collector_keeps_each_technology(read):
         "232,1,7,11,40,-99,48.2,16.3,2026-03-14T10:00:04.000Z,NR,,,-99\n"
         "232,1,7,2147483647,40,-99,48.2,16.3,2026-03-14T10:00:05.000Z,LTE,-99,,\n"
     )
-    assert list(log.table["value_db"]) == [-90, -91, -92, -73, -99]
-    ids = ["LTE/23201/11", "LTE/23201/11", "LTE/23203/11", "GSM/23201/7-11", "NR/23201/11"]
+    assert list(log.table["value_db"]) == [-90, -91, -92, -73, -99, -99]
+    ids = ["LTE/23201/11", "LTE/23201/11", "LTE/23203/11", "GSM/23201/7-11", "NR/23201/11", ""]
     assert list(log.table["cell_id"]) == ids
 
 
@@ -110,8 +110,8 @@ def test_tems(read):
     assert log.dropped == {"no position": 1, "no value": 1}
 
 
-def test_cellmapper_by_number(read):
-    content = "50.9,6.9,55,262,1,100,123,-95,LTE\n50.901,6.9,55,262,1,100,124,-96,LTE\n"
+def test_columns_by_number(read):
+    content = "50.9,6.9,55,262,1,100,123,-95\n50.901,6.9,55,262,1,100,124,-96\n"
     log = read(content, lat=1, lon="2", value=8, cell_id="6,7")
     assert log.table[["cell_id", "value_db"]].to_numpy().tolist() == [["100-123", -95], ["100-124", -96]]
     with pytest.raises(ValueError, match="no header"):

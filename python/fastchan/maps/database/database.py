@@ -1,10 +1,9 @@
-"""The channel database: a layer per transmitter, the records behind them, and queries by position."""
+"""The channel database: each network's served level, a layer per transmitter, their records, and queries."""
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,60 +12,75 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastchan._checks import number, one_of, positive
 from fastchan._files import PathLike
-from fastchan._progress import Bar
-from fastchan.maps.database import file as database_file
+from fastchan.maps.database import file
 from fastchan.maps.database.atlas import Atlas
-from fastchan.maps.database.layer import MIN_CELLS, Layer, Recipe, fit_layer
-from fastchan.maps.database.records import NUMBERS, aged, choose_cells, count_missing, records_of
+from fastchan.maps.database.layer import MIN_CELLS, Layer
+from fastchan.maps.database.networks import (
+    MapKey,
+    Network,
+    records_by_map,
+    served_sizes,
+    with_defaults,
+    with_floors,
+)
+from fastchan.maps.database.recipe import Recipe, choose_cells
+from fastchan.maps.database.records import Role, aged, count_missing, joined, records_of
+from fastchan.maps.database.served import Fitter, Mapper, ServedMap
 from fastchan.maps.logs import Log
+from fastchan.maps.logs.cells import floor_name, id_name
 from fastchan.maps.logs.transmitters import technology_name
 from fastchan.maps.spatial import inputs
 from fastchan.maps.spatial.projection import project
+from fastchan.maps.spatial.resolution import distinct
 
-Mapper = Callable[..., Iterable[Layer | None]]
-MAX_TOTAL_CELLS = 2**27
+CellIds = str | Iterable[str] | None
+Floor = str | float | None
 
 
 class Answer(NamedTuple):
-    """For each position, the best server. Where nothing is known the numbers are NaN and `cell_id` is None."""
+    """For each position: the level, the spread of a new measurement, and the likeliest server.
+
+    Where nothing is known the numbers are NaN. Where there is no service the level is -inf and the spread NaN.
+    `cell_id` is None in both, and where the log names no server.
+    """
 
     value_db: NDArray[np.float32]
     std_db: NDArray[np.float32]
     cell_id: NDArray[np.object_]
 
 
-class Network(NamedTuple):
-    """Levels compare only within one. A part that the log did not give is empty."""
-
-    technology: str
-    operator: str
-
-    def __str__(self) -> str:
-        return ", ".join(filter(None, [self.technology, self.operator and f"operator {self.operator}"])) or "unnamed"
-
-
 class ChannelDatabase:
     """Make one with `build` or `load`.
 
-    `layers` maps each `cell_id` to its `Layer`, `skipped` lists the transmitters with too few samples,
-    and `records` is the table behind them.
+    `maps` holds the served level of each network and floor. `layers` maps each `cell_id` to its `Layer`, on the
+    first of its floors; `skipped` lists the transmitters without one, and `records` is the table behind them all.
     """
 
     def __init__(
-        self, recipe: Recipe, crs: str | None, unit: str, records: pd.DataFrame, layers: dict[str, Layer]
+        self, recipe: Recipe, crs: str | None, unit: str, records: pd.DataFrame, maps: dict[MapKey, ServedMap]
     ) -> None:
         self.recipe, self.crs, self.unit = recipe, crs, unit
-        self._adopt(records, layers)
+        self._adopt(records, maps)
 
-    def _adopt(self, records: pd.DataFrame, layers: dict[str, Layer]) -> None:
-        self.atlas = Atlas(layers)
-        self.layers = self.atlas.layers
-        self.records = records
-        summary = records.groupby("cell_id").agg(t=("technology", "first"), o=("operator", "first"), n=("x", "size"))
-        self.skipped = [name for name in summary.index if name not in layers]
-        self._network_of = {name: Network(t, o) for name, t, o, _ in summary.itertuples()}
-        self._sizes: dict[str, int] = summary["n"].to_dict()
-        self._selections: dict[Any, tuple[NDArray[np.float64], NDArray[np.object_]]] = {}
+    def _adopt(self, records: pd.DataFrame, maps: dict[MapKey, ServedMap]) -> None:
+        self.records, sizes = records, served_sizes(with_floors(records))
+        networks: Counter[Network] = Counter()
+        for key, size in sizes.items():
+            networks[key.network] += size
+
+        def rank(key: MapKey) -> tuple[Any, ...]:
+            first = key.network != self.recipe.network, -networks[key.network], key.network
+            return *first, key.floor != self.recipe.floor, -sizes[key]
+
+        self.maps = {key: maps[key] for key in sorted(maps, key=rank)}
+        self._networks = {key.network: networks[key.network] for key in self.maps}
+        self.layers: dict[str, Layer] = dict(
+            sorted({name: layer for own in reversed(self.maps.values()) for name, layer in own.layers.items()}.items())
+        )
+        named = records[records["cell_id"] != ""].groupby("cell_id")[["technology", "operator"]].first()
+        self._network_of = {name: Network(technology, operator) for name, technology, operator in named.itertuples()}
+        self.skipped = [name for name in self._network_of if name not in self.layers]
+        self._look_ups: dict[Any, tuple[Atlas, NDArray[np.float32] | None]] = {}
 
     @property
     def resolution(self) -> float:
@@ -85,40 +99,42 @@ class ChannelDatabase:
         device: str | None = None,
         mapper: Mapper = map,
     ) -> "ChannelDatabase":
-        """Map every transmitter of a log, by `model` "auto" or "mmse".
+        """Map the served level of every network of a log, and every transmitter, by `model` "auto" or "mmse".
 
         Cell centres lie at `origin` plus multiples of `resolution`; both are chosen if not given.
-        `positions` gives known transmitters' (x, y) by `cell_id`. `mapper` runs the fits, as `map` does.
+        `positions` gives known transmitters' (x, y) by `cell_id`. `mapper` runs the layers' fits, as `map` does.
         """
         records = records_of(log, getattr(log, "crs", None), getattr(log, "unit", ""))
         if one_of("model", model, ("auto", "mmse")) == "mmse" and refine:
             raise ValueError("refine needs model='auto'")
+        if not (records["role"] == Role.SERVING).any():
+            raise ValueError("no row of the log has service: add it to a database, or to a log, that has some")
         resolution, chosen = choose_cells(records, resolution, by_gps="lat" in log.table)
         x, y = (number("origin", part) for part in (chosen if origin is None else origin))
         places = {name: tuple(np.ravel(place).astype(float).tolist()) for name, place in (positions or {}).items()}
         if strangers := set(places) - set(records["cell_id"].unique()):
             raise ValueError(f"positions names {sorted(strangers)}, which the log does not have")
-        recipe = Recipe(resolution, (x, y), model, refine, places)
-        return cls._fitted(recipe, log.crs, log.unit, records, device, mapper)
+        recipe = with_defaults(Recipe(resolution, (x, y), model, refine, places), records)
+        return cls._fitted(Fitter(recipe, device, mapper), log.crs, log.unit, records)
 
     @classmethod
-    def _fitted(
-        cls, recipe: Recipe, crs: str | None, unit: str, records: pd.DataFrame, device: str | None, mapper: Mapper
-    ) -> "ChannelDatabase":
-        if not (layers := _fit_layers(records, recipe, device, mapper)):
+    def _fitted(cls, fitter: Fitter, crs: str | None, unit: str, records: pd.DataFrame) -> "ChannelDatabase":
+        recipe, xy = fitter.recipe, records[["x", "y"]].to_numpy()
+        cells = len(distinct(recipe.cells_of(xy).astype(float)))
+        if cells < MIN_CELLS and np.ptp(xy, axis=0).max() < recipe.resolution / 2 and len(distinct(xy)) > cells:
             raise ValueError(
                 f"no transmitter has samples in {MIN_CELLS} cells of {recipe.resolution:g} m: "
                 "the log needs more positions, or the resolution must be finer"
             )
-        return cls(recipe, crs, unit, records, layers)
+        return cls(recipe, crs, unit, records, _fit_maps(fitter, records, {}, None))
 
     def regridded(
         self, resolution: float, newer: Log | None = None, *, device: str | None = None, mapper: Mapper = map
     ) -> "ChannelDatabase":
         """A new database of the same records, and those of `newer`, at another resolution."""
-        records = self.records if newer is None else aged(self.records, records_of(newer, self.crs, self.unit), None, 1)
+        records = self.records if newer is None else joined(self.records, records_of(newer, self.crs, self.unit))
         recipe = replace(self.recipe, resolution=positive("resolution", resolution))
-        return self._fitted(recipe, self.crs, self.unit, records, device, mapper)
+        return self._fitted(Fitter(recipe, device, mapper), self.crs, self.unit, records)
 
     def update(
         self,
@@ -129,7 +145,7 @@ class ChannelDatabase:
         device: str | None = None,
         mapper: Mapper = map,
     ) -> "ChannelDatabase":
-        """Fold in a log, in place, and refit the transmitters that it touches. On an error nothing changes.
+        """Fold in a log, in place, and refit the maps that it touches. On an error nothing changes.
 
         To age the records, let their weight halve every `half_life_days` before the newest one, or
         multiply the weight of all that are already here by `old_weight`.
@@ -145,67 +161,75 @@ class ChannelDatabase:
                     f"{name} is kept apart from {twin}: their logs give different network columns", stacklevel=2
                 )
         records = aged(self.records, added, half_life_days, old_weight)
-        touched = records if half_life_days else records[records["cell_id"].isin(added["cell_id"].unique())]
-        self._adopt(records, self.layers | _fit_layers(touched, self.recipe, device, mapper))
+        # Ageing and new levels of height can change any map.
+        local = (records["weight"] == 1).all() and set(self.maps) <= set(served_sizes(with_floors(records)))
+        first_new = len(self.records) if local else None
+        self._adopt(records, _fit_maps(Fitter(self.recipe, device, mapper), records, self.maps, first_new))
         return self
 
     def save(self, path: PathLike) -> None:
         """Write one netCDF file. A failure leaves any older file whole."""
-        database_file.write(path, self.recipe, self.crs, self.unit, self.records, self.layers)
+        file.write(path, file.Contents(self.recipe, self.crs, self.unit, self.records, self.maps))
 
     @classmethod
     def load(cls, path: PathLike) -> "ChannelDatabase":
-        return cls(*database_file.read(path))
+        return cls(*file.read(path))
 
     @property
     def networks(self) -> dict[Network, int]:
-        """The mapped records of each technology and operator, largest first."""
-        sizes: Counter[Network] = Counter()
-        for name in self.layers:
-            sizes[self._network_of[name]] += self._sizes[name]
-        return dict(sizes.most_common())
+        """The serving records of each technology and operator: the default first, then by size."""
+        return dict(self._networks)
+
+    def records_of_map(self, key: MapKey) -> pd.DataFrame:
+        """The records behind one of `maps`, with those that show where it has no service."""
+        return next(records_by_map(with_floors(self.records), [key]))[1]
 
     def network_of(self, cell_id: str) -> Network:
         return self._network_of[cell_id]
 
-    def select(
-        self, cell_ids: str | Iterable[str] | None = None, technology: str | None = None, operator: str | None = None
-    ) -> list[str]:
-        """The mapped transmitters that compete: those of the largest network that fits the arguments.
+    def choose(
+        self, cell_ids: CellIds = None, technology: str | None = None, operator: str | None = None, floor: Floor = None
+    ) -> tuple[MapKey, list[str]]:
+        """The first map that fits the arguments, and those of its layers that `cell_ids` names, or all of them.
 
         An id may be given without its leading technology and operator, if that is unambiguous.
         """
-        names = list(self.layers)
-        if cell_ids is not None:
-            wanted = {self._full_name(name) for name in ([cell_ids] if isinstance(cell_ids, str) else cell_ids)}
-            names = [name for name in names if name in wanted]
         asked = Network(technology_name(technology or ""), str(operator or ""))
-        fitting = [
-            network
-            for network in self.networks
-            if all(part.casefold() in ("", own.casefold()) for part, own in zip(asked, network, strict=True))
+        keys = [
+            key
+            for key in self.maps
+            if all(part.casefold() in ("", own.casefold()) for part, own in zip(asked, key.network, strict=True))
         ]
-        if not fitting:
+        if not keys:
             raise ValueError(
                 f"no transmitter is in the network {asked}; there are: {'; '.join(map(str, self.networks))}"
             )
-        present = {self._network_of[name] for name in names}
-        matching = [network for network in fitting if network in present]
-        if cell_ids is not None and len(matching) > 1:
+        if floor is not None:
+            floors, wanted = dict.fromkeys(key.floor for key in keys if key.floor), floor_name(floor).casefold()
+            if not (keys := [key for key in keys if key.floor.casefold() in (wanted, f"{wanted} m")]):
+                raise ValueError(f"floor {floor!r} has no map; there are: {', '.join(floors) or 'no floors'}")
+        if cell_ids is None:
+            return keys[0], list(self.maps[keys[0]].layers)
+        names = {self._full_name(name) for name in ([cell_ids] if isinstance(cell_ids, str) else cell_ids)}
+        keys = [key for key in keys if names & self.maps[key].layers.keys()] or keys[:1]
+        if len(networks := dict.fromkeys(key.network for key in keys)) > 1:
             raise ValueError(
-                f"cell_ids span networks whose levels do not compare ({'; '.join(map(str, matching))}): "
+                f"cell_ids span networks whose levels do not compare ({'; '.join(map(str, networks))}): "
                 "name the technology or operator"
             )
-        return [name for name in names if self._network_of[name] in matching[:1]]
+        return keys[0], [name for name in self.maps[keys[0]].layers if name in names]
+
+    def select(
+        self, cell_ids: CellIds = None, technology: str | None = None, operator: str | None = None, floor: Floor = None
+    ) -> list[str]:
+        """The transmitters that `choose` gives."""
+        return self.choose(cell_ids, technology, operator, floor)[1]
 
     def _full_name(self, name: object) -> str:
         if (name := str(name)) in self._network_of:
             return name
-        found = [
-            full
-            for full in self._network_of
-            if full.casefold().endswith(f"/{name}".casefold()) or full.casefold() == name.casefold()
-        ]
+        ending = f"/{id_name(name)}".casefold()
+        found = [full for full in self._network_of if f"/{full}".casefold().endswith(ending)]
         if len(found) != 1:
             listed = ", ".join((found or list(self._network_of))[:12])
             raise ValueError(
@@ -216,14 +240,19 @@ class ChannelDatabase:
     def query(
         self,
         xy: ArrayLike | None = None,
-        cell_ids: str | Iterable[str] | None = None,
+        cell_ids: CellIds = None,
         *,
         lat: ArrayLike | None = None,
         lon: ArrayLike | None = None,
         technology: str | None = None,
         operator: str | None = None,
+        floor: Floor = None,
     ) -> Answer:
-        """The best server at positions `xy` [n, 2] or `lat` and `lon` [n], among the transmitters of `select`."""
+        """The level that a receiver is served at positions `xy` [n, 2], or `lat` and `lon` [n].
+
+        With `cell_ids`, the best of those transmitters' own layers instead. `technology`, `operator` and `floor`
+        choose another map than the default.
+        """
         if (xy is None) == (lat is None) or (lat is None) != (lon is None):
             raise ValueError("give either xy, or lat and lon")
         if lat is not None and lon is not None:
@@ -231,31 +260,35 @@ class ChannelDatabase:
                 raise ValueError("this database is in local metres and has no CRS: query it by xy")
             xy = project(lat, lon, self.crs)
             xy[np.isinf(xy)] = inputs.MAX_POSITION_M  # beyond the projection's reach, so unknown
-        key = cell_ids if cell_ids is None or isinstance(cell_ids, str) else tuple(cell_ids), technology, operator
-        if (selection := self._selections.get(key)) is None:
-            names = self.select(*key)
-            if len(self._selections) >= 256:
-                self._selections.clear()
-            selection = self.atlas.table(names), np.array([*names, None], object)
-            self._selections[key] = selection
-        table, ids = selection
-        value, std, best = self.atlas.best(xy, table)
-        return Answer(value, std, ids.take(best))
+        ids = cell_ids if cell_ids is None or isinstance(cell_ids, str) else tuple(cell_ids)
+        if (look_up := self._look_ups.get(choice := (ids, technology, operator, floor))) is None:
+            key, names = self.choose(*choice)
+            if len(self._look_ups) >= 256:
+                self._look_ups.clear()
+            served = self.maps[key]
+            look_up = (served.atlas, None) if ids is None else (served.layer_atlas, served.layer_atlas.awake(names))
+            self._look_ups[choice] = look_up
+        atlas, awake = look_up
+        value, std, best = atlas.look_up(xy, awake)
+        return Answer(value, std, atlas.ids.take(best))
 
 
-def _fit_layers(records: pd.DataFrame, recipe: Recipe, device: str | None, mapper: Mapper) -> dict[str, Layer]:
-    numbers, groups = records[NUMBERS].to_numpy(), records.groupby("cell_id")
-    spans = groups[["x", "y"]].max() - groups[["x", "y"]].min()
-    if (cells := (spans / recipe.resolution + 1).prod(axis=1).sum()) > MAX_TOTAL_CELLS:
-        raise ValueError(
-            f"the layers would hold {cells:.3g} cells, past the limit of {MAX_TOTAL_CELLS:,}: "
-            f"use a coarser resolution than {recipe.resolution:g} m, or look for stray positions"
-        )
-    rows, layers = groups.indices, {}
-    fits = mapper(partial(fit_layer, recipe=recipe, device=device), list(rows), (numbers[own] for own in rows.values()))
-    with Bar("Mapping transmitters") as bar:
-        for done, (name, layer) in enumerate(zip(rows, fits, strict=True), 1):
-            if layer is not None:
-                layers[name] = layer
-            bar(done / len(rows))
-    return layers
+def _fit_maps(
+    fitter: Fitter, records: pd.DataFrame, before: Mapping[MapKey, ServedMap], first_new: int | None
+) -> dict[MapKey, ServedMap]:
+    """Every map of the records. If only those from row `first_new` on are new, what they leave alone is kept."""
+    records, maps = with_floors(records), {}
+    for key, own in records_by_map(records, list(served_sizes(records))):
+        kept = {}
+        if first_new is not None and key in before:
+            if own.index[-1] < first_new and not (records.loc[first_new:, "operator"] == key.network.operator).any():
+                maps[key] = before[key]
+                continue
+            # A layer from the pass model follows its whole network's covariance.
+            touched = set(own.loc[first_new:, "cell_id"].unique())
+            layers = before[key].layers.items()
+            kept = {
+                name: layer for name, layer in layers if name not in touched and "passes" not in layer.model["choice"]
+            }
+        maps[key] = fitter.served(own, kept)
+    return maps

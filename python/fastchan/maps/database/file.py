@@ -2,52 +2,108 @@
 
 import json
 import zlib
+from collections import defaultdict
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fastchan._files import PathLike, replacing
-from fastchan.maps.database.layer import Layer, Recipe
+from fastchan.maps.database import format_1
+from fastchan.maps.database.layer import Layer
+from fastchan.maps.database.networks import MapKey, Network
+from fastchan.maps.database.recipe import Recipe
 from fastchan.maps.database.records import LABELS, NUMBERS
-from fastchan.maps.spatial.grid import Grid
+from fastchan.maps.database.served import ServedMap
+from fastchan.maps.database.tiles import SIDE, Tiles, keys_of
+from fastchan.maps.spatial.resolution import Gaps
 
-FORMAT, FORMAT_VERSION = "fastchan-channel-database", 1
-_ARRAYS = ("value_db", "std_db", "count")
+FORMAT, FORMAT_VERSION = "fastchan-channel-database", 2
+_LAYER_FIELDS = ("id", "map", "model", "x_min", "y_min", "rows", "columns")
+_SERVED_PLANES = ("served_value_db", "served_std_db", "served_server", "served_share")
+_WHOLE_LAYER_CELLS = 2**22  # a wider layer that is mostly empty is stored tile by tile
+
+Data = dict[str, NDArray[Any]]
 
 
-def write(
-    path: PathLike, recipe: Recipe, crs: str | None, unit: str, records: pd.DataFrame, layers: dict[str, Layer]
-) -> None:
+class Contents(NamedTuple):
+    recipe: Recipe
+    crs: str | None
+    unit: str
+    records: pd.DataFrame
+    maps: dict[MapKey, ServedMap]
+
+
+def _texts(values: Any) -> NDArray[np.str_]:
+    return np.array(list(values), str)
+
+
+def _layer_variables(recipe: Recipe, maps: list[ServedMap]) -> dict[str, Any]:
+    entries, planes = [], [np.empty((0, 4), np.float32)]
+    layers = ((name, number, layer) for number, own in enumerate(maps) for name, layer in own.layers.items())
+    for name, number, layer in sorted(layers, key=lambda entry: entry[:2]):
+        tiles, (low, high) = layer.tiles, layer.tiles.box
+        if np.prod(high - low + 1.0) <= max(_WHOLE_LAYER_CELLS, 2 * len(tiles.flat)):
+            pieces = [(low, tiles.dense(low, high))]
+        else:
+            pieces = list(zip(tiles.corners, tiles.planes, strict=True))
+        for index, (corner, piece) in enumerate(pieces):
+            model = "" if index else json.dumps(layer.model)
+            entries.append((name, number, model, *recipe.centers(corner), *piece.shape[:2]))
+            planes.append(piece.reshape(-1, 4))
+    table, cells = np.array(entries, object).reshape(-1, len(_LAYER_FIELDS)), np.concatenate(planes)
+    kinds = zip(_LAYER_FIELDS, table.T, (str, int, str, float, float, int, int), strict=True)
+    return {
+        **{f"layer_{name}": ("layer", column.astype(kind)) for name, column, kind in kinds},
+        "layer_start": ("layer", np.cumsum([len(piece) for piece in planes])[:-1]),
+        "value_db": ("cell", cells[:, 0]),
+        "std_db": ("cell", cells[:, 1]),
+        "count": ("cell", np.nan_to_num(cells[:, 3]).astype(np.int32)),
+    }
+
+
+def _served_variables(recipe: Recipe, maps: dict[MapKey, ServedMap]) -> dict[str, Any]:
+    tiles = [own.tiles for own in maps.values()]
+    planes = np.concatenate([part.planes for part in tiles])
+    corners = recipe.centers(np.concatenate([part.corners for part in tiles]))
+    return {
+        "map_technology": ("map", _texts(key.network.technology for key in maps)),
+        "map_operator": ("map", _texts(key.network.operator for key in maps)),
+        "map_floor": ("map", _texts(key.floor for key in maps)),
+        "map_servers": ("map", _texts(json.dumps(own.servers) for own in maps.values())),
+        "map_model": ("map", _texts(json.dumps(own.model) for own in maps.values())),
+        "tile_map": ("tile", np.repeat(np.arange(len(tiles)), [len(part.keys) for part in tiles])),
+        "tile_x_min": ("tile", corners[:, 0]),
+        "tile_y_min": ("tile", corners[:, 1]),
+        **{name: (("tile", "row", "column"), planes[..., plane]) for plane, name in enumerate(_SERVED_PLANES)},
+    }
+
+
+def write(path: PathLike, contents: Contents) -> None:
     import xarray
 
-    grids = [layer.grid for layer in layers.values()]
+    recipe, crs, unit, records, maps = contents
     codes, labels = pd.MultiIndex.from_frame(records[LABELS]).factorize()
     times = records["time"].to_numpy("datetime64[ms]")
     variables: dict[str, Any] = {
-        "layer_id": ("layer", np.array(list(layers), object)),
-        "layer_model": ("layer", np.array([json.dumps(layer.model) for layer in layers.values()], object)),
-        "layer_x_min": ("layer", [grid.x_min for grid in grids]),
-        "layer_y_min": ("layer", [grid.y_min for grid in grids]),
-        "layer_rows": ("layer", [grid.shape[0] for grid in grids]),
-        "layer_columns": ("layer", [grid.shape[1] for grid in grids]),
-        "layer_start": ("layer", np.cumsum([0] + [grid.size for grid in grids[:-1]])),
-        **{name: ("cell", np.concatenate([getattr(v, name).ravel() for v in layers.values()])) for name in _ARRAYS},
+        **_served_variables(recipe, maps),
+        **_layer_variables(recipe, list(maps.values())),
         **{f"record_{name}": ("record", records[name].to_numpy()) for name in NUMBERS},
         "record_time_ms": ("record", np.where(np.isnat(times), np.nan, times.astype(np.int64))),
         "record_source": ("record", codes.astype(np.int32)),
-        **{f"source_{name}": ("source", labels.get_level_values(i).to_numpy(object)) for i, name in enumerate(LABELS)},
+        **{f"source_{name}": ("source", _texts(labels.get_level_values(i))) for i, name in enumerate(LABELS)},
     }
     attributes = {"format": FORMAT, "format_version": FORMAT_VERSION, "crs": crs or "none", "unit": unit}
     attributes |= {"resolution_m": recipe.resolution, "recipe": json.dumps(asdict(recipe))}
     dataset = xarray.Dataset(variables, attrs=attributes)
     dataset.attrs["crc32"] = _checksum(dataset)
     packed = {"zlib": True, "complevel": 1, "shuffle": True}
-    encoding = {name: packed for name, (dimension, _) in variables.items() if dimension in ("cell", "record")}
+    large = (name for name, array in dataset.items() if array.dims[0] in ("cell", "tile", "record") and array.size)
     # Made in memory, so that a full disk is an ordinary write error rather than a half-closed HDF5 file.
-    content = dataset.to_netcdf(engine="h5netcdf", encoding=encoding)
+    content = dataset.to_netcdf(engine="h5netcdf", encoding=dict.fromkeys(large, packed))
     with replacing(path) as temporary:
         temporary.write_bytes(content)
 
@@ -61,7 +117,7 @@ def _checksum(dataset: Any) -> int:
     return crc
 
 
-def read(path: PathLike) -> tuple[Recipe, str | None, str, pd.DataFrame, dict[str, Layer]]:
+def _checked(path: PathLike) -> tuple[dict[str, Any], Data]:
     import xarray
 
     if not Path(path).is_file():
@@ -79,19 +135,52 @@ def read(path: PathLike) -> tuple[Recipe, str | None, str, pd.DataFrame, dict[st
         raise ValueError(f"{path} has format {version}, from a newer fastchan: upgrade to read it")
     if attributes.get("crc32") != _checksum(file):
         raise ValueError(f"{path} is damaged: its contents do not match their checksum")
+    return attributes, {str(name): file[name].to_numpy() for name in file.data_vars}
 
-    data = {name: file[name].to_numpy() for name in file.data_vars}
+
+def _layers(data: Data, recipe: Recipe) -> dict[int, dict[str, Layer]]:
+    """By the number of their map."""
+    entries = defaultdict(list)
+    for entry, key in enumerate(zip(data["layer_map"].tolist(), data["layer_id"].tolist(), strict=True)):
+        entries[key].append(entry)
+    corners = recipe.cells_of(np.column_stack([data["layer_x_min"], data["layer_y_min"]]))
+    layers: dict[int, dict[str, Layer]] = defaultdict(dict)
+    for (number, name), own in entries.items():
+        rows, cells = [], []
+        for entry in own:
+            start, width = data["layer_start"][entry], data["layer_columns"][entry]
+            known = np.flatnonzero(~np.isnan(data["value_db"][start : start + data["layer_rows"][entry] * width]))
+            rows.append(start + known)
+            cells.append(corners[entry] + np.column_stack(np.divmod(known, width)[::-1]))
+        value, std, count = (data[array][np.concatenate(rows)] for array in ("value_db", "std_db", "count"))
+        centers = recipe.centers(np.concatenate(cells))
+        planes = np.column_stack([value, std, Gaps(centers[count > 0])(centers), count]).astype(np.float32)
+        tiles = Tiles.of_cells(recipe, np.concatenate(cells), planes)
+        layers[number][name] = Layer(tiles, json.loads(data["layer_model"][own[0]]))
+    return layers
+
+
+def read(path: PathLike) -> Contents:
+    attributes, data = _checked(path)
+    crs, unit = None if attributes["crs"] == "none" else attributes["crs"], attributes["unit"]
     fields = json.loads(attributes["recipe"])
-    positions = {name: tuple(place) for name, place in fields["positions"].items()}
-    recipe = Recipe(**fields | {"origin": tuple(fields["origin"]), "positions": positions})
-    layers = {}
-    columns = (data[f"layer_{name}"].tolist() for name in ("id", "model", "start", "x_min", "y_min", "rows", "columns"))
-    for name, model, start, x_min, y_min, height, width in zip(*columns, strict=True):
-        grid = Grid(x_min, y_min, recipe.resolution, (height, width))
-        value, std, count = (data[array][start : start + grid.size].reshape(grid.shape) for array in _ARRAYS)
-        layers[name] = Layer(grid, value, std, count, json.loads(model))
-    records = pd.DataFrame({name: data[f"record_{name}"] for name in NUMBERS})
+    fields |= {name: tuple(part) for name, part in fields.items() if isinstance(part, list)}
+    recipe = Recipe(**fields | {"positions": {name: tuple(place) for name, place in fields["positions"].items()}})
+    records = pd.DataFrame({name: data[f"record_{name}"] for name in NUMBERS if f"record_{name}" in data})
     records["time"] = pd.to_datetime(data["record_time_ms"], unit="ms").to_numpy("datetime64[ms]")
-    for name in LABELS:
+    for name in (name for name in LABELS if f"source_{name}" in data):
         records[name] = pd.Series(data[f"source_{name}"].tolist()).array.take(data["record_source"])
-    return recipe, None if attributes["crs"] == "none" else attributes["crs"], attributes["unit"], records, layers
+    if attributes["format_version"] == 1:
+        stored = _layers(data | {"layer_map": np.zeros(len(data["layer_id"]), int)}, recipe)[0]
+        recipe, records, maps = format_1.upgraded(recipe, crs is not None, records, stored)
+        return Contents(recipe, crs, unit, records, maps)
+
+    keys = keys_of(recipe.cells_of(np.column_stack([data["tile_x_min"], data["tile_y_min"]])))
+    planes = np.stack([data[name] for name in _SERVED_PLANES], axis=-1).reshape(-1, SIDE, SIDE, 4)
+    layers, maps = _layers(data, recipe), {}
+    columns = (data[f"map_{name}"].tolist() for name in ("technology", "operator", "floor", "servers", "model"))
+    for number, (technology, operator, floor, servers, model) in enumerate(zip(*columns, strict=True)):
+        tiles = Tiles(recipe, keys[own := data["tile_map"] == number], planes[own])
+        key = MapKey(Network(technology, operator), floor)
+        maps[key] = ServedMap(tiles, json.loads(servers), json.loads(model), layers[number])
+    return Contents(recipe, crs, unit, records, maps)

@@ -1,20 +1,32 @@
-"""The records that a database keeps: taking them from a log, ageing them, and sizing a grid for them."""
+"""The records that a database keeps: taking them from a log, with their roles and passes, and ageing them."""
+
+from enum import IntEnum
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fastchan._checks import number, positive
 from fastchan.maps.logs import Log
+from fastchan.maps.logs.cells import floor_name, relabel
+from fastchan.maps.logs.scans import serving_rows
+from fastchan.maps.logs.tracks import find_passes, find_tracks, group_numbers, run_starts, square_numbers
 from fastchan.maps.spatial import inputs
 from fastchan.maps.spatial.lattice import find_lattice
 from fastchan.maps.spatial.projection import project, unproject
-from fastchan.maps.spatial.resolution import round_length, round_resolution, spacing
+from fastchan.maps.spatial.resolution import spacing
 
-NUMBERS = ["x", "y", "value_db", "weight"]
-LABELS = ["cell_id", "technology", "operator", "carrier"]
-_TOTAL_CELLS = 2_500_000  # over the layers' sampled extents, at a chosen resolution
-_LONGEST_SIDE = 4000
-_FINEST_GPS_M = 2.0
+NUMBERS = ["x", "y", "value_db", "weight", "height_m", "role", "pass"]
+LABELS = ["cell_id", "technology", "operator", "carrier", "floor"]
+_LEAST_LATTICE_SIDE = 5  # fewer rows than this are the lanes of a road
+_SUPERSEDED = 0.01  # of the weight of a record nearby
+
+
+class Role(IntEnum):
+    SERVING = 0
+    NEIGHBOR = 1  # heard, but not the server of its scan
+    NO_SERVICE = 2
+    BAD_FIX = 3  # kept, but in no map
 
 
 def records_of(log: Log, crs: str | None, unit: str) -> pd.DataFrame:
@@ -28,21 +40,57 @@ def records_of(log: Log, crs: str | None, unit: str) -> pd.DataFrame:
             f"the log is in {log.crs or 'local metres'} and the database in {crs or 'local metres'}: "
             "give the crs of the x and y columns"
         )
-    table = log.table
+    table = log.table if log.no_service is None else pd.concat([log.table, log.no_service]).sort_index(kind="stable")
     records = pd.DataFrame({name: table[name].to_numpy(float) for name in NUMBERS[:3]}).assign(weight=1.0)
     if crs is not None and log.crs is not None and log.crs != crs:
         records[["x", "y"]] = project(*unproject(records[["x", "y"]].to_numpy(), log.crs), crs)
-    if records.empty or not (records.abs() <= inputs.MAX_POSITION_M).to_numpy().all():
+    if records.empty or not (records.replace({"value_db": -np.inf}, 0).abs() <= inputs.MAX_POSITION_M).all(axis=None):
         raise ValueError("the log's table must hold at least one row, with finite x, y and value_db in each")
+    records["height_m"] = table["height_m"].to_numpy(float) if "height_m" in table else np.nan
     records["time"] = table["time"].to_numpy("datetime64[ms]") if "time" in table else np.datetime64("NaT", "ms")
     for name in LABELS:
-        records[name] = table[name].astype(str).array if name in table else "all" * (name == "cell_id")
-    return records
+        given = relabel(table[name], floor_name if name == "floor" else str) if name in table else None
+        records[name] = "all" * (name == "cell_id") if given is None else given.astype(str).array
+    hints = {name: table[name].to_numpy() for name in ("serving", "drive") if name in table}
+    return with_roles(records.assign(**hints), by_gps=crs is not None)
+
+
+def with_roles(rows: pd.DataFrame, by_gps: bool) -> pd.DataFrame:
+    """Records from rows in their logs' order. Each gets a `role`, and a `pass`, which is -1 if it follows no route."""
+    role = np.where(serving_rows(rows), Role.SERVING, Role.NEIGHBOR).astype(np.int8)
+    role[rows["value_db"] == -np.inf] = Role.NO_SERVICE
+    passes = np.full(len(rows), -1, np.int32)
+    if not _is_grid_survey(rows[role != Role.NEIGHBOR]):
+        count = 0
+        for track in find_tracks(rows):
+            passes[track.rows] = count + find_passes(track, by_gps)
+            count = passes[track.rows[-1]] + 1
+    return rows.assign(**{"role": role, "pass": passes})[[*NUMBERS, "time", *LABELS]]
+
+
+def _is_grid_survey(rows: pd.DataFrame) -> bool:
+    """Whether an area was sampled on a lattice, once. Listed row by row, that would look like a route."""
+    places = group_numbers(rows, ["x", "y", "floor", "height_m", "technology", "operator"])
+    if rows.empty or len(run_starts(places)) > 1.3 * (places.max() + 1):
+        return False
+    xy = rows[["x", "y"]].to_numpy()
+    if (lattice := find_lattice(xy, spacing(xy))) is None:
+        return False
+    return all(len(np.unique(axis)) >= _LEAST_LATTICE_SIDE for axis in ((xy - lattice.origin) / lattice.step).round().T)
+
+
+def is_driven(records: pd.DataFrame) -> bool:
+    return bool((records["pass"] >= 0).mean() > 0.5)
+
+
+def joined(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    passes = new["pass"].mask(new["pass"] >= 0, new["pass"] + old["pass"].max() + 1)
+    return pd.concat([old, new.assign(**{"pass": passes})], ignore_index=True)
 
 
 def aged(old: pd.DataFrame, new: pd.DataFrame, half_life_days: float | None, old_weight: float) -> pd.DataFrame:
     old = old.assign(weight=old["weight"] * number("old_weight", old_weight, 0, 1))
-    records = pd.concat([old, new], ignore_index=True)
+    records = joined(old, new)
     if half_life_days is not None:
         if undated := int(records["time"].isna().sum()):
             raise ValueError(f"half_life_days needs times, and {undated:,} records have none: use old_weight")
@@ -54,27 +102,25 @@ def aged(old: pd.DataFrame, new: pd.DataFrame, half_life_days: float | None, old
     return records
 
 
+def current(records: pd.DataFrame, resolution: float) -> pd.DataFrame:
+    """The records that newer ones nearby have not superseded, weighted against the newest of those.
+
+    So a cell that no longer serves where it did is retired, while old ground that nobody drove again stays mapped.
+    """
+    weights: NDArray[np.float64] = records["weight"].to_numpy().clip(1e-300)
+    if np.ptp(weights) == 0:
+        return records.assign(weight=1.0)
+    xy = records[["x", "y"]].to_numpy()
+    side = 3 * max(resolution, spacing(xy))
+    # Four shifted grids, so that records within half a square of each other always share one.
+    shifts = side / 2 * np.array([(0, 0), (0, 1), (1, 0), (1, 1)])
+    newest = [pd.Series(weights).groupby(square_numbers(xy + shift, side)).transform("max") for shift in shifts]
+    relative = weights / np.max(newest, axis=0)
+    return records.assign(weight=relative)[relative >= _SUPERSEDED]
+
+
 def count_missing(records: pd.DataFrame, among: pd.DataFrame) -> int:
     """How many of `records` are not `among` the others."""
-    columns = ["x", "y", "value_db", "time", "cell_id"]
+    columns = ["x", "y", "value_db", "time", "cell_id", "floor"]
     own, others = (pd.util.hash_pandas_object(table[columns], index=False) for table in (records, among))
     return int((~own.isin(others)).sum())
-
-
-def choose_cells(records: pd.DataFrame, resolution: float | None, by_gps: bool) -> tuple[float, tuple[float, float]]:
-    """The resolution and the origin. Samples on a lattice keep it; otherwise cells suit a typical transmitter."""
-    xy = records[["x", "y"]].to_numpy()
-    lattice = find_lattice(xy, spacing(xy))
-    if lattice is not None and resolution in (None, lattice.step):
-        return lattice
-    if resolution is None:
-        groups = records.groupby("cell_id")[["x", "y"]]
-        largest = groups.size().nlargest(9).index
-        typical = float(
-            np.median([round_resolution(own := groups.get_group(name).to_numpy(), spacing(own)) for name in largest])
-        )
-        area = float((groups.max() - groups.min()).prod(axis=1).sum())
-        resolution = round_length(
-            max(typical, by_gps * _FINEST_GPS_M, (area / _TOTAL_CELLS) ** 0.5, np.ptp(xy, axis=0).max() / _LONGEST_SIDE)
-        )
-    return positive("resolution", resolution), (0.0, 0.0)

@@ -11,9 +11,8 @@ from sklearn.model_selection import BaseCrossValidator, KFold
 
 from fastchan._backend import backend_for
 from fastchan._checks import one_of, positive, whole_number
+from fastchan.maps.kriging.shadowing import Z90
 from fastchan.maps.spatial import inputs
-
-Z90 = 1.6448536269514722
 
 
 class BlockFolds(BaseCrossValidator):

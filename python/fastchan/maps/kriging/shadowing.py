@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from fastchan._backend import Array
 from fastchan._checks import number, positive
 
+Z90 = 1.6448536269514722  # standard deviations each way that hold 90%
+
 
 @dataclass(frozen=True)
 class Shadowing:

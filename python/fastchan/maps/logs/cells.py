@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+MAC_ADDRESS = r"(?:[0-9A-Fa-f]{2}:){5}[0-9A-Fa-f]{2}"
 _PLAIN = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 # 2147483647 and 9223372036854775807 are Android's "unavailable".
 _MISSING = {"", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-1"}
 _MISSING |= {"2147483647", "9223372036854775807"}
+_FLAGS = dict.fromkeys(["true", "yes", "y", "1", "1.0"], 1.0) | dict.fromkeys(["false", "no", "n", "0", "0.0"], 0.0)
 
 
 def text(cells: pd.Series) -> pd.Series:
@@ -100,7 +102,18 @@ def _decimal_evidence(mark: str) -> str:
 
 def labels(cells: pd.Series) -> pd.Series:
     """Identifiers as text, "" where missing."""
-    return relabel(cells, _label)
+    return relabel(cells, id_name)
+
+
+def floor_name(cell: object) -> str:
+    """2, 2.0 and "2" are one floor. -1 is a basement here, rather than a missing value."""
+    name = str(cell).strip().replace("\u2212", "-")
+    return "-1" if re.fullmatch(r"-1([.,]0)?", name) else id_name(name)
+
+
+def flags(cells: pd.Series) -> NDArray[np.float64]:
+    """1 for yes, 0 for no, and NaN for anything else."""
+    return np.asarray(text(cells).str.casefold().map(_FLAGS), dtype=np.float64)
 
 
 def relabel(cells: pd.Series, rename: Callable[[str], str]) -> pd.Series:
@@ -110,9 +123,11 @@ def relabel(cells: pd.Series, rename: Callable[[str], str]) -> pd.Series:
     return pd.Series(names.take(codes), index=cells.index)
 
 
-def _label(cell: str) -> str:
+def id_name(cell: str) -> str:
     # A column of whole numbers with gaps passes through a spreadsheet or a DataFrame as 11.0.
     cell = re.sub(r"^(-?\d+)[.,]0$", r"\1", unicodedata.normalize("NFKC", cell))
-    if re.fullmatch(r"([0-9A-Fa-f]{2}:){5}[0-9A-Fa-f]{2}", cell):
+    if re.fullmatch(MAC_ADDRESS, cell):
         return cell.lower()
+    if re.fullmatch(r"[1-9]\d{0,2}((,\d{3})+|([ ']\d{3})+|(\.\d{3}){2})", cell):  # with thousands separators
+        cell = re.sub(r"\D", "", cell)
     return "" if cell.casefold() in _MISSING else cell

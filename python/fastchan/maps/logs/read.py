@@ -15,13 +15,17 @@ from numpy.typing import NDArray
 from fastchan.maps.spatial import projection
 
 from .columns import Options
+from .fixes import find_bad_fixes
+from .neighbors import name_by_pci
 from .records import Records, clean
 from .strays import find_strays, on_sphere
 from .tables import read_table
+from .tracks import square_numbers
 from .transmitters import qualify
 
-_LABELS = ["cell_id", "technology", "operator", "carrier"]
-_ORDER = ["x", "y", "value_db", "cell_id", "lat", "lon", "time", "technology", "operator", "carrier"]
+_LABELS = ["cell_id", "technology", "operator", "carrier", "floor"]
+_ORDER = ["x", "y", "value_db", "cell_id", "lat", "lon", "time", *_LABELS[1:], "height_m", "serving", "drive"]
+_MOST_NAMED_STRAYS = 5
 _MAX_SCALE_ERROR = 0.02
 
 
@@ -31,12 +35,14 @@ class Log:
 
     Attributes:
         table: A row per record: x, y (metres), value_db and cell_id; where known lat, lon, time
-            (naive UTC, NaT where missing), technology, operator and carrier ("" where missing).
+            (naive UTC, NaT where missing), technology, operator, carrier and floor ("" where missing),
+            height_m, serving (False for a neighbour cell's row) and drive (the file's number, from 0).
         crs: The CRS of x and y, such as "EPSG:32633"; None for local metres.
         unit: "dBm" or "dB".
         dropped: The number of records left out, by reason.
         columns: The file's column that was used for each role.
         notes: What the reader should be told, such as why the times were left out.
+        no_service: The rows that had a good fix but no service, with the columns of `table`; None if none.
     """
 
     table: pd.DataFrame = field(repr=False)
@@ -45,6 +51,7 @@ class Log:
     dropped: dict[str, int] = field(default_factory=dict)
     columns: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    no_service: pd.DataFrame | None = field(default=None, repr=False)
 
 
 def read_log(
@@ -88,8 +95,20 @@ def read_log(
     log = _merge(parts)
     _check_records(log, files)
     _locate(log, crs, parts)
+    frozen, spike = find_bad_fixes(log.table)
+    _drop(log, "frozen position", frozen)
+    _drop(log, "position spike", spike[~frozen])
+    if "pci" in log.table:
+        log.table["cell_id"] = name_by_pci(log.table)
+    if "serving" in log.table:
+        log.table["serving"] = log.table["serving"].fillna(True).astype(bool)
+        if "cell_id" in log.table:
+            _drop(log, "no transmitter id", (~log.table["serving"] & log.table["cell_id"].isin([""])).to_numpy(bool))
     _check_records(log, files)
-    log.table = _finish(log.table)
+    table = _finish(log.table)
+    if (outage := table["value_db"] == -np.inf).any():
+        log.no_service, table = table[outage], table[~outage]
+    log.table = table
     return log
 
 
@@ -120,8 +139,9 @@ def _merge(parts: Mapping[Path, Records]) -> Log:
     notes = [f"{path.name}: {note}" for path, part in parts.items() for note in part.notes]
     if len(names["value"]) > 1:
         notes.append(f"the files' powers come from different columns: {', '.join(names['value'])}")
+    tables = [part.table for part in parts.values()]
     return Log(
-        pd.concat([part.table for part in parts.values()], ignore_index=True),
+        pd.concat(tables if len(tables) == 1 else [t.assign(drive=i) for i, t in enumerate(tables)], ignore_index=True),
         unit=next(iter(units), "dB"),
         dropped=dict(sum((part.dropped for part in parts.values()), Counter())),
         columns={role: ", ".join(names[role]) for role in names},
@@ -144,13 +164,23 @@ def _drop(log: Log, reason: str, rows: NDArray[np.bool_]) -> None:
         log.table = log.table[~rows].reset_index(drop=True)
 
 
+def _drop_strays(log: Log, points: NDArray[np.float64], columns: list[str]) -> None:
+    stray = find_strays(points)
+    if stray.any():
+        places = log.table.loc[stray, columns].groupby(square_numbers(points[stray], 1000.0)).agg(["first", "size"])
+        named = [f"{a:.8g}, {b:.8g} ({count:,})" for a, count, b, _ in places.itertuples(index=False)]
+        more = f"; and {len(named) - _MOST_NAMED_STRAYS:,} more places" * (len(named) > _MOST_NAMED_STRAYS)
+        log.notes.append(f"rows far from all others are dropped, at {'; '.join(named[:_MOST_NAMED_STRAYS])}{more}")
+    _drop(log, "stray position", stray)
+
+
 def _locate(log: Log, crs: str | None, parts: Mapping[Path, Records]) -> None:
     """Drop the strays, settle the CRS, and give every record x and y in it."""
     planar = [path for path, part in parts.items() if "x" in part.table]
     if planar and crs is None:
         if len(planar) < len(parts):
             raise ValueError(f"{planar[0]} has x and y but other files have degrees; give its CRS with --crs")
-        _drop(log, "stray position", find_strays(log.table[["x", "y"]].to_numpy()))
+        _drop_strays(log, log.table[["x", "y"]].to_numpy(), ["x", "y"])
         return
 
     if planar and crs is not None:
@@ -158,7 +188,7 @@ def _locate(log: Log, crs: str | None, parts: Mapping[Path, Records]) -> None:
     elif crs is not None and projection.parse_crs(crs).is_projected and not projection.is_metric(crs):
         raise ValueError(f"crs {crs} does not count in metres; give one that does, or none for UTM")
     # Before the zone is chosen, since a stray would pull the centre.
-    _drop(log, "stray position", find_strays(on_sphere(*log.table[["lat", "lon"]].to_numpy().T)))
+    _drop_strays(log, on_sphere(*log.table[["lat", "lon"]].to_numpy().T), ["lat", "lon"])
     lat, lon = log.table[["lat", "lon"]].to_numpy().T
 
     def distortion(crs: str) -> float:
@@ -201,12 +231,16 @@ def _add_degrees(log: Log, crs: str) -> None:
 def _finish(table: pd.DataFrame) -> pd.DataFrame:
     if "cell_id" not in table:
         table["cell_id"] = pd.Series(pd.NA, index=table.index, dtype="string[pyarrow]")
-    unnamed = table["cell_id"].isna()
+    outage = table["value_db"] == -np.inf
+    unnamed = table["cell_id"].isna() & ~outage
     if unnamed.any():
         table["cell_id"] = table["cell_id"].fillna("all")
         networks = table.loc[unnamed, ["technology", "operator"]]
         if (networks.nunique() > 1).any():
             table["cell_id"] = table["cell_id"].mask(unnamed, qualify(table["cell_id"], table))
-    known = [name for name in _LABELS if (table[name] != "").any()]
+    table["cell_id"] = table["cell_id"].mask(outage, "")
+    if "floor" in table:
+        table["floor"] = table["floor"].fillna("")
+    known = [name for name in _LABELS if name == "cell_id" or (name in table and (table[name] != "").any())]
     order = [name for name in _ORDER if name in known or (name in table and name not in _LABELS)]
     return table[order].astype(dict.fromkeys(known, str))

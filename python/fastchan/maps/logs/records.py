@@ -13,17 +13,22 @@ from numpy.typing import NDArray
 
 from fastchan.maps.spatial.projection import parse_crs
 
-from .cells import numbers, text, ungroup
-from .columns import Column, Options, ambiguity, squash
+from .cells import floor_name, numbers, relabel, text, ungroup
+from .columns import Column, Options, alias, ambiguity, squash
+from .outages import event_rows, find_outages, marked_rows
 from .tables import Table
 from .times import UnreadableTimeError, parse_times
-from .transmitters import CELLULAR, identify
+from .transmitters import CELLULAR, SHORT_RANGE, identify
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 _PHONE_RANGE_DBM = (-156, -31)  # what a phone can report: TS 38.133, clause 10.1.6
 _FILLER_DB = 300  # no power is this far from 0 dB, but -999 and 2147483647 are
+_WIGLE_UNKNOWN_DBM = -113
+_POOR_ACCURACY_M = (50.0, 150.0)  # the limit is twice the log's usual accuracy, kept between these
+_METRES_PER_HDOP = 5.0
+_MOST_HEIGHT_M = 20_000
 _REMARK = r"(?i)^(?:#|(?:(?:grand |sub)?totals?|sum|summe|mean|average):?$)"
 
 
@@ -51,17 +56,63 @@ def clean(table: Table, options: Options, crs: str | None) -> Records:
 
     # A row with no number and no time is a footer, a row of units or a repeated header.
     alive = rows.drop(columns=who.columns).notna().any(axis=1).to_numpy()
+    poor = _poor_fixes(table, ~no_fix)
+    outage = _mark_outages(table, rows, ~(no_fix | impossible | poor), filler)
     dropped = Counter({"too many fields": table.overlong})
     for reason, bad in (
         ("no position", no_fix),
         ("impossible position", impossible),
-        ("no value", np.isnan(value)),
-        ("filler value", filler),
-        ("no transmitter id", (who["cell_id"] == "").to_numpy(bool) if "cell_id" in who else np.False_),
+        ("poor position accuracy", poor),
+        ("no value", np.isnan(value) & ~outage),
+        ("filler value", filler & ~outage),
     ):
         dropped[reason] = int((alive & bad).sum())
         alive = alive & ~bad
-    return Records(rows[alive], unit, +dropped, used, notes)
+    return Records(rows.assign(**_elevation(table, used))[alive], unit, +dropped, used, notes)
+
+
+def _poor_fixes(table: Table, has_fix: Mask) -> Mask:
+    for column in table.roles.get("accuracy", []):
+        accuracy_m = numbers(table.cells[column.index]) * (_METRES_PER_HDOP if alias(column.name) == "hdop" else 1)
+        if (stated := has_fix & (accuracy_m > 0) & (accuracy_m < 2**31 - 1)).any():
+            return stated & (accuracy_m > np.clip(2 * np.median(accuracy_m[stated]), *_POOR_ACCURACY_M))
+    return np.zeros(len(has_fix), bool)
+
+
+def _elevation(table: Table, used: dict[str, str]) -> dict[str, pd.Series | Floats]:
+    found: dict[str, pd.Series | Floats] = {}
+    for column in table.roles.get("floor", [])[:1]:
+        found["floor"], used["floor"] = relabel(table.cells[column.index], floor_name), column.name
+    for column in table.roles.get("height", []):
+        height_m = numbers(table.cells[column.index])
+        # Phones write an altitude of 0 when they have none.
+        height_m[(abs(height_m) > _MOST_HEIGHT_M) | ((height_m == 0) & (column.rank == 0))] = np.nan
+        if np.isfinite(height_m).any():
+            return found | {"height_m": height_m}
+    return found
+
+
+def _mark_outages(table: Table, rows: pd.DataFrame, located: Mask, filler: Mask) -> Mask:
+    """The rows with no service. They get a level of -inf, no cell, and the operator of the rows around them."""
+    value, marked = rows["value_db"].to_numpy(), marked_rows(table)
+    measured = ~(np.isnan(value) | filler | marked)
+    own = located & (rows["serving"].to_numpy(bool) if "serving" in rows else True)
+    # A phone that names its cell, or gives a level in another column, has service; -200 and the like say otherwise.
+    silent = own & ~measured & ~(filler & (value > _PHONE_RANGE_DBM[0]) & (value < 0))
+    if not (silent.any() or marked.any()):
+        return marked
+    attached = (rows["cell_id"] != "").to_numpy(bool) if "cell_id" in rows else np.False_
+    for column in table.roles["value"]:
+        other = numbers(table.cells[column.index])
+        attached = attached | ((other > _PHONE_RANGE_DBM[0]) & (other < 0))
+    silent &= (~attached | (value < _PHONE_RANGE_DBM[0])) & ~event_rows(table, measured) | marked
+    operator = rows["operator"]
+    unknown = ~measured & ~operator.isin(operator[measured].unique())
+    rows["operator"] = operator.mask(unknown, operator.where(measured).ffill().bfill().fillna(operator))
+    outage = find_outages(rows, own & measured, silent) | (marked & own)
+    rows.loc[outage, "value_db"] = -np.inf
+    rows.loc[outage, rows.columns.intersection(["cell_id", "pci"])] = ""
+    return outage
 
 
 def _without_remarks(table: Table) -> pd.DataFrame:
@@ -150,13 +201,14 @@ def _value(table: Table, who: pd.DataFrame, used: dict[str, str]) -> tuple[Float
     codes, technologies = pd.factorize(who["technology"])
     # RSSI stands in for nothing better: rows without their level would come out 30 dB too strong.
     better = [c for c in columns if not c.is_a("rssi") and _best("value", [c], values)]
-    if better and better[0].rank < min((c.rank for c in columns if c.is_a("rssi")), default=0):
-        columns = better
+    preferred = bool(better) and better[0].rank < min((c.rank for c in columns if c.is_a("rssi")), default=0)
     chosen: dict[Column, list[int]] = {}
     known = [code for code, name in enumerate(technologies) if name in CELLULAR]
     rest = [code for code in range(len(technologies)) if code not in known]
     for group in [*([code] for code in known), rest]:
-        if column := _best("value", columns, values, np.isin(codes, group)):
+        # GSM has no reference signal, so RSSI is its level.
+        usable = better if preferred and list(technologies[group]) != ["GSM"] else columns
+        if column := _best("value", usable, values, np.isin(codes, group)):
             chosen.setdefault(column, []).extend(group)
     if not chosen:
         raise _no_numbers(table, ["value"])
@@ -166,9 +218,12 @@ def _value(table: Table, who: pd.DataFrame, used: dict[str, str]) -> tuple[Float
         rows = np.isin(codes, group)
         value[rows] = values[column][rows]
         cellular = "mcc" in table.roles or bool(set(group) & set(known))
-        short_range = bool(technologies[group].isin(["WiFi", "Bluetooth", "BLE", "LoRa"]).any())
+        short_range = bool(technologies[group].isin(SHORT_RANGE).any())
+        short_range |= not cellular and any(column.is_a("global_id") for column in table.roles.get("cell_id", []))
         filler[rows], unit = _judge(column, value[rows], cellular, short_range)
         units.add(unit)
+    if alias(used.get("lat", "")) == "currentlatitude":  # WiGLE
+        filler |= np.isin(codes, known) & (value == _WIGLE_UNKNOWN_DBM)
     used["value"] = ", ".join(column.name for column in chosen)
     return value, filler, "dBm" if "dBm" in units else "dB"
 
@@ -194,7 +249,7 @@ def _judge(column: Column, value: Floats, cellular: bool, short_range: bool) -> 
                 f"{high} dBm; choose another with --value, or name it value_db if it is uncalibrated"
             )
         return outside, "dBm"
-    if column.is_a("rssi") and typical < high:
+    if (column.is_a("rssi") or (column.is_a("signal") and (cellular or short_range))) and typical < high:
         return (value >= 0) | (value <= -200), "dBm"
     return filler, "dBm" if "dbm" in squash(column.name) else "dB"
 

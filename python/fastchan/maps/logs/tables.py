@@ -17,7 +17,7 @@ from pathlib import Path
 import charset_normalizer
 import pandas as pd
 
-from .columns import Column, Options, candidates, header_score
+from .columns import ALIASES, Column, Options, candidates, header_score, squash
 
 MAX_BYTES = 1 << 30  # of a file, and of what it unpacks to
 MAX_XLSX_BYTES = 1 << 28  # unpacked; a workbook reads far slower than text
@@ -106,8 +106,16 @@ def _layout(rows: Sequence[Sequence[str]], options: Options) -> tuple[tuple[int,
     above = [i for i in range(start) if sum(bool(cell.strip()) for cell in rows[i]) >= 2 and not numbers[i]]
     if above:
         return (0, evidence[1]), above[-1] + 1, [cell.strip() for cell in rows[above[-1]]]
-    width = max(map(len, rows), default=0)
-    return (0, evidence[1]), 0, [f"column {i + 1}" for i in range(width)]
+    header = [f"column {i + 1}" for i in range(max(map(len, rows), default=0))]
+    if start < len(rows) and _is_cellmapper(rows[start]):
+        known = ALIASES["headerless"]["cellmapper"][: len(header)]
+        header[: len(known)] = known
+    return (0, evidence[1]), 0, header
+
+
+def _is_cellmapper(row: Sequence[str]) -> bool:
+    named = len(row) > 8 and any(squash(row[8]) in known for known in ALIASES["technologies"].values())
+    return named and all(_NUMBER.fullmatch(cell) for cell in row[:8])
 
 
 def _wanted(roles: dict[str, list[Column]]) -> list[int]:

@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
-import pandas as pd
+from dataclasses import replace
 
-from .cells import labels, relabel
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .cells import flags, labels, relabel
 from .columns import ALIASES, Column, alias, squash
+from .outages import says_no_service
 from .tables import Table
 
 CELLULAR = ("GSM", "UMTS", "CDMA", "LTE", "NR")
+SHORT_RANGE = ("WiFi", "Bluetooth", "BLE", "LoRa")
+_PLACEHOLDERS = ("65535", "268435455", "68719476735")  # all ones, in ids of 16, 28 and 36 bits
+_WIGLE_CELL = r"(\d{5,6})_(\d+)_(\d+)"  # operator, area and cell
 _TECHNOLOGIES = {spelling: name for name, known in ALIASES["technologies"].items() for spelling in known}
 
 
 def identify(table: Table, given: bool, used: dict[str, str], notes: list[str]) -> pd.DataFrame:
-    """Technology, operator and carrier ("" where unknown), and cell_id if the log has one.
+    """Technology, operator and carrier ("" where unknown), and as far as the log has them cell_id, pci and serving.
 
     `given` says that the caller chose the id columns. The columns that were read are added to `used`.
     """
     who = pd.DataFrame({"technology": _technology(table, used), "operator": _operator(table, used)})
     who["carrier"], _ = _first(table, "carrier", used)
-    if given:
-        columns = table.roles["cell_id"]
-        parts = [labels(table.cells[column.index]) for column in columns]
-        ids = parts[-1]
-        for part in reversed(parts[:-1]):
-            ids = _prefix(part, ids, "-")
-        used["cell_id"] = " + ".join(column.name for column in columns)
-    else:
-        ids, columns = _first(table, "cell_id", used)
+    if (serving := _serving(table, used)) is not None:
+        who["serving"] = serving
+    ids, columns = _given_ids(table, used) if given else _found_ids(table, who, used, notes)
     if not columns:
         return who
 
@@ -35,20 +37,11 @@ def identify(table: Table, given: bool, used: dict[str, str], notes: list[str]) 
         if implied := ALIASES["implied_technology"].get(alias(column.name)):
             unsaid = (who["technology"] == "") & (labels(table.cells[column.index]) != "")
             who["technology"] = who["technology"].mask(unsaid, implied)
-    if not given and columns[0].is_a("local_id"):
-        node, node_columns = _first(table, "node", {})
-        area, area_columns = _first(table, "area", {})
-        # An LTE or NR cell keeps its identity when it moves to another tracking area.
-        area = area.mask(who["technology"].isin(["LTE", "NR"]), "")
-        ids = _prefix(area, _prefix(node, ids, "-"), "-")
-        scopes = (area_columns if (area != "").any() else []) + node_columns
-        used["cell_id"] = " + ".join([*(column.name for column in scopes), used["cell_id"]])
-    if not given and columns[0].is_a("reused_id"):
-        ids = _prefix(who["carrier"], ids, "-")
-        notes.append(
-            f"transmitters are told apart by {columns[0].name!r}, which distant cells can share; "
-            "give --cell-id if a column identifies them better"
-        )
+    codes = [column for column in table.roles["cell_id"] if column.is_a("reused_id") and column not in columns]
+    if codes:
+        who["pci"] = labels(table.cells[codes[0].index])
+    if serving is not None:
+        ids = _adopt_neighbors(who, ids)
 
     # Qualified always, not only on a clash, so that an id does not depend on what else is in the file.
     qualified = qualify(ids, who)
@@ -58,6 +51,85 @@ def identify(table: Table, given: bool, used: dict[str, str], notes: list[str]) 
     return who
 
 
+def _given_ids(table: Table, used: dict[str, str]) -> tuple[pd.Series, list[Column]]:
+    columns = table.roles["cell_id"]
+    parts = [_real(labels(table.cells[column.index])) for column in columns]
+    ids = parts[-1]
+    for part in reversed(parts[:-1]):
+        ids = prefix(part, ids, "-")
+    used["cell_id"] = " + ".join(column.name for column in columns)
+    return ids.mask(ids.str.fullmatch("0(-0)+"), ""), columns
+
+
+def _found_ids(
+    table: Table, who: pd.DataFrame, used: dict[str, str], notes: list[str]
+) -> tuple[pd.Series, list[Column]]:
+    node, node_columns = _first(table, "node", {})
+    whole = [column for column in table.roles.get("cell_id", []) if column.is_a("whole_id")]
+    if not node_columns and any((labels(table.cells[column.index]) != "").any() for column in whole):
+        # Beside a whole id, CellID is the sector's number, which every site repeats.
+        table = replace(table, roles=table.roles | {"cell_id": whole})
+    ids, columns = _first(table, "cell_id", used)
+    if not columns:
+        return ids, columns
+    ids = _real(ids, zero_too=columns[0].is_a("whole_id"))
+    modern = who["technology"].isin(["LTE", "NR"])  # these keep their identity in another tracking area
+    if columns[0].is_a("local_id"):
+        area, area_columns = _first(table, "area", {})
+        node, area = _real(node, zero_too=True), _real(area, zero_too=True)
+        if node_columns:
+            ids = ids.mask((node == "") & ((ids == "0") | (modern & ids.str.fullmatch(r"\d{1,2}"))), "")
+        elif area_columns:
+            ids = ids.mask((area == "") & (ids == "0"), "")
+        area = area.mask(modern, "")
+        ids = prefix(area, prefix(node, ids, "-"), "-")
+        scopes = (area_columns if (area != "").any() else []) + node_columns
+        used["cell_id"] = " + ".join([*(column.name for column in scopes), used["cell_id"]])
+    elif columns[0].is_a("reused_id"):
+        ids = prefix(who["carrier"], ids, "-")
+        notes.append(
+            f"transmitters are told apart by {columns[0].name!r}, which distant cells can share; "
+            "give --cell-id if a column identifies them better"
+        )
+    elif (packed := who["technology"].isin(CELLULAR) & ids.str.fullmatch(_WIGLE_CELL)).any():
+        operator, area, cell = (part for _, part in ids[packed].str.extract(_WIGLE_CELL).items())
+        who.loc[packed, "operator"] = operator
+        ids = ids.mask(packed, prefix(area.mask(modern[packed], ""), _real(cell), "-"))
+    return ids, columns
+
+
+def _real(ids: pd.Series, zero_too: bool = False) -> pd.Series:
+    return ids.mask(ids.isin([*_PLACEHOLDERS, *["0"] * zero_too]), "")
+
+
+def _serving(table: Table, used: dict[str, str]) -> NDArray[np.bool_] | None:
+    """False for the rows that the log marks as neighbours; None if it marks none."""
+    for role, mark in ("serving", 0), ("neighbor", 1):
+        for column in table.roles.get(role, []):
+            found = flags(table.cells[column.index])
+            # "Serving cell" may also head a column of ids, and a log with no serving row at all is a scan.
+            if (found == mark).any() and not (found == mark).all() and np.isfinite(found).mean() > 0.5:
+                used["serving"] = column.name
+                return found != mark
+    return None
+
+
+def _adopt_neighbors(who: pd.DataFrame, ids: pd.Series) -> pd.Series:
+    """Give neighbours their server's network, and return the ids without those that only copy the server's."""
+    serving = who["serving"]
+    server = {name: column.where(serving).ffill().bfill() for name, column in who.assign(id=ids).items()}
+    copied = ~serving & (ids == server["id"])
+    ids = ids.mask(copied & (who["pci"] != server["pci"]) if "pci" in who else copied, "")
+    who["technology"] = who["technology"].mask(~serving & (who["technology"] == ""), server["technology"])
+    who["operator"] = who["operator"].mask(~serving & ((ids == "") | (who["operator"] == "")), server["operator"])
+    return ids
+
+
+def is_unnamed(cell_id: str) -> bool:
+    """Whether this stands for whichever transmitter it was: the row, or its whole log, has no id."""
+    return cell_id.rpartition("/")[2] in ("", "all")
+
+
 def technology_name(spelling: str) -> str:
     """The name that logs are given for a spelling such as "4g"."""
     return _TECHNOLOGIES.get(squash(spelling), spelling.upper())
@@ -65,10 +137,10 @@ def technology_name(spelling: str) -> str:
 
 def qualify(ids: pd.Series, who: pd.DataFrame) -> pd.Series:
     """technology/operator/id, without the parts that are unknown."""
-    return _prefix(who["technology"], _prefix(who["operator"], ids, "/"), "/")
+    return prefix(who["technology"], prefix(who["operator"], ids, "/"), "/")
 
 
-def _prefix(scope: pd.Series, ids: pd.Series, joint: str) -> pd.Series:
+def prefix(scope: pd.Series, ids: pd.Series, joint: str) -> pd.Series:
     both = (scope != "") & (ids != "")
     return ids.mask(both, scope + joint + ids) if both.any() else ids
 
@@ -80,7 +152,7 @@ def _first(table: Table, role: str, used: dict[str, str]) -> tuple[pd.Series, li
     for column in table.roles.get(role, []):
         if read and column.rank > read[0].rank:
             break
-        found = labels(table.cells[column.index])
+        found = relabel(labels(table.cells[column.index]), lambda name: "" if says_no_service(name) else name)
         fills = (merged == "") & (found != "")
         if fills.any():
             merged = merged.mask(fills, found)

@@ -1,77 +1,141 @@
-"""The best server over a whole area, as arrays."""
+"""The served level over a whole area, or the best of some transmitters' layers, as arrays."""
 
 import math
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
 from fastchan._checks import number
-from fastchan.maps.database.database import ChannelDatabase
+from fastchan.maps.database.atlas import best_of
+from fastchan.maps.database.database import CellIds, ChannelDatabase, Floor
+from fastchan.maps.database.layer import MAX_GRID_CELLS
+from fastchan.maps.database.networks import MapKey
+from fastchan.maps.database.records import Role
+from fastchan.maps.database.tiles import SIDE, Cells, Planes, Tiles
 from fastchan.maps.spatial.grid import Grid
+from fastchan.maps.spatial.regions import find_regions
+from fastchan.maps.spatial.resolution import distinct
 
-MAX_CELLS = 2**25
-_BATCH_CELLS = 2**20
 DEFAULT_THRESHOLD_DBM = -110.0
+_MOST_REGIONS_SHARE = 0.05  # of the square around them all; regions that fill more are drawn as one
+
+
+class Window(NamedTuple):
+    """A rectangle of a map, with its planes [y, x, 4]."""
+
+    grid: Grid
+    planes: Planes
 
 
 @dataclass(frozen=True, eq=False)
 class Coverage:
-    """Arrays are [y, x] on `grid`, NaN where nothing is known. `best` indexes `cell_ids`, and is -1 there."""
+    """Arrays are [y, x] on `grid`. `value_db` is NaN where nothing is known, and -inf where there is no service.
 
-    grid: Grid
-    value_db: NDArray[np.float32]
-    std_db: NDArray[np.float32]
-    best: NDArray[np.int32]
-    sampled: NDArray[np.bool_]
+    `best` indexes `cell_ids`, and is -1 in both. The arrays are made on first use, and coarsened if they would
+    pass the limit for one; `tiles`, the outputs and the report always have every cell.
+    """
+
+    tiles: Tiles
+    key: MapKey
     cell_ids: list[str]
+    is_served: bool  # or else the best of `cell_ids`' own layers
+    route: NDArray[np.float64]  # [n, 2]: the centres of the cells that hold records
     threshold_db: float
     crs: str | None
     unit: str
 
     @classmethod
-    def of(cls, database: ChannelDatabase, threshold_db: float | None = None, **selection: Any) -> "Coverage":
-        """The transmitters are those of `database.select(**selection)`.
+    def of(
+        cls,
+        database: ChannelDatabase,
+        threshold_db: float | None = None,
+        cell_ids: CellIds = None,
+        technology: str | None = None,
+        operator: str | None = None,
+        floor: Floor = None,
+    ) -> "Coverage":
+        """What `database.query` gives for the same choices.
 
         The threshold defaults to -110 for levels in dBm, and to the records' median for uncalibrated dB.
         """
-        names, recipe = database.select(**selection), database.recipe
-        if not names:
+        (key, names), recipe = database.choose(cell_ids, technology, operator, floor), database.recipe
+        served, records = database.maps[key], database.records_of_map(key)
+        if cell_ids is None:
+            tiles, names, records = served.tiles, served.servers, records[records["role"] != Role.NEIGHBOR]
+        elif names:
+            tiles = best_of({name: served.layers[name] for name in names}, recipe)
+            records = records[records["cell_id"].isin(names)]
+        else:
             raise ValueError("none of the chosen transmitters has enough samples to be mapped in this network")
-        layers = [database.layers[name] for name in names]
-        corners = recipe.cells_of(np.array([(layer.grid.x_min, layer.grid.y_min) for layer in layers]))
-        low, high = corners.min(axis=0), (corners + [layer.grid.shape[::-1] for layer in layers]).max(axis=0)
-        step = math.ceil(math.sqrt(np.prod(high - low, dtype=float) / MAX_CELLS))
-        fine = recipe.grid(low, low)
-        columns, rows = (-((low - high) // step)).tolist()
-        grid = Grid(fine.x_min, fine.y_min, step * fine.resolution, (rows, columns))
+        if threshold_db is None:
+            levels = records["value_db"][records["value_db"] > -np.inf]
+            threshold_db = DEFAULT_THRESHOLD_DBM if database.unit == "dBm" else round(float(levels.median()))
+        route = distinct(recipe.centers(recipe.cells_of(records[["x", "y"]].to_numpy())))
+        threshold_db = number("threshold", threshold_db)
+        return cls(tiles, key, names, cell_ids is None, route, threshold_db, database.crs, database.unit)
+
+    @cached_property
+    def regions(self) -> list[tuple[Cells, Cells]]:
+        """The first and last cell of each part that lies far from the others, widest first; mostly there is one."""
+        low, high = self.tiles.boxes
+        recipe, span = self.tiles.recipe, np.max(high.max(axis=0) - low.min(axis=0)) + 1.0
+        region = find_regions(recipe.centers(low), recipe.resolution * max(SIDE / 10, span / 1500))
+        boxes = [(low[region == own].min(axis=0), high[region == own].max(axis=0)) for own in range(region.max() + 1)]
+        filled = sum((np.max(last - first) + 1.0) ** 2 for first, last in boxes)
+        return boxes if filled < _MOST_REGIONS_SHARE * span**2 else [self.tiles.box]
+
+    def window(self, low: Cells, high: Cells, most_side: int) -> Window:
+        """From cell `low` to cell `high`, thinned to at most `most_side` cells a side."""
+        step = int(np.max(high - low)) // most_side + 1
+        return Window(self.tiles.recipe.grid(low, high, step), self.tiles.dense(low, high, step))
+
+    @cached_property
+    def _whole(self) -> Window:
+        (low, high), recipe = self.tiles.box, self.tiles.recipe
+        step = math.ceil(math.sqrt(np.prod(high - low + 1.0) / MAX_GRID_CELLS))
         if step > 1:
             warnings.warn(
-                f"the transmitters span too much for {fine.resolution:g} m cells in one raster, so it has "
-                f"{grid.resolution:g} m: choose some of them for full detail",
-                stacklevel=2,
+                f"the map spans too much for {recipe.resolution:g} m cells in one array, so it has "
+                f"{step * recipe.resolution:g} m: query it, or write a GeoTIFF, for full detail",
+                stacklevel=4,
             )
-        (value, std), best = np.empty((2, *grid.shape), np.float32), np.empty(grid.shape, np.int32)
-        table, band = database.atlas.table(names), max(1, _BATCH_CELLS // columns)
-        for part in (slice(row, row + band) for row in range(0, rows, band)):
-            xy = np.stack(np.broadcast_arrays(grid.x, grid.y[part, None]), axis=-1).reshape(-1, 2)
-            value[part], std[part], best[part] = (
-                found.reshape(-1, columns) for found in database.atlas.best(xy, table)
-            )
-        sampled = np.zeros(grid.shape, bool)
-        for layer, corner in zip(layers, corners - low, strict=True):
-            sampled[tuple(((np.argwhere(layer.count) + corner[::-1]) // step).T)] = True
-        if threshold_db is None:
-            own = database.records.loc[database.records["cell_id"].isin(names), "value_db"]
-            threshold_db = DEFAULT_THRESHOLD_DBM if database.unit == "dBm" else round(float(own.median()))
-        return cls(
-            grid, value, std, best, sampled, names, number("threshold", threshold_db), database.crs, database.unit
-        )
+        return Window(recipe.grid(low, high, step), self.tiles.dense(low, high, step))
+
+    @property
+    def grid(self) -> Grid:
+        return self._whole.grid
+
+    @property
+    def value_db(self) -> NDArray[np.float32]:
+        return self._whole.planes[..., 0]
+
+    @property
+    def std_db(self) -> NDArray[np.float32]:
+        return self._whole.planes[..., 1]
+
+    @property
+    def best(self) -> NDArray[np.int32]:
+        return np.nan_to_num(self._whole.planes[..., 2], nan=-1).astype(np.int32)
+
+    @property
+    def sampled(self) -> NDArray[np.bool_]:
+        return self.sampled_on(self.grid)
 
     @property
     def probability(self) -> NDArray[np.float32]:
-        """That a measurement of the best server exceeds the threshold."""
-        return special.ndtr((self.value_db - self.threshold_db) / np.maximum(self.std_db, np.float32(1e-9)))
+        """That a new pass has service, and measures more than the threshold."""
+        return self.probability_of(self._whole.planes)
+
+    def sampled_on(self, grid: Grid) -> NDArray[np.bool_]:
+        sampled, cells = np.zeros(grid.size, bool), grid.locate(self.route)
+        sampled[cells[cells >= 0]] = True
+        return sampled.reshape(grid.shape)
+
+    def probability_of(self, planes: Planes) -> Any:
+        value, std, _, service = np.moveaxis(planes, -1, 0)
+        return service * special.ndtr((value - self.threshold_db) / np.fmax(std, np.float32(1e-9)))

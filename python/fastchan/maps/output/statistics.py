@@ -5,52 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from fastchan._progress import tracked
 from fastchan.maps.database.database import ChannelDatabase
-from fastchan.maps.database.layer import CellMeans
-from fastchan.maps.database.records import NUMBERS
-from fastchan.maps.estimators.validation import BlockFolds, validate
+from fastchan.maps.database.held_out import held_out_errors
+from fastchan.maps.database.records import Role
+from fastchan.maps.database.served import Fitter
 from fastchan.maps.output.coverage import Coverage
 from fastchan.maps.spatial.projection import unproject
 
-_MIN_CELLS = 10
-_VALIDATED_TRANSMITTERS = 5
-_VALIDATION_BUDGET = 20_000  # samples refitted for each kind of split
 _ADVICE_SIDE = 400  # cells
-
-
-def held_out_errors(database: ChannelDatabase, cell_ids: list[str], device: str | None = None) -> dict[str, Any]:
-    """The model refitted from scratch without some cells and scored on them, for the largest transmitters."""
-    records = database.records[database.records["cell_id"].isin(cell_ids)]
-    sizes = {name: np.count_nonzero(database.layers[name].count) for name in cell_ids}
-    names = [name for name in sorted(sizes, key=sizes.__getitem__, reverse=True) if sizes[name] >= _MIN_CELLS]
-    names = names[:_VALIDATED_TRANSMITTERS]
-    # Each fold of a refined model trains a network, so those get one.
-    folds = (
-        1
-        if database.recipe.refine
-        else int(np.clip(_VALIDATION_BUDGET // (1 + sum(sizes[n] + 1000 for n in names)), 1, 5))
-    )
-    scores: dict[str, list[Any]] = {"random": [], "blocks": []}
-    for name in tracked(names, "Validating"):
-        means = CellMeans.of(records.loc[records["cell_id"] == name, NUMBERS].to_numpy(), database.recipe)
-        for split, found in scores.items():
-            if split == "random" or BlockFolds().fold_of(means.xy).max() == 4:
-                model = database.recipe.estimator(name, device)
-                found.append(validate(model, means.xy, means.values, split, folds, sample_weight=means.weights))
-    result: dict[str, Any] = {"transmitters": names}
-    for split, found in scores.items():
-        rmse, inside, counts = np.array(found).reshape(-1, 3).T
-        result[split] = (
-            None
-            if not found
-            else {
-                "rmse_db": round(float(np.sqrt(np.average(rmse**2, weights=counts))), 3),
-                "coverage_90": round(float(np.average(inside, weights=counts)), 3),
-                "samples": int(counts.sum()),
-            }
-        )
-    return result
 
 
 def _between(mask: Any, axis: int) -> Any:
@@ -59,21 +21,24 @@ def _between(mask: Any, axis: int) -> Any:
 
 
 def places_to_measure(coverage: Coverage, count: int = 5) -> list[dict[str, Any]]:
-    """The least known places among the routes, kept apart from each other."""
-    step, grid = max(coverage.grid.shape) // _ADVICE_SIDE + 1, coverage.grid
-    sampled, std = ndimage.maximum_filter(coverage.sampled, step)[::step, ::step], coverage.std_db[::step, ::step]
+    """The least known places among the routes of the widest region, kept apart from each other."""
+    grid, planes = coverage.window(*coverage.regions[0], _ADVICE_SIDE)
+    sampled, std, has_level = coverage.sampled_on(grid), planes[..., 1], np.isfinite(planes[..., 0])
+    if not (sampled.any() and has_level.any()):
+        return []
     gap = ndimage.distance_transform_edt(~sampled)
-    among = _between(sampled, 0) | _between(sampled, 1)
-    score = np.where(among, np.nan_to_num(std, nan=float(np.nanmax(coverage.std_db))) * gap, 0)
+    # Between two samples of one route there is nothing left to learn.
+    among = (_between(sampled, 0) | _between(sampled, 1)) & (gap > 1.5) & (planes[..., 0] != -np.inf)
+    score = np.where(among, np.nan_to_num(std, nan=float(np.nanmax(std))) * gap, 0)
     rows, columns = np.indices(score.shape)
     places: list[dict[str, Any]] = []
     while len(places) < count and score.max() > 0:
         row, column = np.unravel_index(score.argmax(), score.shape)
-        x, y, spread = float(grid.x[column * step]), float(grid.y[row * step]), float(std[row, column])
+        x, y, spread = float(grid.x[column]), float(grid.y[row]), float(std[row, column])
         place = {
             "x": round(x, 3),
             "y": round(y, 3),
-            "gap_m": round(float(gap[row, column]) * step * grid.resolution, 2),
+            "gap_m": round(float(gap[row, column]) * grid.resolution, 2),
         }
         if coverage.crs is not None:
             lat, lon = unproject([x, y], coverage.crs)
@@ -87,21 +52,40 @@ def summarize(
     database: ChannelDatabase, coverage: Coverage, validation: bool = True, device: str | None = None
 ) -> dict[str, Any]:
     """Plain data for JSON."""
-    known, names = coverage.best >= 0, coverage.cell_ids
+    served, records = database.maps[coverage.key], database.records_of_map(coverage.key)
+    planes, (network, floor) = coverage.tiles.flat, coverage.key
+    planes, resolution = planes[~np.isnan(planes[:, 0])], database.resolution
+    shapes = [(high - low + 1)[::-1].tolist() for low, high in coverage.regions]
+    held_out = None
+    if validation:
+        chosen, fitter = None if coverage.is_served else coverage.cell_ids, Fitter(database.recipe, device)
+        held_out = held_out_errors(fitter, records, served.model["repeated_share"], len(planes), chosen)
+    names = list(served.layers) if coverage.is_served else coverage.cell_ids
     return {
         "crs": database.crs,
         "unit": database.unit,
-        "resolution_m": coverage.grid.resolution,
-        "grid_shape": list(coverage.grid.shape),
+        "resolution_m": resolution,
+        "grid_shape": shapes[0],
+        "regions": len(shapes),
         "records": len(database.records),
-        "network": str(database.network_of(names[0])),
-        "networks": {str(network): size for network, size in database.networks.items()},
-        "transmitters": {name: database.layers[name].model for name in names},
+        "network": str(network),
+        "networks": {str(other): size for other, size in database.networks.items()},
+        "floor": floor or None,
+        "floors": [key.floor for key in database.maps if key.network == network and key.floor],
+        "rows": {role.name.lower(): int((records["role"] == role).sum()) for role in Role if role != Role.BAD_FIX},
+        "passes": int(records.loc[records["pass"] >= 0, "pass"].nunique()),
+        "served": served.model if coverage.is_served else None,
+        "servers": coverage.cell_ids,
+        "transmitters": {name: served.layers[name].model for name in names},
         "skipped": database.skipped,
-        "mapped_km2": float(known.sum()) * coverage.grid.resolution**2 / 1e6,
-        "mapped_share": round(float(known.mean()), 4),
+        "mapped_km2": len(planes) * resolution**2 / 1e6,
+        "mapped_share": round(len(planes) / sum(rows * columns for rows, columns in shapes), 4),
+        "no_service_share": round(float(np.mean(planes[:, 0] == -np.inf)), 4),
         "threshold_db": coverage.threshold_db,
-        "covered_share": round(float(coverage.probability[known].sum() / max(known.sum(), 1)), 4),
-        "held_out": held_out_errors(database, names, device) if validation else None,
+        "covered_share": round(float(coverage.probability_of(planes).mean()), 4),
+        "route_covered_share": round(
+            float(np.mean(coverage.tiles.at(coverage.route)[:, 0] > coverage.threshold_db)), 4
+        ),
+        "held_out": held_out,
         "measure_next": places_to_measure(coverage),
     }

@@ -36,7 +36,7 @@ def _phasors(offsets: Vector, step: float) -> NDArray[np.complex128]:
 def _periodic_step(offsets: Vector, spacing: float) -> float | None:
     """The longest period that both coordinates share, from the spectra of their histograms."""
     # Neighbours on a lattice that is 1% full are about five steps apart; jitter brings them under one.
-    shortest, longest = spacing / 6, min(2 * spacing, float(offsets.max()) / 1.5)
+    shortest, longest = spacing / 6, min(2 * spacing, float(offsets.max(axis=0).min()) / 1.5)
     width = shortest / 8
     size = 2 ** math.ceil(math.log2(8 * (offsets.max() / width + 1)))
     if size > _MOST_BINS or longest <= shortest:
@@ -60,7 +60,7 @@ def _periodic_step(offsets: Vector, spacing: float) -> float | None:
 
 def find_lattice(xy: Vector, spacing: float) -> Lattice | None:
     """The lattice that the samples fill at least 1% of, if any. `spacing` is their usual distance apart."""
-    if spacing == 0:
+    if spacing == 0 or len(xy) < 4:
         return None
     origin = xy.min(axis=0)
     offsets = xy - origin

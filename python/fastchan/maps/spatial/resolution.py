@@ -23,10 +23,13 @@ class Gaps:
             self._samples = backend.array(samples).copy()
             self._tree = KDTree(backend, self._samples)
 
-    def __call__(self, targets: NDArray[Any], rank: int = 0) -> NDArray[np.float64]:
+    def nearest(self, targets: NDArray[Any], rank: int = 0) -> NDArray[np.int32]:
+        """The samples' rows."""
         with backend_for() as backend:
-            rows = self._tree.neighbors(backend, backend.array(targets), rank + 1)[:, -1]
-        offsets = self._samples.take(rows, axis=0) - targets
+            return self._tree.neighbors(backend, backend.array(targets), rank + 1)[:, -1]
+
+    def __call__(self, targets: NDArray[Any], rank: int = 0) -> NDArray[np.float64]:
+        offsets = self._samples.take(self.nearest(targets, rank), axis=0) - targets
         return np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
 
 

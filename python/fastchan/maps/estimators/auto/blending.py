@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastchan.maps.estimators.validation import Z90
+from fastchan.maps.kriging.shadowing import Z90
 
 Vector = NDArray[np.float64]
 

@@ -1,0 +1,37 @@
+"""Opening format 1, which holds records and layers but no served level, roles or passes."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from fastchan.maps.database.layer import Layer, uses_passes
+from fastchan.maps.database.networks import MapKey, records_by_map, served_sizes, with_defaults, with_floors
+from fastchan.maps.database.recipe import Recipe, choose_cells
+from fastchan.maps.database.records import Role, with_roles
+from fastchan.maps.database.served import Fitter, ServedMap
+from fastchan.maps.logs.fixes import find_bad_fixes
+from fastchan.maps.spatial.regions import find_regions
+from fastchan.maps.spatial.resolution import spacing
+
+
+def upgraded(
+    recipe: Recipe, by_gps: bool, rows: pd.DataFrame, layers: dict[str, Layer]
+) -> tuple[Recipe, pd.DataFrame, dict[MapKey, ServedMap]]:
+    """Every record is kept. So are the layers that an estimator would fit again, which may need torch."""
+    rows = rows.assign(height_m=np.nan, floor="")
+    records = with_roles(rows, by_gps)
+    records.loc[np.logical_or(*find_bad_fixes(rows)), "role"] = Role.BAD_FIX
+    mapped = with_floors(records)
+    xy = mapped[["x", "y"]].to_numpy()
+    # Format 1 sized its cells for the distance between regions, and for the jitter of a receiver standing still.
+    resolution, origin = choose_cells(mapped, None, by_gps)
+    too_coarse = recipe.resolution > resolution and find_regions(xy, spacing(xy)).any() and recipe.resolution >= 50
+    if too_coarse or recipe.resolution < resolution / 20:
+        recipe, layers = replace(recipe, resolution=resolution, origin=origin), {}
+    recipe, maps = with_defaults(recipe, records), {}
+    for key, own in records_by_map(mapped, list(served_sizes(mapped))):
+        named = own[own["cell_id"].isin(list(layers))].groupby("cell_id")
+        kept = {name: layers[name] for name, part in named if not uses_passes(name, part, recipe)}
+        maps[key] = Fitter(recipe).served(own, kept)
+    return recipe, records, maps

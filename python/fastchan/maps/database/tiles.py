@@ -1,0 +1,137 @@
+"""A map stored only where something is known, so that a long route or two distant cities keep fine cells."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastchan.maps.database.recipe import Recipe
+from fastchan.maps.spatial.resolution import Gaps
+
+Cells = NDArray[np.int64]  # [n, 2]: column and row, counted from the origin
+Vector = NDArray[np.float64]
+Planes = NDArray[np.float32]  # [..., 4]; the first is the level, NaN where unknown
+
+SIDE = 32  # as in the BestServer kernel
+MAX_CELLS = 2**27
+_ZERO = 2**31 // SIDE  # keeps a key's halves positive
+_BATCH_TILES = 512
+_INSIDE = np.stack(np.meshgrid(np.arange(SIDE), np.arange(SIDE)), axis=-1).reshape(-1, 2)
+
+
+def keys_of(cells: Cells) -> NDArray[np.int64]:
+    tiles = cells // SIDE + _ZERO
+    return tiles[:, 1] << 32 | tiles[:, 0]
+
+
+def _corners(keys: NDArray[np.int64]) -> Cells:
+    return (np.column_stack([keys & 0xFFFFFFFF, keys >> 32]) - _ZERO) * SIDE
+
+
+def check_size(cells: float, recipe: Recipe) -> None:
+    if cells > MAX_CELLS:
+        raise ValueError(
+            f"the maps would hold {cells:.3g} cells or more, past the limit of {MAX_CELLS:,}: "
+            f"use a coarser resolution than {recipe.resolution:g} m, or look for stray positions"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Tiles:
+    recipe: Recipe
+    keys: NDArray[np.int64]  # sorted
+    planes: Planes  # [tile, y, x, 4]
+
+    @classmethod
+    def blank(cls, recipe: Recipe, keys: NDArray[np.int64]) -> "Tiles":
+        check_size(len(keys) * SIDE**2, recipe)
+        return cls(recipe, keys, np.full((len(keys), SIDE, SIDE, 4), np.nan, np.float32))
+
+    @classmethod
+    def around(
+        cls, recipe: Recipe, xy: Vector, reach_m: float, evaluate: Callable[[Vector, Vector], Sequence[Vector]]
+    ) -> "Tiles":
+        """The cells within `reach_m` of those that hold `xy`.
+
+        `evaluate` gives their planes, from their centres and their gaps to such a cell.
+        """
+        check_size(np.pi * (reach_m / recipe.resolution) ** 2, recipe)
+        if abs(cells := recipe.cells_of(xy)).max() > 2**30:
+            raise ValueError(f"positions lie too far from the origin for cells of {recipe.resolution:g} m")
+        cells = cells[np.unique(cells @ [1, 1 << 32], return_index=True)[1]]
+        keys, margin = np.unique(keys_of(cells)), math.ceil(reach_m / recipe.resolution / SIDE)
+        for shift in 0, 32:
+            check_size(len(keys) * SIDE**2, recipe)
+            keys = np.unique(keys[:, None] + (np.arange(-margin, margin + 1) << shift))
+        gaps_to, half = Gaps(recipe.centers(cells)), (SIDE - 1) / 2
+        middles = recipe.centers(_corners(keys) + half)
+        tiles = cls.blank(recipe, keys[gaps_to(middles) <= reach_m + math.sqrt(2) * half * recipe.resolution])
+        for centers, planes in tiles.batches():
+            gaps = gaps_to(centers)
+            near = np.flatnonzero(gaps <= reach_m * (1 + 1e-9))
+            for plane, values in enumerate(evaluate(centers[near], gaps[near]) if len(near) else ()):
+                planes[near, plane] = values
+        return tiles.trimmed()
+
+    @classmethod
+    def of_cells(cls, recipe: Recipe, cells: Cells, planes: Planes) -> "Tiles":
+        tiles = cls.blank(recipe, np.unique(keys_of(cells)))
+        tiles.flat[tiles.locate(cells)] = planes
+        return tiles
+
+    @property
+    def flat(self) -> Planes:
+        return self.planes.reshape(-1, 4)
+
+    @property
+    def corners(self) -> Cells:
+        """Each tile's south-west cell."""
+        return _corners(self.keys)
+
+    def batches(self) -> Iterator[tuple[Vector, Planes]]:
+        """The centres [n, 2] of all cells, with a view [n, 4] of their planes."""
+        corners = self.corners
+        for part in (slice(start, start + _BATCH_TILES) for start in range(0, len(corners), _BATCH_TILES)):
+            yield self.recipe.centers((corners[part, None] + _INSIDE).reshape(-1, 2)), self.planes[part].reshape(-1, 4)
+
+    def trimmed(self) -> "Tiles":
+        used = ~np.isnan(self.planes[..., 0]).all(axis=(1, 2))
+        return self if used.all() else Tiles(self.recipe, self.keys[used], self.planes[used])
+
+    @cached_property
+    def boxes(self) -> tuple[Cells, Cells]:
+        """For each tile, the first and the last column and row that hold something."""
+        known = ~np.isnan(self.planes[..., 0])
+        used = np.stack([known.any(axis=1), known.any(axis=2)], axis=1)
+        return self.corners + used.argmax(axis=2), self.corners + SIDE - 1 - used[..., ::-1].argmax(axis=2)
+
+    @property
+    def box(self) -> tuple[Cells, Cells]:
+        return self.boxes[0].min(axis=0), self.boxes[1].max(axis=0)
+
+    def locate(self, cells: Cells) -> NDArray[np.intp]:
+        """Each cell's row in `flat`, or -1."""
+        keys = keys_of(cells)
+        tile = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        return np.where(self.keys[tile] == keys, (tile * SIDE + cells[:, 1] % SIDE) * SIDE + cells[:, 0] % SIDE, -1)
+
+    def at(self, xy: Vector) -> Planes:
+        rows = self.locate(self.recipe.cells_of(xy))
+        return np.where(rows[:, None] >= 0, self.flat[rows], np.float32("nan"))
+
+    def dense(self, low: Cells, high: Cells, step: int = 1) -> Planes:
+        """[y, x, 4] on `recipe.grid(low, high, step)`."""
+        out = np.full((*self.recipe.grid(low, high, step).shape, 4), np.nan, np.float32)
+        corners = self.corners
+        first, end = (
+            -((low - np.maximum(corners, low)) // step),
+            (np.minimum(corners + SIDE - 1, high) - low) // step + 1,
+        )
+        inside = first * step + low - corners
+        for tile in np.flatnonzero((end > first).all(axis=1)):
+            (left, bottom), (right, top), (x, y) = first[tile], end[tile], inside[tile]
+            out[bottom:top, left:right] = self.planes[tile, y::step, x::step][: top - bottom, : right - left]
+        return out

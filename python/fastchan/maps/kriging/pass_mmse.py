@@ -1,0 +1,208 @@
+"""MMSE for drive tests: the level that a receiver gets on a pass that has not been driven yet.
+
+A sample is the sum of a field that all passes share, a field of the cell that served it, an error that lasts along
+its own pass, and noise. A new pass shares none of the errors, and takes each server's field by the chance that it
+serves there. So two passes that disagree are averaged, rather than read as a steep slope between their lanes.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import astuple, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fastchan._backend import Array, Backend, backend_for
+from fastchan.maps.kriging.fitting import NEIGHBORS, neighborhoods, pad_lists
+from fastchan.maps.spatial.kdtree import KDTree
+from fastchan.maps.spatial.resolution import Gaps
+
+Vector = NDArray[np.float64]
+Rows = NDArray[np.intp]
+
+_NEIGHBORS = 19  # with the target, a multiple of the kernel's blocks; 31 and 63 were no better on real drives
+_VOTE_SPACINGS = 0.5  # over which a sample's vote for its server falls to 1/e
+_FIT_TARGETS = 1200
+_FOLDS = 8
+_MOST_PASSES = 8
+_LEAST_MEETINGS = 10
+_PRIOR_WIDTH = 1.5  # of each parameter's logarithm; it decides only what the samples cannot
+_MOST_ROUNDS = 12
+_PROBE = 0.02  # for slopes; wide enough for the kernel's float32
+_SETTLED = 2e-3  # a gain in twice the log-likelihood, for each target
+_LEAST_NOISE = 1e-4  # of the samples' variance, which keeps float32 solves well conditioned
+_MISFIT_SAMPLES = 16  # as in the kernel
+_MISFIT_PRIOR = 12.0  # samples' worth of trust in the fitted spread, against that seen around a place
+
+
+@dataclass(frozen=True)
+class PassShadowing:
+    """Three terms std² exp(-d / distance): between any two samples, those of one server, and those of one pass."""
+
+    std_db: float
+    distance_m: float
+    server_std_db: float
+    server_distance_m: float
+    pass_std_db: float
+    pass_distance_m: float
+    noise_std_db: float
+
+    @property
+    def fields(self) -> tuple[float, ...]:
+        """The covariance as the kernel takes it."""
+        return tuple(part if index % 2 else part**2 for index, part in enumerate(astuple(self)))
+
+
+class PassSamples(NamedTuple):
+    """Each is [sample], and `xy` [sample, 2]."""
+
+    xy: Vector
+    values: Vector
+    passes: Rows
+    servers: Rows  # -1: no id
+    weights: Vector  # they divide the variance of the pass's error and of the noise
+    readings: Vector  # how many independent ones it averages
+    votes: Vector
+
+    def take(self, rows: Rows | NDArray[np.bool_]) -> "PassSamples":
+        parts: list[Any] = [part[rows] for part in self]
+        return PassSamples(*parts)
+
+    def pooled(self, side_m: float) -> "PassSamples":
+        """With the passes of each crowded square dealt into a few groups, so that a neighbourhood holds them all."""
+        columns = pd.DataFrame({"server": self.servers, "pass": self.passes})
+        columns[["column", "row"]] = np.floor(self.xy / side_m)
+        crowded = columns.groupby(["column", "row", "server"])["pass"].transform("nunique").to_numpy() > _MOST_PASSES
+        if not crowded.any():
+            return self
+        columns["pass"] = passes = np.where(crowded, self.passes.max() + 1 + self.passes % _MOST_PASSES, self.passes)
+        group = columns.groupby(list(columns)).ngroup().to_numpy()
+        weights, first = np.bincount(group, self.weights).astype(float), np.unique(group, return_index=True)[1]
+        parts = *self.xy.T, self.values, self.readings, self.votes
+        x, y, values, readings, votes = (np.bincount(group, self.weights * part) / weights for part in parts)
+        return PassSamples(
+            np.column_stack([x, y]), values, passes[first], self.servers[first], weights, readings, votes
+        )
+
+    def table(self, level_db: float) -> Vector:
+        columns = self.values - level_db, self.passes, self.servers, self.weights**-0.5, 1 / self.readings
+        return np.column_stack([self.xy, *columns, self.votes * self.weights])
+
+    def folds(self) -> list[NDArray[np.bool_]]:
+        """Masks that each hold out some whole passes; none if there is only one."""
+        fold = np.unique(self.passes, return_inverse=True)[1] % _FOLDS
+        return [fold == number for number in range(fold.max() + 1)] if fold.any() else []
+
+
+class PassEstimate(NamedTuple):
+    mean: Vector
+    variance: Vector  # of a sample on a new pass
+    server: Rows  # the likeliest that has an id, or -1
+
+
+def _run(backend: Backend, xy: Array, own_rows: Array, indices: Array, table: Array, *model: float) -> Vector:
+    out = backend.xp.empty((4, len(xy)))
+    backend.run("PassMmse", xy, own_rows, len(xy), indices, indices.shape[1], table, *model, out)
+    return backend.to_host(out)
+
+
+class PassMMSE:
+    """`spacing_m` is the usual distance between the samples of one pass."""
+
+    def __init__(self, samples: PassSamples, model: PassShadowing, spacing_m: float, device: str | None) -> None:
+        self.level_db, self._device = float(np.average(samples.values, weights=samples.weights)), device
+        self._fields = *model.fields, _VOTE_SPACINGS * spacing_m
+        self._range = samples.values.min(), samples.values.max()
+        if len(np.unique(samples.passes)) > _MOST_PASSES:
+            samples = samples.pooled(spacing_m)
+        with backend_for(device=device) as backend:
+            self._tree = KDTree(backend, backend.array(samples.xy))
+            self._table = backend.array(samples.table(self.level_db))
+
+    def predict(self, xy: Vector) -> PassEstimate:
+        with backend_for(device=self._device) as backend:
+            points = backend.array(xy)
+            indices = self._tree.neighbors(backend, points, _NEIGHBORS)
+            mean, variance, misfit, server = _run(backend, points, None, indices, self._table, *self._fields)
+        # Passes agree on some stretches and not on others, so the spread follows the samples around the place.
+        variance *= 1 + misfit / (_MISFIT_SAMPLES + _MISFIT_PRIOR)
+        return PassEstimate(np.clip(mean + self.level_db, *self._range), variance, server.astype(np.intp))
+
+
+def _passes_meet(samples: PassSamples, spacing_m: float) -> bool:
+    """Only where two passes cover the same ground can a pass's error be told from the field."""
+    if len(np.unique(samples.passes)) == len(samples.passes):
+        return False
+    gaps = (Gaps(samples.xy[~held])(samples.xy[held]) for held in samples.folds())
+    return sum(int((own <= 2 * spacing_m).sum()) for own in gaps) >= _LEAST_MEETINGS
+
+
+def fit_pass_shadowing(samples: PassSamples, spacing_m: float, device: str | None) -> PassShadowing:
+    """The likeliest model, when samples are predicted from other passes and from ever thinner subsets of all."""
+    spread, diagonal = max(float(samples.values.std()), 0.5), math.hypot(*np.ptp(samples.xy, axis=0)) + spacing_m
+    many_servers, shared_passes = np.ptp(samples.servers) > 0, _passes_meet(samples, spacing_m)
+    far = min(20 * spacing_m, diagonal)
+    start = np.log([0.7 * spread, far, 0.5 * spread, far, 0.3 * spread, 5 * spacing_m, 0.2 * spread])
+    present = np.array([1, 1, many_servers, 1, shared_passes, 1, 1])
+
+    def model_of(logs: Vector) -> PassShadowing:
+        return PassShadowing(*(np.exp(logs) * present).tolist())
+
+    if len(samples.values) < 5:
+        return model_of(start)
+    stds, distances = np.log([spread * _LEAST_NOISE**0.5, 3 * spread]), np.log([spacing_m / 2, 2 * diagonal])
+    bounds = np.array([stds, distances] * 3 + [stds])
+    with backend_for(device=device) as backend:
+        xy, table = backend.array(samples.xy), backend.array(samples.table(float(samples.values.mean())))
+        rows, indices = pad_lists(backend.xp, neighborhoods(backend, xy, KDTree(backend, xy), _FIT_TARGETS // 3))
+        trials = [(rows, xy[rows], rows, indices)]
+        chosen, parts = np.random.default_rng(0).random(len(xy)) < _FIT_TARGETS / len(xy), []
+        for held in samples.folds() if shared_passes else []:
+            rows, pool = (backend.array(np.flatnonzero(mask), np.int64) for mask in (held & chosen, ~held))
+            parts.append((rows, pool[KDTree(backend, xy[pool]).neighbors(backend, xy[rows], NEIGHBORS)]))
+        if parts:
+            # These are predicted as the map predicts, with the server unknown, so that servers' fields count only
+            # as far as they help on another pass.
+            rows, indices = pad_lists(backend.xp, parts)
+            trials.append((rows, xy[rows], None, indices))
+        observed = np.concatenate([backend.to_host(table[trial[0]])[:, 2] for trial in trials])
+
+        def predict(logs: Vector) -> Vector:
+            fields = *model_of(logs).fields, _VOTE_SPACINGS * spacing_m
+            mean, variance, *_ = np.hstack([_run(backend, *trial[1:], table, *fields) for trial in trials])
+            return np.array([observed - mean, np.log(variance + 1e-9)])
+
+        # Samples serve as targets more than once, which must not outweigh the prior.
+        prior = len(observed) / min(len(xy), len(observed)) / _PRIOR_WIDTH**2
+        return model_of(_fisher_scoring(predict, np.clip(start, *bounds.T), bounds, prior))
+
+
+def _fisher_scoring(predict: Callable[[Vector], Vector], start: Vector, bounds: Vector, prior: float) -> Vector:
+    """The likeliest parameters, given the errors and log variances that they `predict`, and a prior around `start`.
+
+    It takes about a quarter of the evaluations of L-BFGS.
+    """
+
+    def cost(logs: Vector, found: Vector) -> float:
+        return float(np.sum(found[0] ** 2 * np.exp(-found[1]) + found[1]) + prior * np.sum((logs - start) ** 2))
+
+    logs, found = start, predict(start)
+    for _ in range(_MOST_ROUNDS):
+        slopes = np.array([predict(logs + _PROBE * unit) - found for unit in np.eye(len(logs))]) / _PROBE
+        spread = np.exp(found[1] / 2)
+        z, of_z, of_log = found[0] / spread, slopes[:, 0] / spread, slopes[:, 1]
+        gradient = 2 * of_z @ z + of_log @ (1 - z**2) + 2 * prior * (logs - start)
+        information = 2 * of_z @ of_z.T + of_log @ of_log.T + 2 * prior * np.eye(len(logs))
+        free = np.where(gradient > 0, logs > bounds[:, 0], logs < bounds[:, 1])
+        step, before = np.zeros(len(logs)), cost(logs, found)
+        step[free] = -np.linalg.solve(information[free][:, free], gradient[free])
+        for share in np.array([1, 0.4, 0.1]) / max(1, abs(step).max()):
+            tried = np.clip(logs + share * step, *bounds.T)
+            if cost(tried, result := predict(tried)) < before:
+                logs, found = tried, result
+                break
+        if before - cost(logs, found) < _SETTLED * found.shape[1]:
+            break
+    return logs

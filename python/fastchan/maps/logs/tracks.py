@@ -1,0 +1,108 @@
+"""The order in which rows were travelled, and where one pass over the ground ends and the next begins."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Rows = NDArray[np.intp]
+
+_LEAST_SQUARES = 6  # fewer cannot show that rows follow a route
+_MOST_STEP_SHARE = 0.2  # of the distance between two rows picked at random; shuffled rows have 1
+_PAUSE_S = 120.0
+_LEAP_STEPS = 10
+_SQUARE_M = (10.0, 25.0)  # for noticing a return: above GPS jitter, and as wide as a road
+_JITTER_SQUARES = 8  # a receiver that stands still wanders over no more squares than these
+
+
+class Track(NamedTuple):
+    """One receiver's rows, in the order of travel. `step_m` is the usual distance between fixes on the move."""
+
+    rows: Rows
+    xy: Floats
+    seconds: Floats  # NaN where unknown
+    step_m: float
+
+
+def seconds_of(table: pd.DataFrame) -> Floats:
+    if "time" not in table:
+        return np.full(len(table), np.nan)
+    times = table["time"].to_numpy("datetime64[ms]")
+    return np.where(np.isnat(times), np.nan, times.astype(np.int64) / 1e3)
+
+
+def group_numbers(table: pd.DataFrame, columns: list[str]) -> Rows:
+    """A number for each combination of those `columns` that the table has, in order of first appearance."""
+    if not (present := [name for name in columns if name in table]):
+        return np.zeros(len(table), np.intp)
+    return np.asarray(table.groupby(present, sort=False, dropna=False).ngroup(), np.intp)
+
+
+def square_numbers(points: Floats, side_m: float) -> Rows:
+    """A number for each occupied square or cube, in order of first appearance."""
+    squares = pd.DataFrame(np.floor(points / side_m).astype(np.int64))
+    return group_numbers(squares, list(squares))
+
+
+def run_starts(*columns: NDArray[np.generic]) -> Rows:
+    """The rows at which any of the columns differs from the row before, and the first row."""
+    changes = np.zeros(len(columns[0]), bool)
+    changes[:1] = True
+    for column in columns:
+        changes[1:] |= column[1:] != column[:-1]
+    return np.flatnonzero(changes)
+
+
+def steps_of(xy: Floats) -> Floats:
+    return np.hypot(*np.diff(xy, axis=0).T)
+
+
+def _moving_step(xy: Floats) -> float:
+    """The usual step onto new ground, which standing still does not shorten; infinite if the rows are no route."""
+    steps = steps_of(xy)
+    if not steps.any():
+        return np.inf
+    squares = square_numbers(xy, 3 * float(np.median(steps[steps > 0])))
+    entries = run_starts(np.maximum.accumulate(squares))[1:]
+    if len(entries) < _LEAST_SQUARES:
+        return np.inf
+    step = float(np.median(steps[entries - 1]))
+    at_random = np.median(steps_of(xy[np.random.default_rng(0).choice(entries, 500)]))
+    return step if step <= _MOST_STEP_SHARE * at_random else np.inf
+
+
+def find_tracks(table: pd.DataFrame) -> Iterator[Track]:
+    """The rows of each file and operator, if they follow a route as listed or once sorted by time."""
+    xy, seconds = table[["x", "y"]].to_numpy(), seconds_of(table)
+    receivers = pd.Series(group_numbers(table, ["drive", "operator"]))
+    for rows in receivers.groupby(receivers).indices.values():
+        step = _moving_step(xy[rows])
+        if (np.diff(seconds[rows]) < 0).any():
+            by_time = rows[np.argsort(seconds[rows], kind="stable")]
+            # Phones that ran together and were saved one after the other are in order as they stand.
+            if (timed_step := _moving_step(xy[by_time])) < 0.8 * step:
+                rows, step = by_time, timed_step
+        if step < np.inf:
+            yield Track(rows, xy[rows], seconds[rows], step)
+
+
+def find_passes(track: Track, by_gps: bool) -> Rows:
+    """The pass of each row, from 0. One ends at a pause, at a leap, and on coming back to ground that it covered."""
+    least, most = _SQUARE_M
+    side = max(track.step_m, float(np.clip(np.ptp(track.xy, axis=0).max() / 100, least * by_gps, most)))
+    gaps = abs(np.diff(track.seconds))
+    pause = max(_PAUSE_S, _LEAP_STEPS * np.median(gaps[gaps > 0])) if (gaps > 0).any() else np.inf
+    breaks = np.r_[False, (steps_of(track.xy) > max(_LEAP_STEPS * track.step_m, 3 * side)) | (gaps > pause)]
+    squares = square_numbers(track.xy, side)
+    visits = run_starts(squares, breaks.cumsum())
+    entered: dict[int, int] = {}  # this pass's squares, and how many it had before each
+    for row, square, broken in zip(visits.tolist(), squares[visits].tolist(), breaks[visits].tolist(), strict=True):
+        if broken or len(entered) - entered.get(square, len(entered)) > _JITTER_SQUARES + 1:
+            breaks[row], entered = True, {}
+        entered.setdefault(square, len(entered))
+    return breaks.cumsum()

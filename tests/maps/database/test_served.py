@@ -1,0 +1,244 @@
+"""The served level: what a receiver on the network gets, on a pass that the database has not seen."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import rasterio
+
+import map_references as ref
+from fastchan import maps
+from fastchan.maps.database.held_out import binned_mean
+from made_up_logs import drives, road_level
+
+DATA = Path(__file__).parents[2] / "data"
+ROAD = np.column_stack([np.arange(100.0, 2900, 5), np.zeros(560)])
+
+
+def fault(name):
+    return maps.ChannelDatabase.build(maps.read_log(DATA / "faults" / name))
+
+
+def build(table, **options):
+    return maps.ChannelDatabase.build(maps.Log(table, unit="dBm"), **options)
+
+
+def report(db, validation=False, **choice):
+    return maps.summarize(db, maps.Coverage.of(db, **choice), validation)
+
+
+@pytest.mark.parametrize(
+    ("name", "lat", "lon", "level"),
+    [
+        ("sparse_cell_hides_hole.csv", 48, 11.0336, -118),
+        ("weak_halo.csv", 48.0005, 11.0048, -72),
+        ("serving_cell_varies.csv", 48, 11.002, -112),
+        ("multi_gateway_no_id.csv", 48, 11.004, -92),
+        ("networkmode_3g_beats_lte.csv", 48, 11.004, -114),
+        ("ns_neighbours_blank.csv", 48, 11.004, -89),
+        ("bad_gps_accuracy.csv", 48.0054, 11.0027, np.nan),
+    ],
+)
+def test_the_level_is_what_was_served(name, lat, lon, level):
+    assert fault(name).query(lat=lat, lon=lon).value_db[0] == pytest.approx(level, abs=1.5, nan_ok=True)
+
+
+def test_the_spread_includes_the_choice_of_server():
+    assert 3 < fault("serving_cell_varies.csv").query(lat=48, lon=11.002).std_db[0] < 5.5
+
+
+def test_two_lanes_stay_within_the_logged_range():
+    db = fault("two_lanes_overshoot.csv")
+    for coverage in maps.Coverage.of(db), maps.Coverage.of(db, cell_ids="all"):
+        assert -103 <= np.nanmin(coverage.value_db) < np.nanmax(coverage.value_db) <= -91
+    assert db.query([24, -6]).value_db[0] == pytest.approx(-97.5, abs=2)
+
+
+def test_briefly_seen_transmitters_make_a_map():
+    db = fault("wigle_mostly_wifi.csv")
+    assert (report(db)["network"], report(db)["rows"]["serving"]) == ("WiFi", 90)
+    assert -79 < db.query(lat=48, lon=11.004).value_db[0] < -60
+    assert db.query(lat=48, lon=11.004).cell_id[0] in db.skipped
+
+
+def test_neighbours_feed_their_own_layers():
+    assert fault("ns_neighbours_blank.csv").query(lat=48, lon=11.004, cell_ids="1300-22").value_db[0] < -95
+
+
+def test_repeats_change_neither_level_nor_cells():
+    db = fault("repeats.csv")
+    assert (db.resolution, db.query([2, 2]).value_db[0]) == (5, pytest.approx(-80))
+
+
+def test_standing_still_changes_neither_level_nor_cells():
+    table, rng = drives(4), np.random.default_rng(1)
+    stop = table.iloc[[150] * 5000].copy()
+    stop[["x", "y", "value_db"]] += rng.normal(0, [1.5, 1.5, 1], (5000, 3))
+    plain, stopped = (build(t.drop(columns="time")) for t in (table, pd.concat([table[:151], stop, table[151:]])))
+    assert (stopped.resolution, report(stopped)["passes"]) == (plain.resolution, 4)
+    np.testing.assert_allclose(stopped.query(ROAD).value_db, plain.query(ROAD).value_db, atol=1)
+
+
+@pytest.mark.parametrize(("count", "most"), [(1, 1.0), (5, 0.985), (40, 1.0)])
+def test_a_new_pass_is_predicted_better_than_by_bins_and_inside_its_intervals(count, most):
+    given, new = drives(count), drives(12, seed=1)
+    xy = new[["x", "y"]].to_numpy()
+    value, std, cell_id = build(given).query(xy)
+    bins = binned_mean(given[["x", "y"]].to_numpy(), given["value_db"].to_numpy(), xy)
+    assert ref.rmse(value, new["value_db"]) < most * ref.rmse(bins, new["value_db"])
+    assert np.mean(abs(value - new["value_db"]) < 1.645 * std) == pytest.approx(0.9, abs=0.05)
+    assert np.mean(cell_id == new["cell_id"]) > 0.93
+
+
+@pytest.mark.parametrize("pass_db", [1.5, 6])
+def test_the_report_scores_the_delivered_map_on_whole_passes(pass_db):
+    db, new = build(drives(6, 0, pass_db, 15_000)), drives(12, 1, pass_db, 15_000)
+    held_out = report(db, validation=True)["held_out"]
+    assert (held_out["split"], held_out["rows"], held_out["answered_share"]) == ("passes", 9000, 1)
+    assert held_out["rmse_db"] == pytest.approx(ref.rmse(db.query(new[["x", "y"]]).value_db, new["value_db"]), rel=0.08)
+    assert held_out["coverage_90"] == pytest.approx(0.9, abs=0.04)
+    assert abs(held_out["bias_db"]) < 0.5 < held_out["rmse_db"] < held_out["bins_rmse_db"]
+    assert report(build(drives(1)), validation=True)["held_out"]["split"] == "blocks"
+    assert report(db, validation=True, cell_ids="2")["held_out"]["rows"] == (db.records["cell_id"] == "2").sum()
+
+
+def test_laps_without_a_break_are_passes():
+    angle = np.arange(0, 6 * np.pi, 0.03)
+    table = pd.DataFrame({"x": 400 * np.cos(angle), "y": 400 * np.sin(angle), "value_db": road_level(400 * angle)})
+    assert report(build(table))["passes"] == 3
+
+
+def test_rows_in_any_order_give_the_same_map_if_they_have_times():
+    table = drives(3)
+    ordered, shuffled = (build(rows).query(ROAD) for rows in (table, table.sample(frac=1, random_state=0)))
+    np.testing.assert_allclose(shuffled[:2], ordered[:2], atol=0.01)
+
+
+def test_an_update_with_a_drive_equals_one_build():
+    table = drives(4)
+    db = build(table[600:]).update(maps.Log(table[:600], unit="dBm"))
+    whole = build(table, resolution=db.resolution)
+    for cell_ids in None, "3":
+        np.testing.assert_allclose(db.query(ROAD, cell_ids)[:2], whole.query(ROAD, cell_ids)[:2], atol=0.01)
+
+
+def test_layers_join_the_served_level_where_they_help():
+    """Two transmitters' fringes, scanned on one grid: only their own layers can follow those."""
+    xy, values, targets, truth = ref.fringes()
+    scans = [
+        pd.DataFrame({"x": xy[:, 0], "y": xy[:, 1], "value_db": values - 30 * i, "cell_id": str(i)}) for i in (0, 1)
+    ]
+    scans[1].loc[:9, "value_db"] += 60  # so that each serves somewhere
+    db = build(pd.concat(scans))
+    assert report(db)["served"]["layers_share"] > 0.8
+    found, kriged = db.query(targets).value_db, maps.MMSE().fit(xy, values).predict(targets)
+    assert np.median(abs(found - truth)) < 0.7 * np.median(abs(kriged - truth))
+
+
+def test_no_service_is_a_hole_in_every_output(tmp_path):
+    db, lons = fault("no_service_rows.txt"), np.linspace(11.005, 11.009, 299)  # a metre apart
+    value, std, cell_id = db.query(lat=np.full(299, 48), lon=lons)
+    hole = value == -np.inf
+    assert (hole.sum(), lons[hole].mean()) == (pytest.approx(150, abs=10), pytest.approx(11.007, abs=1e-4))
+    assert np.isnan(std[hole]).all()
+    assert set(cell_id[hole]) == {None}
+    assert report(db)["covered_share"] == pytest.approx(0.86, abs=0.03)
+    maps.write_geotiff(maps.Coverage.of(db), tmp_path / "map.tif")
+    with rasterio.open(tmp_path / "map.tif") as raster:
+        assert set(raster.read(4)[raster.read(1) == -np.inf]) == {0}
+    figure = maps.draw(maps.Coverage.of(db))
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["unknown", "no service"]
+    db.save(tmp_path / "db.nc")
+    np.testing.assert_array_equal(
+        maps.ChannelDatabase.load(tmp_path / "db.nc").query(lat=[48] * 299, lon=lons)[0], value
+    )
+
+
+@pytest.mark.parametrize(("without", "probability"), [(1, 0.8), (2, 0.6), (4, 0)])
+def test_passes_vote_on_a_hole(without, probability):
+    table = drives(5)
+    table.loc[(table.index < 300 * without) & table["x"].between(1000, 1400), ["value_db", "cell_id"]] = -np.inf, ""
+    db = build(table)
+    coverage = maps.Coverage.of(db, threshold_db=-130)
+    assert coverage.probability.ravel()[coverage.grid.locate(np.array([[1200, 0]]))] == pytest.approx([probability])
+    assert (db.query([1200, 0]).value_db[0] == -np.inf) == (probability == 0)
+
+
+@pytest.mark.parametrize(("fallback", "passes", "is_hole"), [("UMTS", 1, True), ("UMTS", 2, False), ("NR", 1, False)])
+def test_falling_back_to_3g_is_a_hole_unless_another_pass_had_lte(fallback, passes, is_hole):
+    table = drives(passes).assign(technology="LTE")
+    table.loc[(table.index < 300) & table["x"].between(1000, 1400), ["technology", "cell_id"]] = fallback, "other"
+    db = build(table)
+    assert (db.query([1200, 0]).value_db[0] == -np.inf) == is_hole
+    assert np.isfinite(db.query([1200, 0], technology=fallback).value_db[0])
+
+
+def test_each_floor_has_a_map(tmp_path):
+    fault("floors.csv").save(tmp_path / "db.nc")
+    db = maps.ChannelDatabase.load(tmp_path / "db.nc")
+    for cell_ids in None, list(db.layers):
+        levels = [db.query([8, 8], cell_ids, floor=floor).value_db[0] for floor in (None, 0, "2", 2.0)]
+        assert levels == pytest.approx([-45, -45, -88, -88], abs=1.5)
+    assert (report(db)["floor"], report(db, floor=2)["floor"], report(db)["floors"]) == ("0", "2", ["0", "2"])
+    with pytest.raises(ValueError, match="there are: 0, 2"):
+        db.query([8, 8], floor=1)
+
+
+def test_separate_heights_are_floors_but_hills_and_noise_are_not():
+    table, noise = drives(2), np.random.default_rng(0).normal(0, 1, 600)
+    high = table.index >= 300
+    db = build(table[~high].assign(height_m=30 + noise[:300]))
+    db.update(maps.Log(table[high].assign(height_m=90 + noise[300:], value_db=-60.0), unit="dBm"))
+    assert report(db)["floors"] == ["30 m", "90 m"]
+    assert [db.query([1500, 0], floor=f).value_db[0] for f in (30, 90)] == pytest.approx([road_level(1500), -60], abs=8)
+    for heights in 8 * noise, table["x"] / 20, 100.0 * (table["x"] > 1500):
+        assert report(build(table.assign(height_m=heights)))["floors"] == []
+
+
+def test_distant_drives_are_each_as_fine_as_alone(tmp_path):
+    log = maps.read_log(DATA / "faults/two_cities.csv")
+    db, alone = (maps.ChannelDatabase.build(maps.Log(rows, log.crs, "dBm")) for rows in (log.table, log.table[:60]))
+    assert db.resolution == alone.resolution
+    assert report(db)["route_covered_share"] == pytest.approx(0.5, abs=0.05)
+    assert report(db)["covered_share"] == pytest.approx(report(alone)["covered_share"], abs=0.03)
+    xy, coverage = log.table[["x", "y"]].to_numpy(), maps.Coverage.of(db)
+    db.save(tmp_path / "db.nc")
+    for cell_ids in None, "all":
+        found = maps.ChannelDatabase.load(tmp_path / "db.nc").query(xy, cell_ids).value_db
+        assert np.median(abs(found - log.table["value_db"])) < 1.5
+    maps.write_geotiff(coverage, tmp_path / "map.tif")
+    with rasterio.open(tmp_path / "map.tif") as raster:
+        np.testing.assert_array_equal([cell[0] for cell in raster.sample(xy)], db.query(xy).value_db)
+    assert [axes.get_title() for axes in maps.draw(coverage).axes].count("Served level") == 2
+
+
+def test_ageing_retires_a_cell():
+    db = fault("retired_cell_old.csv").update(maps.read_log(DATA / "faults/retired_cell_new.csv"), half_life_days=30)
+    value, _, cell_id = db.query(lat=48, lon=11.004)
+    assert (value[0], cell_id[0], db.skipped) == (pytest.approx(-116, abs=1.5), "new", ["old"])
+
+
+def test_an_update_keeps_the_default_network(tmp_path):
+    db = build(drives(1).assign(technology="LTE"))
+    db.update(maps.Log(drives(3, seed=1).assign(technology="NR", cell_id="n"), unit="dBm")).save(tmp_path / "db.nc")
+    assert report(maps.ChannelDatabase.load(tmp_path / "db.nc").regridded(20))["network"] == "LTE"
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "level"),
+    [
+        ("serving_cell_varies", {"lat": 48, "lon": 11.002}, -112),
+        ("two_cities", {"lat": 48, "lon": 11.0006}, -118),
+        ("repeats", {"xy": [2, 2]}, -80),
+    ],
+)
+def test_format_1_keeps_its_records_and_gives_the_served_level(name, place, level, tmp_path):
+    db, log = maps.ChannelDatabase.load(DATA / f"format_1/{name}.nc"), maps.read_log(DATA / f"faults/{name}.csv")
+    columns = ["x", "y", "value_db", "cell_id"]
+    pd.testing.assert_frame_equal(db.records[columns], log.table[columns])
+    db.save(tmp_path / "db.nc")
+    for opened in db, maps.ChannelDatabase.load(tmp_path / "db.nc"):
+        assert opened.query(**place).value_db[0] == pytest.approx(level, abs=2)
+    json.dumps(report(db, validation=True), allow_nan=False)
