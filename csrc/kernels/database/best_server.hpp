@@ -52,7 +52,7 @@ FASTCHAN_INLINE Index cell_number(double offset, double resolution) {
 
 FASTCHAN_INLINE void run(const BestServer& job, Index item, Scratch /*unused*/) {
   constexpr Index kWithin = (1 << kTileBits) - 1;
-  const Index first = item * kRun, size = run_end(item, job.count) - first;
+  const Index first = item * kRun, size = lesser(Index{kRun}, job.count - first);
   // Finding all cells before reading any lets the reads overlap.
   Index offsets[kRun] = {};
   for (Index i = 0; i < size; ++i) {

@@ -140,6 +140,9 @@ def fit_pass_model(records: pd.DataFrame, recipe: Recipe, device: str | None) ->
     if driven:
         least, most = _DRIVEN_REACH_M
         reach = max(min(reach, max(most, 3 * step)), min(least, survey_size(samples.xy)[1] / 4))
+    elif len(spans := pd.DataFrame(samples.xy).groupby(samples.servers).agg(np.ptp)) > 1:
+        # What one server's samples say ends with its own ground, however wide the network is.
+        reach = min(reach, max(float(np.hypot(*spans.median())) / 10, 3 * step))
     scatter = np.mean(np.bincount(sample_of, (values - samples.values[sample_of]) ** 2) / rows)
     added = math.sqrt(scatter + (_DOUBT_DB / len(rows) ** 0.75) ** 2)
     model = PassModel(shadowing, side, step, reach, added, 1.0, 0.0)

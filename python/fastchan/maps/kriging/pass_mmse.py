@@ -72,14 +72,17 @@ class PassSamples(NamedTuple):
 
     def pooled(self, side_m: float) -> "PassSamples":
         """With the passes of each crowded square dealt into a few groups, so that a neighbourhood holds them all."""
-        columns = pd.DataFrame({"server": self.servers, "pass": self.passes})
-        columns[["column", "row"]] = np.floor(self.xy / side_m)
-        crowded = columns.groupby(["column", "row", "server"])["pass"].transform("nunique").to_numpy() > _MOST_PASSES
+        column, row = ((self.xy - self.xy.min(axis=0)) // side_m).astype(np.int64).T
+        place = pd.factorize((row << 32 | column))[0] * (self.servers.max() + 2) + self.servers + 1
+        place, places = pd.factorize(place)
+        labels = self.passes.max() + 1
+        crowded = np.bincount(pd.unique(place * labels + self.passes) // labels, minlength=len(places)) > _MOST_PASSES
         if not crowded.any():
             return self
-        columns["pass"] = passes = np.where(crowded, self.passes.max() + 1 + self.passes % _MOST_PASSES, self.passes)
-        group = columns.groupby(list(columns)).ngroup().to_numpy()
-        weights, first = np.bincount(group, self.weights).astype(float), np.unique(group, return_index=True)[1]
+        passes = np.where(crowded[place], labels + self.passes % _MOST_PASSES, self.passes)
+        group = pd.factorize(place * (labels + _MOST_PASSES) + passes)[0]
+        weights, first = np.bincount(group, self.weights).astype(float), np.empty(group.max() + 1, np.intp)
+        first[group] = np.arange(len(group))
         parts = *self.xy.T, self.values, self.readings, self.votes
         x, y, values, readings, votes = (np.bincount(group, self.weights * part) / weights for part in parts)
         return PassSamples(
@@ -92,7 +95,7 @@ class PassSamples(NamedTuple):
 
     def folds(self) -> list[NDArray[np.bool_]]:
         """Masks that each hold out some whole passes; none if there is only one."""
-        fold = np.unique(self.passes, return_inverse=True)[1] % _FOLDS
+        fold = pd.factorize(self.passes, sort=True)[0] % _FOLDS
         return [fold == number for number in range(fold.max() + 1)] if fold.any() else []
 
 
@@ -115,8 +118,7 @@ class PassMMSE:
         self.level_db, self._device = float(np.average(samples.values, weights=samples.weights)), device
         self._fields = *model.fields, _VOTE_SPACINGS * spacing_m
         self._range = samples.values.min(), samples.values.max()
-        if len(np.unique(samples.passes)) > _MOST_PASSES:
-            samples = samples.pooled(spacing_m)
+        samples = samples.pooled(spacing_m)
         with backend_for(device=device) as backend:
             self._tree = KDTree(backend, backend.array(samples.xy))
             self._table = backend.array(samples.table(self.level_db))

@@ -16,7 +16,7 @@ _PRIOR_EXPONENT, _PRIOR_EXPONENT_STD = 3.0, 1.2
 # Shadowing on scales wider than a survey looks like its level, but differs elsewhere. TR 38.901 has 4 to 8 dB in all.
 _WIDER_SHADOWING_DB = 5.0
 _LEAST_SPREAD = 0.1**2  # samples at nearly one distance, such as a ring, say nothing about the exponent
-_MOST_POSITIONS = 200  # that stand for the survey in `shrunk`
+_MOST_POSITIONS = 100  # that stand for the survey in `shrunk`
 
 
 def _place(transmitter: Any) -> tuple[float, float, float]:
