@@ -4,11 +4,10 @@ import json
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from fastchan._checks import device_parts, whole_number
-from fastchan._files import PathLike, replacing
+from fastchan._files import PathLike, parsing, replacing
 
 try:
     import safetensors
@@ -20,9 +19,9 @@ except ImportError as error:
         "or use maps.Auto() for maps and wct.Likelihood for channel types, which need neither"
     ) from error
 
-__all__ = ["load_tensors", "reproducibly", "save_tensors", "torch", "torch_device"]
+__all__ = ["load_tensors", "reproducibly", "restore", "save_tensors", "torch", "torch_device"]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def torch_device(name: str | None) -> torch.device:
@@ -46,32 +45,43 @@ def reproducibly(seed: int) -> Iterator[None]:
 def save_tensors(path: PathLike, kind: str, tensors: dict[str, torch.Tensor], config: dict[str, Any]) -> None:
     metadata = {"kind": kind, "format_version": str(FORMAT_VERSION), "config": json.dumps(config)}
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    metadata["crc32"] = _checksum(tensors, metadata["config"])
+    metadata["crc32"] = _checksum(tensors, metadata)
     with replacing(path) as temporary:
         temporary.write_bytes(_serialize(tensors, metadata))
 
 
 def load_tensors(path: PathLike, kind: str) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
-    if not Path(path).is_file():
-        raise FileNotFoundError(f"{path} does not exist")
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 - not a dict
-        config = json.loads(metadata.get("config", "{}"))
-    except (safetensors.SafetensorError, ValueError) as error:
-        raise ValueError(f"{path} is damaged or is not a safetensors file: {error}") from error
-    if metadata.get("kind") != kind:
-        raise ValueError(f"{path} holds {metadata.get('kind', 'no fastchan model')}, not {kind}")
-    if int(metadata["format_version"]) > FORMAT_VERSION:
-        raise ValueError(f"{path} has format {metadata['format_version']}, from a newer fastchan: upgrade to read it")
-    if metadata.get("crc32") != _checksum(tensors, metadata["config"]):
-        raise ValueError(f"{path} is damaged: its contents do not match their checksum")
-    return tensors, config
+    with parsing(path, "a safetensors file"), safetensors.safe_open(path, "pt") as file:
+        metadata = file.metadata() or {}
+        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 - not a dict
+    if "kind" not in metadata:
+        raise ValueError(f"{path} holds no fastchan model, or is damaged")
+    with parsing(path, "a fastchan model"):
+        version = int(metadata["format_version"])
+        if version <= FORMAT_VERSION and metadata["crc32"] != _checksum(tensors, metadata):
+            raise ValueError("its contents do not match their checksum")
+    if version > FORMAT_VERSION:
+        raise ValueError(f"{path} has format {version}, from a newer fastchan: upgrade to read it")
+    if metadata["kind"] != kind:
+        raise ValueError(f"{path} holds {metadata['kind']}, not {kind}")
+    return tensors, json.loads(metadata["config"])
 
 
-def _checksum(tensors: dict[str, torch.Tensor], config: str) -> str:
-    crc = zlib.crc32(config.encode())
+def restore(module: torch.nn.Module, tensors: dict[str, torch.Tensor], path: PathLike) -> None:
+    """Load a file's tensors into `module`. Format 1's checksum left out their names, shapes and types."""
+    if _layout(tensors) != _layout(module.state_dict()):
+        raise ValueError(f"{path} is damaged: its tensors do not fit the network that it describes")
+    module.load_state_dict(tensors)
+
+
+def _layout(tensors: dict[str, torch.Tensor]) -> str:
+    return json.dumps([(name, tensors[name].shape, str(tensors[name].dtype)) for name in sorted(tensors)])
+
+
+def _checksum(tensors: dict[str, torch.Tensor], metadata: dict[str, str]) -> str:
+    crc = zlib.crc32(metadata["config"].encode())
+    if metadata["format_version"] != "1":
+        crc = zlib.crc32((metadata["format_version"] + metadata["kind"] + _layout(tensors)).encode(), crc)
     for name in sorted(tensors):
         crc = zlib.crc32(tensors[name].numpy().tobytes(), crc)
     return str(crc)

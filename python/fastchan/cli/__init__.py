@@ -6,6 +6,7 @@ import warnings
 
 import typer
 
+from fastchan._files import unwinding_on_signals
 from fastchan._text import printable
 from fastchan.cli import demo, info, link, query, recognize, synth, train
 from fastchan.cli import map as map_command
@@ -25,7 +26,8 @@ for _module in (demo, map_command, query, synth, train, recognize, link, info):
 def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"warning: {printable(message)}\n"
     try:
-        app(prog_name="fastchan")
+        with unwinding_on_signals():
+            app(prog_name="fastchan")
     except (ValueError, OSError, ImportError, RuntimeError, MemoryError) as error:
         if os.environ.get("FASTCHAN_TRACEBACK"):
             raise

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from fastchan._files import locked
 from fastchan.cli import options as o
 from fastchan.cli.map_report import describe_log, say_report
 
@@ -49,6 +50,7 @@ def run(
         o.check_output(output, SUFFIXES)
     stored = [path for path in files if path.suffix.lower() == ".nc"]
     logs = [path for path in files if path not in stored]
+    o.check_distinct(outputs, logs)
     if len(stored) > 1:
         raise ValueError("give at most one database")
     if stored and (model or refine or transmitter):
@@ -64,6 +66,9 @@ def run(
     log = maps.read_log(logs, crs=crs, **columns) if logs else None
     read = describe_log(log, quiet=as_json) if log else None
     with ExitStack() as stack:
+        databases = sorted({path.resolve() for path in outputs if path.suffix.lower() == ".nc"})
+        for path in databases:  # from before the old one is read, so that two updates at once both land
+            stack.enter_context(locked(path))
         work: dict[str, Any] = {"device": device}
         if scheduler is not None:
             from fastchan import distributed
@@ -80,11 +85,13 @@ def run(
             database = maps.ChannelDatabase.build(
                 log, resolution, model=model or "auto", refine=refine, positions=positions, **work
             )
-    # The database goes first, so that a picture that fails does not cost the fit.
-    for output in (path for path in outputs if path.suffix.lower() == ".nc"):
-        if output.exists() and not overwrite:
-            _refuse_to_lose_records(output, database)
-        database.save(output)
+        for path in () if overwrite else databases:
+            _refuse_to_lose_records(path, database)
+        # The database goes first, so that a picture that fails does not cost the fit.
+        for path in databases:
+            database.save(path, overwrite=True)
+    if read is not None and stored:
+        read["already_held"] = database.already_held
     coverage = maps.Coverage.of(database, threshold, cells or None, technology, operator, floor)
     write_pictures(coverage, outputs, files[0].name + f" and {len(files) - 1} more" * (len(files) > 1))
     report = maps.summarize(database, coverage, validate, device) | {"log": read, "outputs": list(map(str, outputs))}
@@ -124,13 +131,11 @@ def _position(log: "Log", text: str, cells: list[str] | None) -> dict[str, Any]:
 
 
 def _refuse_to_lose_records(path: Path, database: "ChannelDatabase") -> None:
-    from fastchan.maps.database.records import count_missing
-
     try:
-        old = type(database).load(path).records
+        lost = database.lacks(path)
     except ValueError as error:
         raise ValueError(f"{error}; add --overwrite to replace it") from error
-    if lost := count_missing(old, database.records):
+    if lost:
         raise ValueError(
             f"{path} holds {lost:,} records that would be lost: "
             f"name it among the inputs to update it, or add --overwrite"

@@ -43,7 +43,7 @@ def _say_choice(report: dict[str, Any]) -> None:
         say(f"Floor: {report['floor'] or 'not given'}" + f"; others, for --floor: {', '.join(others)}" * bool(others))
     if report["served"]:
         say(
-            f"Served level from {rows['serving']:,} rows"
+            f"Served {report['quantity'] or 'level'} from {rows['serving']:,} rows"
             + f" on {report['passes']:,} pass{'es' * (report['passes'] > 1)}" * bool(report["passes"])
             + f", and {rows['no_service']:,} without service" * bool(rows["no_service"])
             + f"; {rows['neighbor']:,} neighbours in scans are left out" * bool(rows["neighbor"])

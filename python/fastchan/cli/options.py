@@ -84,6 +84,19 @@ def numbers(option: str, text: str) -> list[float]:
     raise ValueError(f"{option} takes numbers separated by commas, or first:last[:step], not {text!r}")
 
 
+def check_distinct(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
+    """Refuse to write one file twice, or over an input, under whatever name."""
+
+    def identity(path: Path) -> object:
+        return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
+
+    taken = {identity(path): "is an input" for path in inputs if path}
+    for path in filter(None, outputs):
+        if why := taken.get(identity(path)):
+            raise ValueError(f"cannot write {path}: it {why}; give each file its own name")
+        taken[identity(path)] = "is named for two outputs"
+
+
 def check_output(path: Path, suffixes: Iterable[str]) -> None:
     """Refuse a bad name before the work rather than after."""
     from fastchan._files import check_writable

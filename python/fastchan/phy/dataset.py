@@ -3,8 +3,9 @@
 import json
 import math
 import shutil
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -13,14 +14,15 @@ from numpy.typing import NDArray
 
 from fastchan._backend import Array, on_host
 from fastchan._checks import number, whole_number
-from fastchan._files import PathLike, check_writable, replacing
-from fastchan._progress import Bar
+from fastchan._files import PathLike, check_writable, parsing, replacing
+from fastchan._hdf5 import check_file_heaps
+from fastchan._progress import Bar, tracked
 from fastchan.phy.channel import Channel, as_channel
 from fastchan.phy.impairments import Impairments
 from fastchan.phy.sounding import sound
 from fastchan.phy.srs import MAX_SLOT, SRS
 
-FORMAT, FORMAT_VERSION = "fastchan-srs", 1
+FORMAT, FORMAT_VERSION = "fastchan-srs", 2
 _BATCH_BYTES = 2**24
 
 
@@ -111,35 +113,66 @@ class Dataset:
             raise OSError(f"the data set takes {needed / 1e9:,.1f} GB and the disk has {free / 1e9:,.1f} GB free")
         if batches is None:
             batches = (self.slots(row, row + self.batch_size, device) for row in range(0, len(self), self.batch_size))
-        with replacing(path) as temporary, h5py.File(temporary, "w") as file, Bar("Synthesising") as bar:
+        # Through Python's file, whose errors say their cause; HDF5's own lose it.
+        with (
+            replacing(path) as temporary,
+            temporary.open("w+b") as raw,
+            Bar("Synthesising") as bar,
+            h5py.File(raw, "w") as file,
+        ):
             file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, config=self.to_json(), types=self.names)
             y = file.create_dataset("y", self.shape, np.complex64)
             y.attrs["axes"] = "slot, rx, port, symbol, subcarrier"
             label, snr = (
                 file.create_dataset(name, len(self), kind) for name, kind in (("label", "i4"), ("snr_db", "f4"))
             )
-            row = 0
+            row, crc = 0, zlib.crc32(file.attrs["config"].encode())
             for batch in batches:
                 rows = slice(row, row := row + len(batch))
-                y[rows] = batch
+                y[rows] = batch = np.ascontiguousarray(batch, np.complex64)
+                crc = zlib.crc32(batch.data, crc)
                 label[rows], snr[rows] = self.labels(rows.start, rows.stop)
                 bar(row / len(self))
+            if row != len(self):
+                raise ValueError(f"batches gave {row:,} rows, and the data set has {len(self):,}")
+            file.attrs["crc32"] = crc
+
+
+def _verify(dataset: Dataset, file: Any) -> None:
+    y, crc = file["y"], zlib.crc32(file.attrs["config"].encode())
+    if (y.shape, y.dtype, list(file.attrs["types"])) != (dataset.shape, np.complex64, dataset.names):
+        raise ValueError("its slots do not fit its configuration")
+    summed = "crc32" in file.attrs or file.attrs["format_version"] != 1
+    for start in tracked(range(0, len(dataset), dataset.batch_size), "Checking"):
+        rows = slice(start, start + dataset.batch_size)
+        label, snr_db = dataset.labels(rows.start, rows.stop)
+        if not (
+            np.array_equal(file["label"][rows], label) and np.array_equal(file["snr_db"][rows], snr_db.astype("f4"))
+        ):
+            raise ValueError("its labels do not fit its configuration")
+        slots = y[rows]
+        crc = zlib.crc32(slots.data, crc)
+        # Format 1 has no checksum, but noise never leaves a sample at exactly 0.
+        if not (summed or (slots.all() and np.isfinite(slots).all())):
+            raise ValueError("some of its samples have been overwritten")
+    if summed and file.attrs["crc32"] != crc:
+        raise ValueError("its contents do not match their checksum")
 
 
 @contextmanager
 def open_dataset(path: PathLike) -> Iterator[tuple[Dataset, Any]]:
-    """The configuration of a saved set, and its open HDF5 file."""
+    """The configuration of a saved set, and its open HDF5 file. The file is read once first, to check it."""
     import h5py
 
-    try:
-        file = h5py.File(path, "r")
-    except FileNotFoundError:
-        raise FileNotFoundError(f"{path} does not exist") from None
-    except OSError as error:
-        raise ValueError(f"{path} is damaged or is not an HDF5 file: {error}") from error
-    with file:
-        if file.attrs.get("format") != FORMAT:
-            raise ValueError(f"{path} is not a data set from `fastchan synth`")
-        if (version := file.attrs["format_version"]) > FORMAT_VERSION:
+    with ExitStack() as stack:
+        with parsing(path, "an HDF5 file"):
+            check_file_heaps(path)
+            file = stack.enter_context(h5py.File(path, "r"))
+            version = int(file.attrs["format_version"]) if file.attrs.get("format") == FORMAT else None
+            if version is not None and version <= FORMAT_VERSION:
+                _verify(dataset := Dataset.from_json(file.attrs["config"]), file)
+        if version is None:
+            raise ValueError(f"{path} is not a data set from `fastchan synth`, or is damaged")
+        if version > FORMAT_VERSION:
             raise ValueError(f"{path} has format {version}, from a newer fastchan: upgrade to read it")
-        yield Dataset.from_json(file.attrs["config"]), file
+        yield dataset, file

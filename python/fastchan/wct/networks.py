@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastchan._checks import positive, whole_number
 from fastchan._files import PathLike
-from fastchan._torch import load_tensors, reproducibly, save_tensors, torch, torch_device
+from fastchan._torch import load_tensors, reproducibly, restore, save_tensors, torch, torch_device
 from fastchan.phy.channel import Channel
 from fastchan.phy.srs import SRS
 from fastchan.wct import tracking, training
@@ -287,6 +287,6 @@ def load(path: PathLike, device: str | None = None) -> SingleTask | MultiTask:
     kind = MultiTask if config["network"] == "MultiTask" else SingleTask
     options = {name: config[name] for name in ("num_rx", "compact", "hidden", "seed")}
     network = kind(map(Channel.from_dict, config["types"]), SRS(**config["srs"]), device=device, **options)
-    network._module.load_state_dict(tensors)
+    restore(network._module, tensors, path)
     network.history_ = config["history"]
     return network

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import zlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,10 +11,11 @@ import numpy as np
 
 from fastchan._files import PathLike, check_writable
 from fastchan._progress import Bar
-from fastchan._torch import load_tensors, save_tensors, torch
+from fastchan._torch import load_tensors, restore, save_tensors, torch
 
 Batch = tuple[torch.Tensor, torch.Tensor]
 _KIND = "a recogniser's checkpoint"
+_CHECKSUM_SLOTS = 4096
 
 
 class Source(NamedTuple):
@@ -23,6 +25,7 @@ class Source(NamedTuple):
     steps: int  # in an epoch
     validation: Batch
     fingerprint: Any
+    checksum: Callable[[], int] = int  # of the slots and labels, where the fingerprint does not fix them
 
 
 class Schedule(NamedTuple):
@@ -42,7 +45,14 @@ def from_arrays(y: torch.Tensor, labels: torch.Tensor, batch_size: int, seed: in
         parts = np.array_split(np.random.default_rng([seed, number]).permutation(rest), steps)
         return ((y[rows], labels[rows]) for rows in map(torch.from_numpy, parts))
 
-    return Source(epoch, steps, (y[held], labels[held]), [len(y), batch_size, y[0].flatten()[0].real.item()])
+    def checksum() -> int:
+        crc = zlib.crc32(known.astype(np.int64).tobytes())
+        for part in y.split(_CHECKSUM_SLOTS):
+            crc = zlib.crc32(part.resolve_conj().cpu().contiguous().numpy().data, crc)
+        return crc
+
+    fingerprint = [len(y), batch_size, y[0].flatten()[0].real.item()]
+    return Source(epoch, steps, (y[held], labels[held]), fingerprint, checksum)
 
 
 def _prefixed(prefix: str, tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
@@ -66,15 +76,25 @@ def train(
     optimizer = torch.optim.Adam(network.parameters(), fused=True)
     history: list[dict[str, float]] = []
     best, identity = copy.deepcopy(network.state_dict()), repr((identity, schedule, source.steps, source.fingerprint))
+    config: dict[str, Any] = {"identity": identity, "checksum": checkpoint and source.checksum()}
     if checkpoint is not None and Path(check_writable(checkpoint)).exists():
-        tensors, config = load_tensors(checkpoint, _KIND)
-        if config["identity"] != identity:
-            raise ValueError(
-                f"{checkpoint} is from a run with other data or settings: repeat those, or name a new file"
-            )
-        history, best = config["history"], _under("best", tensors)
-        network.load_state_dict(_under("now", tensors))
+        tensors, stored = load_tensors(checkpoint, _KIND)
+        foreign = f"{checkpoint} is from a run with other data, labels or settings: repeat those, or name a new file"
+        if any(stored.get(name, own) != own for name, own in config.items()):
+            raise ValueError(foreign)
+        history, best = stored["history"], _under("best", tensors)
+        restore(network, best, checkpoint)
+        restore(network, _under("now", tensors), checkpoint)
+        # Format 1 has no checksum of the data, but other data or labels give another validation loss.
+        if "checksum" not in stored and abs(evaluate(source.validation)["loss"] / history[-1]["loss"] - 1) > 1e-3:
+            raise ValueError(foreign)
         state = {i: _under(f"adam{i}", tensors) for i, _ in enumerate(network.parameters())}
+        for moments, parameter in zip(state.values(), network.parameters(), strict=True):
+            expected = {"step": ((), torch.float32)} | dict.fromkeys(
+                ("exp_avg", "exp_avg_sq"), (parameter.shape, parameter.dtype)
+            )
+            if {name: (tensor.shape, tensor.dtype) for name, tensor in moments.items()} != expected:
+                raise ValueError(f"{checkpoint} is damaged: its optimiser's state does not fit the network")
         optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
 
     def epochs_since_best() -> int:
@@ -99,6 +119,6 @@ def train(
                 tensors = _prefixed("now", network.state_dict()) | _prefixed("best", best)
                 for i, moments in optimizer.state_dict()["state"].items():
                     tensors |= _prefixed(f"adam{i}", moments)
-                save_tensors(checkpoint, _KIND, tensors, {"identity": identity, "history": history})
+                save_tensors(checkpoint, _KIND, tensors, config | {"history": history})
     network.load_state_dict(best)
     return history

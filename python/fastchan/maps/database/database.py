@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from fastchan._checks import number, one_of, positive
-from fastchan._files import PathLike
+from fastchan._files import PathLike, locked
 from fastchan.maps.database import file
 from fastchan.maps.database.atlas import Atlas
 from fastchan.maps.database.layer import MIN_CELLS, Layer
@@ -23,11 +24,13 @@ from fastchan.maps.database.networks import (
     with_defaults,
     with_floors,
 )
+from fastchan.maps.database.quantities import check_against_unlabelled, quantities_of
 from fastchan.maps.database.recipe import Recipe, choose_cells
-from fastchan.maps.database.records import Role, aged, count_missing, joined, records_of
+from fastchan.maps.database.records import Role, halved_with_age, records_of
 from fastchan.maps.database.served import Fitter, Mapper, ServedMap
 from fastchan.maps.logs import Log
 from fastchan.maps.logs.cells import floor_name, id_name
+from fastchan.maps.logs.merge import held_rows
 from fastchan.maps.logs.transmitters import technology_name
 from fastchan.maps.spatial import inputs
 from fastchan.maps.spatial.projection import project
@@ -54,12 +57,14 @@ class ChannelDatabase:
 
     `maps` holds the served level of each network and floor. `layers` maps each `cell_id` to its `Layer`, on the
     first of its floors; `skipped` lists the transmitters without one, and `records` is the table behind them all.
+    `already_held` counts the records that the last update or regridding passed over.
     """
 
     def __init__(
         self, recipe: Recipe, crs: str | None, unit: str, records: pd.DataFrame, maps: dict[MapKey, ServedMap]
     ) -> None:
-        self.recipe, self.crs, self.unit = recipe, crs, unit
+        self.recipe, self.crs, self.unit, self.already_held = recipe, crs, unit, 0
+        self._files: set[Path] = set()  # that this was loaded from or saved to
         self._adopt(records, maps)
 
     def _adopt(self, records: pd.DataFrame, maps: dict[MapKey, ServedMap]) -> None:
@@ -132,9 +137,34 @@ class ChannelDatabase:
         self, resolution: float, newer: Log | None = None, *, device: str | None = None, mapper: Mapper = map
     ) -> "ChannelDatabase":
         """A new database of the same records, and those of `newer`, at another resolution."""
-        records = self.records if newer is None else joined(self.records, records_of(newer, self.crs, self.unit))
         recipe = replace(self.recipe, resolution=positive("resolution", resolution))
-        return self._fitted(Fitter(recipe, device, mapper), self.crs, self.unit, records)
+        records, held = (self.records, 0) if newer is None else self._merged(newer)
+        database = self._fitted(Fitter(recipe, device, mapper), self.crs, self.unit, records)
+        database.already_held, database._files = held, set(self._files)
+        return database
+
+    def _merged(self, newer: Log) -> tuple[pd.DataFrame, int]:
+        """The records, followed by those of `newer` that are not among them, and how many of its own were."""
+        added, old = records_of(newer, self.crs, self.unit), self.records
+        held = held_rows(added, old)
+        if held.all():
+            warnings.warn(f"the database already holds all {len(added):,} records of this log", stacklevel=3)
+        elif held.any():
+            warnings.warn(
+                f"the database already holds {held.sum():,} of this log's {len(added):,} records", stacklevel=3
+            )
+        added = added[~held]
+        check_against_unlabelled(old, added)
+        known = {name.rpartition("/")[2]: name for name in self._network_of}
+        for name in set(added["cell_id"].unique()) - set(self._network_of):
+            if (twin := known.get(name.rpartition("/")[2])) and twin.count("/") != name.count("/"):
+                warnings.warn(
+                    f"{name} is kept apart from {twin}: their logs give different network columns", stacklevel=3
+                )
+        passes = added["pass"].mask(added["pass"] >= 0, added["pass"] + old["pass"].max() + 1)
+        records = pd.concat([old, added.assign(**{"pass": passes})], ignore_index=True)
+        quantities_of(records)
+        return records, int(held.sum())
 
     def update(
         self,
@@ -150,30 +180,49 @@ class ChannelDatabase:
         To age the records, let their weight halve every `half_life_days` before the newest one, or
         multiply the weight of all that are already here by `old_weight`.
         """
-        added = records_of(newer, self.crs, self.unit)
-        if count_missing(added, self.records) == 0:
-            warnings.warn("the database already holds every record of this log, and is unchanged", stacklevel=2)
-            return self
-        known = {name.rpartition("/")[2]: name for name in self._network_of}
-        for name in set(added["cell_id"].unique()) - set(self._network_of):
-            if (twin := known.get(name.rpartition("/")[2])) and twin.count("/") != name.count("/"):
-                warnings.warn(
-                    f"{name} is kept apart from {twin}: their logs give different network columns", stacklevel=2
-                )
-        records = aged(self.records, added, half_life_days, old_weight)
-        # Ageing and new levels of height can change any map.
-        local = (records["weight"] == 1).all() and set(self.maps) <= set(served_sizes(with_floors(records)))
-        first_new = len(self.records) if local else None
-        self._adopt(records, _fit_maps(Fitter(self.recipe, device, mapper), records, self.maps, first_new))
+        half_life = None if half_life_days is None else positive("half_life_days", half_life_days)
+        old_weight, first_new = number("old_weight", old_weight, 0, 1), len(self.records)
+        records, held = self._merged(newer)
+        if len(records) > first_new:
+            records.loc[: first_new - 1, "weight"] *= old_weight
+            if half_life is not None:
+                records = halved_with_age(records, first_new, half_life)
+            # Ageing and new levels of height can change any map.
+            local = (records["weight"] == 1).all() and set(self.maps) <= set(served_sizes(with_floors(records)))
+            fitter = Fitter(self.recipe, device, mapper)
+            self._adopt(records, _fit_maps(fitter, records, self.maps, first_new if local else None))
+        self.already_held = held
         return self
 
-    def save(self, path: PathLike) -> None:
-        """Write one netCDF file. A failure leaves any older file whole."""
-        file.write(path, file.Contents(self.recipe, self.crs, self.unit, self.records, self.maps))
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write one netCDF file. A failure leaves any older file whole.
+
+        If this database was loaded from or saved to `path`, and another writer has since added records there,
+        nothing is written and ValueError is raised, unless `overwrite` is set.
+        """
+        with locked(path):
+            if (target := Path(path).resolve()) in self._files and not overwrite and (lost := self.lacks(path)):
+                raise ValueError(
+                    f"{path} has gained {lost:,} records from another writer, which saving would lose: "
+                    "load it again and repeat the update, or pass overwrite=True"
+                )
+            file.write(path, file.Contents(self.recipe, self.crs, self.unit, self.records, self.maps))
+        self._files.add(target)
+
+    def lacks(self, path: PathLike) -> int:
+        """How many records of the database at `path`, if there is one, are not in this one."""
+        return int((~held_rows(file.read_records(path), self.records)).sum()) if Path(path).exists() else 0
 
     @classmethod
     def load(cls, path: PathLike) -> "ChannelDatabase":
-        return cls(*file.read(path))
+        database = cls(*file.read(path))
+        database._files.add(Path(path).resolve())
+        return database
+
+    @property
+    def quantities(self) -> dict[Network, str]:
+        """What each network's levels measure, such as "RSRP", where its logs said."""
+        return quantities_of(self.records)
 
     @property
     def networks(self) -> dict[Network, int]:

@@ -1,5 +1,6 @@
 """The database's netCDF file. docs/database.md describes the format."""
 
+import io
 import json
 import zlib
 from collections import defaultdict
@@ -11,7 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fastchan._files import PathLike, replacing
+from fastchan._files import PathLike, parsing, replacing
+from fastchan._hdf5 import check_heaps
 from fastchan.maps.database import format_1
 from fastchan.maps.database.layer import Layer
 from fastchan.maps.database.networks import MapKey, Network
@@ -22,6 +24,7 @@ from fastchan.maps.database.tiles import SIDE, Tiles, keys_of
 from fastchan.maps.spatial.resolution import Gaps
 
 FORMAT, FORMAT_VERSION = "fastchan-channel-database", 2
+_ATTRIBUTES = ("format", "format_version", "crs", "unit", "resolution_m", "recipe")
 _LAYER_FIELDS = ("id", "map", "model", "x_min", "y_min", "rows", "columns")
 _SERVED_PLANES = ("served_value_db", "served_std_db", "served_server", "served_share")
 _WHOLE_LAYER_CELLS = 2**22  # a wider layer that is mostly empty is stored tile by tile
@@ -109,33 +112,53 @@ def write(path: PathLike, contents: Contents) -> None:
 
 
 def _checksum(dataset: Any) -> int:
-    crc = 0
+    """Of all that is read. Format 1's left out the attributes and the names, and took NaN for 0."""
+    whole, crc = int(dataset.attrs["format_version"]) != 1, 0
+    if whole:
+        crc = zlib.crc32(json.dumps([str(dataset.attrs[name]) for name in _ATTRIBUTES]).encode())
     for name in sorted(dataset.data_vars):
         values = dataset[name].to_numpy()
-        text = values.dtype.kind not in "fiu"
-        crc = zlib.crc32(json.dumps(values.tolist()).encode() if text else np.nan_to_num(values).tobytes(), crc)
+        if values.dtype.kind not in "fiu":
+            content = json.dumps(values.tolist()).encode()
+        else:
+            content = (
+                np.where(np.isnan(values), np.nan, values).astype(values.dtype) if whole else np.nan_to_num(values)
+            ).tobytes()
+        crc = zlib.crc32(content, zlib.crc32(f"{name}{values.shape}".encode() * whole, crc))
     return crc
 
 
 def _checked(path: PathLike) -> tuple[dict[str, Any], Data]:
     import xarray
 
-    if not Path(path).is_file():
-        raise FileNotFoundError(f"{path} does not exist")
-    try:
-        with xarray.open_dataset(path, engine="h5netcdf", decode_times=False, phony_dims="access") as file:
+    with parsing(path, "a netCDF-4 file"):
+        check_heaps(content := Path(path).read_bytes())
+        with xarray.open_dataset(
+            io.BytesIO(content), engine="h5netcdf", decode_times=False, phony_dims="access"
+        ) as file:
             attributes = file.attrs
-            if attributes.get("format") == FORMAT and attributes["format_version"] <= FORMAT_VERSION:
-                file.load()
-    except (OSError, ValueError, KeyError, RuntimeError) as error:
-        raise ValueError(f"{path} is truncated, damaged or not a netCDF-4 file: {error}") from error
-    if attributes.get("format") != FORMAT:
-        raise ValueError(f"{path} is not a fastchan channel database")
-    if (version := attributes["format_version"]) > FORMAT_VERSION:
+            version = int(attributes["format_version"]) if attributes.get("format") == FORMAT else None
+            intact = version is not None and version <= FORMAT_VERSION and attributes["crc32"] == _checksum(file.load())
+    if version is None:
+        raise ValueError(f"{path} is not a fastchan channel database, or is damaged")
+    if version > FORMAT_VERSION:
         raise ValueError(f"{path} has format {version}, from a newer fastchan: upgrade to read it")
-    if attributes.get("crc32") != _checksum(file):
+    if not intact:
         raise ValueError(f"{path} is damaged: its contents do not match their checksum")
     return attributes, {str(name): file[name].to_numpy() for name in file.data_vars}
+
+
+def _records(data: Data) -> pd.DataFrame:
+    records = pd.DataFrame({name: data[f"record_{name}"] for name in NUMBERS if f"record_{name}" in data})
+    records["time"] = pd.to_datetime(data["record_time_ms"], unit="ms").to_numpy("datetime64[ms]")
+    for name in (name for name in LABELS if f"source_{name}" in data):
+        records[name] = pd.Series(data[f"source_{name}"].tolist()).array.take(data["record_source"])
+    return records
+
+
+def read_records(path: PathLike) -> pd.DataFrame:
+    """As they are stored, without opening the maps."""
+    return _records(_checked(path)[1])
 
 
 def _layers(data: Data, recipe: Recipe) -> dict[int, dict[str, Layer]]:
@@ -162,14 +185,14 @@ def _layers(data: Data, recipe: Recipe) -> dict[int, dict[str, Layer]]:
 
 def read(path: PathLike) -> Contents:
     attributes, data = _checked(path)
-    crs, unit = None if attributes["crs"] == "none" else attributes["crs"], attributes["unit"]
-    fields = json.loads(attributes["recipe"])
-    fields |= {name: tuple(part) for name, part in fields.items() if isinstance(part, list)}
-    recipe = Recipe(**fields | {"positions": {name: tuple(place) for name, place in fields["positions"].items()}})
-    records = pd.DataFrame({name: data[f"record_{name}"] for name in NUMBERS if f"record_{name}" in data})
-    records["time"] = pd.to_datetime(data["record_time_ms"], unit="ms").to_numpy("datetime64[ms]")
-    for name in (name for name in LABELS if f"source_{name}" in data):
-        records[name] = pd.Series(data[f"source_{name}"].tolist()).array.take(data["record_source"])
+    with parsing(path, "a fastchan channel database"):
+        crs, unit = None if attributes["crs"] == "none" else attributes["crs"], attributes["unit"]
+        fields = json.loads(attributes["recipe"])
+        fields |= {name: tuple(part) for name, part in fields.items() if isinstance(part, list)}
+        recipe = Recipe(**fields | {"positions": {name: tuple(place) for name, place in fields["positions"].items()}})
+        records = _records(data)
+        if attributes["format_version"] == 1:
+            format_1.check(recipe, crs, unit, attributes["resolution_m"], data)
     if attributes["format_version"] == 1:
         stored = _layers(data | {"layer_map": np.zeros(len(data["layer_id"]), int)}, recipe)[0]
         recipe, records, maps = format_1.upgraded(recipe, crs is not None, records, stored)

@@ -1,6 +1,7 @@
 """Opening format 1, which holds records and layers but no served level, roles or passes."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,15 +12,27 @@ from fastchan.maps.database.recipe import Recipe, choose_cells
 from fastchan.maps.database.records import Role, with_roles
 from fastchan.maps.database.served import Fitter, ServedMap
 from fastchan.maps.logs.fixes import find_bad_fixes
+from fastchan.maps.spatial.projection import is_metric
 from fastchan.maps.spatial.regions import find_regions
 from fastchan.maps.spatial.resolution import spacing
+
+
+def check(recipe: Recipe, crs: str | None, unit: str, resolution_m: float, data: dict[str, Any]) -> None:
+    """What the checksum left out, as far as the rest of the file bears it out."""
+    corners = np.column_stack([data["layer_x_min"], data["layer_y_min"]])
+    on_grid = np.allclose(recipe.centers(recipe.cells_of(corners)), corners, rtol=0, atol=1e-6 * resolution_m)
+    known = unit in ("dB", "dBm") and recipe.model in ("auto", "mmse") and (crs is None or is_metric(crs))
+    if not (recipe.resolution == resolution_m and on_grid and known):
+        raise ValueError("its settings do not fit its layers")
+    if (data["std_db"] == 0).any() or (np.isnan(data["value_db"]) != np.isnan(data["std_db"])).any():
+        raise ValueError("unknown cells have been overwritten")
 
 
 def upgraded(
     recipe: Recipe, by_gps: bool, rows: pd.DataFrame, layers: dict[str, Layer]
 ) -> tuple[Recipe, pd.DataFrame, dict[MapKey, ServedMap]]:
     """Every record is kept. So are the layers that an estimator would fit again, which may need torch."""
-    rows = rows.assign(height_m=np.nan, floor="")
+    rows = rows.assign(height_m=np.nan, floor="", quantity="")
     records = with_roles(rows, by_gps)
     records.loc[np.logical_or(*find_bad_fixes(rows)), "role"] = Role.BAD_FIX
     mapped = with_floors(records)

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fastchan._checks import number, positive
 from fastchan.maps.logs import Log
 from fastchan.maps.logs.cells import floor_name, relabel
 from fastchan.maps.logs.scans import serving_rows
@@ -17,7 +16,7 @@ from fastchan.maps.spatial.projection import project, unproject
 from fastchan.maps.spatial.resolution import spacing
 
 NUMBERS = ["x", "y", "value_db", "weight", "height_m", "role", "pass"]
-LABELS = ["cell_id", "technology", "operator", "carrier", "floor"]
+LABELS = ["cell_id", "technology", "operator", "carrier", "floor", "quantity"]
 _LEAST_LATTICE_SIDE = 5  # fewer rows than this are the lanes of a road
 _SUPERSEDED = 0.01  # of the weight of a record nearby
 
@@ -51,6 +50,9 @@ def records_of(log: Log, crs: str | None, unit: str) -> pd.DataFrame:
     for name in LABELS:
         given = relabel(table[name], floor_name if name == "floor" else str) if name in table else None
         records[name] = "all" * (name == "cell_id") if given is None else given.astype(str).array
+    if log.quantities:
+        measured = relabel(records["technology"], lambda technology: log.quantities.get(technology, ""))
+        records["quantity"] = measured.mask(records["value_db"] == -np.inf, "").astype(str)
     hints = {name: table[name].to_numpy() for name in ("serving", "drive") if name in table}
     return with_roles(records.assign(**hints), by_gps=crs is not None)
 
@@ -83,23 +85,16 @@ def is_driven(records: pd.DataFrame) -> bool:
     return bool((records["pass"] >= 0).mean() > 0.5)
 
 
-def joined(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
-    passes = new["pass"].mask(new["pass"] >= 0, new["pass"] + old["pass"].max() + 1)
-    return pd.concat([old, new.assign(**{"pass": passes})], ignore_index=True)
-
-
-def aged(old: pd.DataFrame, new: pd.DataFrame, half_life_days: float | None, old_weight: float) -> pd.DataFrame:
-    old = old.assign(weight=old["weight"] * number("old_weight", old_weight, 0, 1))
-    records = joined(old, new)
-    if half_life_days is not None:
-        if undated := int(records["time"].isna().sum()):
-            raise ValueError(f"half_life_days needs times, and {undated:,} records have none: use old_weight")
-        # A few wrong dates in the future, as after a GPS week rollover, must not age everything else.
-        usual = max(part["time"].quantile(0.95, interpolation="lower") for part in (old, new))
-        newest = records["time"][records["time"] <= usual + pd.Timedelta(days=7)].max()
-        days = ((newest - records["time"]) / pd.Timedelta(days=1)).clip(lower=0)
-        records["weight"] = np.minimum(records["weight"], 0.5 ** (days / positive("half_life_days", half_life_days)))
-    return records
+def halved_with_age(records: pd.DataFrame, first_new: int, half_life_days: float) -> pd.DataFrame:
+    if undated := int(records["time"].isna().sum()):
+        raise ValueError(f"half_life_days needs times, and {undated:,} records have none: use old_weight")
+    # A few wrong dates in the future, as after a GPS week rollover, must not age everything else.
+    usual = max(
+        part["time"].quantile(0.95, interpolation="lower") for part in (records[:first_new], records[first_new:])
+    )
+    newest = records["time"][records["time"] <= usual + pd.Timedelta(days=7)].max()
+    days = ((newest - records["time"]) / pd.Timedelta(days=1)).clip(lower=0)
+    return records.assign(weight=np.minimum(records["weight"], 0.5 ** (days / half_life_days)))
 
 
 def current(records: pd.DataFrame, resolution: float) -> pd.DataFrame:
@@ -117,10 +112,3 @@ def current(records: pd.DataFrame, resolution: float) -> pd.DataFrame:
     newest = [pd.Series(weights).groupby(square_numbers(xy + shift, side)).transform("max") for shift in shifts]
     relative = weights / np.max(newest, axis=0)
     return records.assign(weight=relative)[relative >= _SUPERSEDED]
-
-
-def count_missing(records: pd.DataFrame, among: pd.DataFrame) -> int:
-    """How many of `records` are not `among` the others."""
-    columns = ["x", "y", "value_db", "time", "cell_id", "floor"]
-    own, others = (pd.util.hash_pandas_object(table[columns], index=False) for table in (records, among))
-    return int((~own.isin(others)).sum())

@@ -73,7 +73,7 @@ class PassSamples(NamedTuple):
     def pooled(self, side_m: float) -> "PassSamples":
         """With the passes of each crowded square dealt into a few groups, so that a neighbourhood holds them all."""
         column, row = ((self.xy - self.xy.min(axis=0)) // side_m).astype(np.int64).T
-        place = pd.factorize((row << 32 | column))[0] * (self.servers.max() + 2) + self.servers + 1
+        place = pd.factorize(row << 32 | column)[0] * (self.servers.max() + 2) + self.servers + 1
         place, places = pd.factorize(place)
         labels = self.passes.max() + 1
         crowded = np.bincount(pd.unique(place * labels + self.passes) // labels, minlength=len(places)) > _MOST_PASSES

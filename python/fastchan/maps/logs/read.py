@@ -16,6 +16,7 @@ from fastchan.maps.spatial import projection
 
 from .columns import Options
 from .fixes import find_bad_fixes
+from .merge import repeated_rows
 from .neighbors import name_by_pci
 from .records import Records, clean
 from .strays import find_strays, on_sphere
@@ -43,6 +44,7 @@ class Log:
         columns: The file's column that was used for each role.
         notes: What the reader should be told, such as why the times were left out.
         no_service: The rows that had a good fix but no service, with the columns of `table`; None if none.
+        quantities: What the levels measure, such as "RSRP", by technology ("" if the log names none).
     """
 
     table: pd.DataFrame = field(repr=False)
@@ -52,6 +54,7 @@ class Log:
     columns: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     no_service: pd.DataFrame | None = field(default=None, repr=False)
+    quantities: dict[str, str] = field(default_factory=dict)
 
 
 def read_log(
@@ -86,15 +89,17 @@ def read_log(
     if crs is not None:
         crs = projection.parse_crs(crs).to_string()
 
-    parts: dict[Path, Records] = {}
+    parts: list[tuple[Path, Records]] = []
     for path in files:
         try:
-            parts[path] = clean(read_table(path, options), options, crs)
+            parts.append((path, clean(read_table(path, options), options, crs)))
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
     log = _merge(parts)
     _check_records(log, files)
     _locate(log, crs, parts)
+    if "drive" in log.table:
+        _drop(log, "already in another file", repeated_rows(log.table, log.table["drive"].to_numpy()))
     frozen, spike = find_bad_fixes(log.table)
     _drop(log, "frozen position", frozen)
     _drop(log, "position spike", spike[~frozen])
@@ -125,27 +130,35 @@ def _options(single: Mapping[str, str | int | None], cell_id: str | int | Sequen
     return options
 
 
-def _merge(parts: Mapping[Path, Records]) -> Log:
-    units = {part.unit: path for path, part in parts.items() if len(part.table)}
+def _merge(parts: Sequence[tuple[Path, Records]]) -> Log:
+    units = {part.unit: path for path, part in parts if len(part.table)}
     if len(units) > 1:
         raise ValueError(
             f"{units['dBm']} is in dBm but {units['dB']} in dB; map them apart, or put (dBm) in the "
             "name of the column if it is calibrated"
         )
+    measured: dict[str, tuple[str, Path]] = {}
+    for path, part in parts:
+        for technology, quantity in part.quantities.items():
+            if (first := measured.setdefault(technology, (quantity, path)))[0] != quantity:
+                raise ValueError(
+                    f"{first[1]} holds {first[0]} but {path} {quantity}, which cannot be mixed; map them apart"
+                )
     names: dict[str, dict[str, None]] = {}
-    for part in parts.values():
+    for _, part in parts:
         for role, name in part.columns.items():
             names.setdefault(role, {})[name] = None
-    notes = [f"{path.name}: {note}" for path, part in parts.items() for note in part.notes]
+    notes = [f"{path.name}: {note}" for path, part in parts for note in part.notes]
     if len(names["value"]) > 1:
         notes.append(f"the files' powers come from different columns: {', '.join(names['value'])}")
-    tables = [part.table for part in parts.values()]
+    tables = [part.table for _, part in parts]
     return Log(
         pd.concat(tables if len(tables) == 1 else [t.assign(drive=i) for i, t in enumerate(tables)], ignore_index=True),
         unit=next(iter(units), "dB"),
-        dropped=dict(sum((part.dropped for part in parts.values()), Counter())),
+        dropped=dict(sum((part.dropped for _, part in parts), Counter())),
         columns={role: ", ".join(names[role]) for role in names},
         notes=notes,
+        quantities={technology: quantity for technology, (quantity, _) in measured.items()},
     )
 
 
@@ -174,9 +187,9 @@ def _drop_strays(log: Log, points: NDArray[np.float64], columns: list[str]) -> N
     _drop(log, "stray position", stray)
 
 
-def _locate(log: Log, crs: str | None, parts: Mapping[Path, Records]) -> None:
+def _locate(log: Log, crs: str | None, parts: Sequence[tuple[Path, Records]]) -> None:
     """Drop the strays, settle the CRS, and give every record x and y in it."""
-    planar = [path for path, part in parts.items() if "x" in part.table]
+    planar = [path for path, part in parts if "x" in part.table]
     if planar and crs is None:
         if len(planar) < len(parts):
             raise ValueError(f"{planar[0]} has x and y but other files have degrees; give its CRS with --crs")

@@ -16,6 +16,7 @@ from fastchan.maps.spatial.projection import parse_crs
 from .cells import floor_name, numbers, relabel, text, ungroup
 from .columns import Column, Options, alias, ambiguity, squash
 from .outages import event_rows, find_outages, marked_rows
+from .quantities import quantity_of
 from .tables import Table
 from .times import UnreadableTimeError, parse_times
 from .transmitters import CELLULAR, SHORT_RANGE, identify
@@ -39,6 +40,7 @@ class Records:
     dropped: Counter[str]
     columns: dict[str, str]
     notes: list[str]
+    quantities: dict[str, str]  # by technology
 
 
 def clean(table: Table, options: Options, crs: str | None) -> Records:
@@ -49,7 +51,7 @@ def clean(table: Table, options: Options, crs: str | None) -> Records:
     notes: list[str] = []
     position, no_fix, impossible = _position(table, crs, used)
     who = identify(table, "cell_id" in options, used, notes)
-    value, filler, unit = _value(table, who, used)
+    value, filler, unit, quantities = _value(table, who, used)
     rows = who.assign(**position, value_db=value)
     if (times := _time(table, used, notes)) is not None:
         rows["time"] = times
@@ -68,7 +70,7 @@ def clean(table: Table, options: Options, crs: str | None) -> Records:
     ):
         dropped[reason] = int((alive & bad).sum())
         alive = alive & ~bad
-    return Records(rows.assign(**_elevation(table, used))[alive], unit, +dropped, used, notes)
+    return Records(rows.assign(**_elevation(table, used))[alive], unit, +dropped, used, notes, quantities)
 
 
 def _poor_fixes(table: Table, has_fix: Mask) -> Mask:
@@ -191,8 +193,8 @@ def _refuse_degrees(x: Floats, y: Floats, x_name: str, y_name: str) -> None:
         )
 
 
-def _value(table: Table, who: pd.DataFrame, used: dict[str, str]) -> tuple[Floats, Mask, str]:
-    """The power, the rows where it is a filler, and its unit.
+def _value(table: Table, who: pd.DataFrame, used: dict[str, str]) -> tuple[Floats, Mask, str, dict[str, str]]:
+    """The power, the rows where it is a filler, its unit, and what it measures in each technology.
 
     Each technology takes the best column that it fills: one log can hold rsrp for LTE and dbm for GSM.
     """
@@ -222,10 +224,17 @@ def _value(table: Table, who: pd.DataFrame, used: dict[str, str]) -> tuple[Float
         short_range |= not cellular and any(column.is_a("global_id") for column in table.roles.get("cell_id", []))
         filler[rows], unit = _judge(column, value[rows], cellular, short_range)
         units.add(unit)
-    if alias(used.get("lat", "")) == "currentlatitude":  # WiGLE
+    is_wigle = alias(used.get("lat", "")) == "currentlatitude"
+    quantities = {
+        technologies[code]: quantity
+        for column, group in chosen.items()
+        for code in group
+        if (quantity := quantity_of(column, technologies[code], is_wigle and code in known))
+    }
+    if is_wigle:
         filler |= np.isin(codes, known) & (value == _WIGLE_UNKNOWN_DBM)
     used["value"] = ", ".join(column.name for column in chosen)
-    return value, filler, "dBm" if "dBm" in units else "dB"
+    return value, filler, "dBm" if "dBm" in units else "dB", quantities
 
 
 def _judge(column: Column, value: Floats, cellular: bool, short_range: bool) -> tuple[Mask, str]:
@@ -242,7 +251,7 @@ def _judge(column: Column, value: Floats, cellular: bool, short_range: bool) -> 
             "export dBm, or name such a column with --value"
         )
     phone_level = column.is_a("level") and not short_range and (cellular or low <= typical <= high)
-    if column.is_a("rsrp") or phone_level or asu:
+    if quantity_of(column, "") == "RSRP" or phone_level or asu:
         if sane.size and not ((sane >= low) & (sane <= high)).any():
             raise ValueError(
                 f"column {column.name!r} holds values such as {typical:g}, but a phone reports {low} to "

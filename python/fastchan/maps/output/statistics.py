@@ -64,6 +64,7 @@ def summarize(
     return {
         "crs": database.crs,
         "unit": database.unit,
+        "quantity": database.quantities.get(network),
         "resolution_m": resolution,
         "grid_shape": shapes[0],
         "regions": len(shapes),

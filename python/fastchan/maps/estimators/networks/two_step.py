@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from fastchan._checks import whole_number
 from fastchan._files import PathLike
-from fastchan._torch import load_tensors, reproducibly, save_tensors, torch, torch_device
+from fastchan._torch import load_tensors, reproducibly, restore, save_tensors, torch, torch_device
 from fastchan.maps.estimators.gridded import GriddedRegressor
 from fastchan.maps.estimators.networks.convolution import MIN_SAMPLES, Corrector, Example, hide
 from fastchan.maps.kriging.knn import knn_fill
@@ -99,7 +99,7 @@ class TwoStep(GriddedRegressor):
                 tensors, config = load_tensors(self.weights, _KIND)
                 if parse_layers(config["layers"]) != layers:
                     raise ValueError(f"{self.weights} holds layers={config['layers']!r}, not {self.layers!r}")
-                network.load_state_dict(tensors)
+                restore(network, tensors, self.weights)
             self._corrector = Corrector(network, sum(size // 2 for size, _ in layers), torch_device(self.device))
             validation = hide(known, _VALIDATION_SHARE, rng, most=4000)
             training = known & ~validation

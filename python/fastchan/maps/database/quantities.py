@@ -1,0 +1,44 @@
+"""Keeping each network's records to one quantity."""
+
+import numpy as np
+import pandas as pd
+
+from fastchan.maps.database.networks import Network
+from fastchan.maps.spatial.resolution import Gaps
+
+_NEAR_M = 50.0
+_LEAST_PAIRS = 10
+_LEAST_RSSI_LEAD_DB = 10.0  # RSSI sums a band's subcarriers, so it is at least this far above RSRP
+_SIGN_AGAINST_OTHER = {"RSSI": 1, "RSRP": -1}
+
+
+def quantities_of(records: pd.DataFrame) -> dict[Network, str]:
+    """What each network's records measure, where their logs said."""
+    found: dict[Network, str] = {}
+    for technology, operator, quantity in records[["technology", "operator", "quantity"]].drop_duplicates().to_numpy():
+        if quantity and found.setdefault(network := Network(technology, operator), quantity) != quantity:
+            raise ValueError(
+                f"the network ({network}) is mapped in {found[network]}, and the log holds {quantity}: "
+                "they cannot be mixed, so map it into a database of its own"
+            )
+    return found
+
+
+def check_against_unlabelled(old: pd.DataFrame, new: pd.DataFrame) -> None:
+    """Where a database does not say what it holds, refuse levels as far from its own as RSSI is from RSRP."""
+    unlabelled = old[(old["quantity"] == "") & np.isfinite(old["value_db"])]
+    rows = unlabelled.groupby("cell_id").indices
+    for quantity, sign in _SIGN_AGAINST_OTHER.items():
+        leads = [np.empty(0)]
+        for name, own in new[(new["quantity"] == quantity) & np.isfinite(new["value_db"])].groupby("cell_id"):
+            if name in rows:
+                before, xy = unlabelled.iloc[rows[name]], own[["x", "y"]].to_numpy()
+                gaps = Gaps(before[["x", "y"]].to_numpy())
+                change = own["value_db"].to_numpy() - before["value_db"].to_numpy()[gaps.nearest(xy)]
+                leads.append(change[gaps(xy) <= _NEAR_M])
+        if len(lead := np.concatenate(leads)) >= _LEAST_PAIRS and sign * np.median(lead) >= _LEAST_RSSI_LEAD_DB:
+            raise ValueError(
+                f"the log's {quantity} lies {np.median(lead):+.0f} dB from the database's levels at the same places, "
+                "which do not say what they measure and look like another quantity: map the log into a database "
+                "of its own, or name its column value_dbm if the two do compare"
+            )
