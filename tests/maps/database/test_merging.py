@@ -79,6 +79,12 @@ def test_a_log_is_known_again_in_format_1():
         db.update(maps.read_log(DATA / "logs/gnettrack.txt"))
 
 
+def test_a_log_is_known_again_in_format_1_under_other_ids():
+    db = maps.ChannelDatabase.load(DATA / "database_format_1.nc")
+    with pytest.warns(UserWarning, match="already holds all 35"):
+        db.update(maps.read_log(DATA / "logs/gnettrack.txt", cell_id="PSC"))
+
+
 def test_quantities_never_mix(tmp_path):
     rsrp, rssi = write(tmp_path / "a.csv", drives(1)), write(tmp_path / "b.csv", drives(1, seed=1), "RSSI (dBm)")
     maps.ChannelDatabase.build(maps.read_log(rsrp)).save(tmp_path / "db.nc")

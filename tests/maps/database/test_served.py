@@ -175,6 +175,61 @@ def test_falling_back_to_3g_is_a_hole_unless_another_pass_had_lte(fallback, pass
     assert np.isfinite(db.query([1200, 0], technology=fallback).value_db[0])
 
 
+def test_a_long_stop_on_a_bend_is_still_a_drive():
+    table = drives(1).drop(columns="time").assign(y=lambda t: 150 * np.sin(t["x"] / 300))
+    assert report(build(pd.concat([table[:151], table.iloc[[150] * 600], table[151:]])))["passes"] == 1
+
+
+def heard(names, x):
+    """Transmitters 40 m apart that are all heard along a line, each row at a place and time of its own."""
+    which = np.arange(len(x)) % len(names)
+    values = -45 - 30 * np.log10(1 + abs(x - 40 * which) / 10)
+    times = pd.Timestamp(2026, 1, 1) + pd.to_timedelta(np.arange(len(x)), "s")
+    return pd.DataFrame({"x": x, "y": 0.0, "value_db": values, "cell_id": np.array(names)[which], "time": times})
+
+
+@pytest.mark.parametrize("name", ["02:00:00:00:00:0{}", "gateway-{}"])
+def test_transmitters_that_take_turns_in_a_log_are_a_scan(name):
+    value, _, cell_id = build(heard([name.format(i) for i in range(8)], np.arange(0, 300, 0.2))).query([120, 0])
+    assert (value[0], cell_id[0]) == (pytest.approx(-46, abs=2), name.format(3))
+
+
+def test_a_second_gateways_file_joins_the_scans_of_the_first():
+    strong = drives(1).assign(cell_id="strong")
+    weak = maps.Log(strong.assign(cell_id="weak", value_db=strong["value_db"] - 25), unit="dBm")
+    np.testing.assert_allclose(build(strong).update(weak).query(ROAD)[0], build(strong).query(ROAD)[0], atol=0.1)
+
+
+def test_a_transmitters_layer_has_the_networks_holes():
+    db = fault("no_service_rows.txt")
+    assert db.query(lat=48, lon=11.007, cell_ids="50-1").value_db[0] == -np.inf
+    assert report(db, cell_ids="50-1")["no_service_share"] > 0.05
+
+
+def test_a_floor_or_a_file_without_any_service_is_mapped(tmp_path):
+    table = drives(1).rename(columns={"value_db": "level"}).assign(floor=0, operator="A")
+    table.to_csv(tmp_path / "ground.csv")
+    table.assign(floor=-1, level="No service", cell_id="", operator="").to_csv(tmp_path / "basement.csv")
+    db = maps.ChannelDatabase.build(maps.read_log(tmp_path / "ground.csv"))
+    db.update(maps.read_log(tmp_path / "basement.csv"))
+    assert (db.query(ROAD, floor=-1).value_db == -np.inf).all()
+    assert (report(db, True, floor=-1)["covered_share"], report(db)["no_service_share"]) == (0, 0)
+    maps.write_png(maps.Coverage.of(db, floor=-1), tmp_path / "map.png")
+
+
+@pytest.mark.parametrize(("lower_db", "floors"), [(0, []), (20, ["20 m", "67 m"])])
+def test_altitudes_are_floors_only_if_their_levels_differ_and_the_default_stays(lower_db, floors):
+    second = drives(2, seed=1).assign(altitude_m=67.0, value_db=lambda t: t["value_db"] - lower_db)
+    found = report(build(drives(1).assign(altitude_m=20.0)).update(maps.Log(second, unit="dBm")))
+    assert (found["floors"], found["floor"]) == (floors, floors[0] if floors else None)
+
+
+def test_a_sparse_new_drive_supersedes_a_dense_old_one():
+    new = drives(1, seed=5)[::10].assign(value_db=-105.0, cell_id="new")
+    found = build(drives(1)).update(maps.Log(new, unit="dBm"), half_life_days=30).query(ROAD)
+    assert (set(found.cell_id), set(found.value_db)) == ({"new"}, {-105})
+
+
 def test_each_floor_has_a_map(tmp_path):
     fault("floors.csv").save(tmp_path / "db.nc")
     db = maps.ChannelDatabase.load(tmp_path / "db.nc")

@@ -70,6 +70,7 @@ def test_placeholders_and_spellings(read, columns, ids):
 def test_the_flagged_row_serves_even_if_a_neighbour_is_stronger(read):
     scan = {"x": 0, "y": 0, "rsrp": [-70, -90, -100], "pci": [1, 2, 3]}
     assert serving_rows(read(pd.DataFrame(scan | {"serving": ["no", "yes", "no"]})).table).tolist() == [0, 1, 0]
+    assert serving_rows(read(pd.DataFrame(scan | {"CellType": ["Neighbor", "Serving", "Neighbor"]})).table)[1]
     assert serving_rows(read(pd.DataFrame(scan)).table).tolist() == [1, 0, 0]
 
 
@@ -94,7 +95,11 @@ def outages(log):
         (range(100, 130), {"value_db": -200}, 30),
         (range(100, 102), {"value_db": "No Service"}, 2),
         (range(100, 102), {"status": "OUT_OF_SERVICE"}, 2),
-        (range(100, 130), {"value_db": None}, 0),  # the phone still names its cell
+        (range(110, 130), {"value_db": None}, 20),  # the last cell is still shown
+        (range(110, 130), {"value_db": None, "cell_id": "new"}, 0),
+        (range(100, 102), {"status": "STATE_EMERGENCY_ONLY"}, 2),
+        (range(100, 130), {"value_db": None, "cell_id": None, "status": "POWER_OFF"}, 0),
+        (range(9), {"value_db": None, "cell_id": None}, 0),  # the app starts
         (range(100, 130), {"value_db": None, "cell_id": None, "event": "RRC message"}, 0),
         (range(0, 300, 3), {"value_db": None, "cell_id": None}, 0),
         ([row for row in range(300) if row % 10], {"value_db": None, "cell_id": None}, 0),
@@ -108,10 +113,38 @@ def test_only_marks_and_sustained_silence_are_outages(read, rows, cells, count):
     assert np.isfinite(log.table["value_db"]).all()
 
 
-def test_one_of_two_modems_can_be_out_of_service(read):
+@pytest.mark.parametrize("blank", [["value_db", "cell_id"], ["value_db", "cell_id", "operator"]])
+def test_one_of_two_modems_can_be_out_of_service(read, blank):
     first, second = drives(1).assign(operator="A"), drives(1).assign(operator="B")
-    second.loc[100:129, ["value_db", "cell_id"]] = None
+    second.loc[100:129, blank] = None
     assert read(pd.concat([first, second]).sort_index(kind="stable")).no_service["operator"].tolist() == ["B"] * 30
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_one_of_two_phones_can_be_out_of_service(read, named):
+    first, second = drives(1).assign(device="a"), drives(1).assign(device="b", y=5000)
+    second.loc[100:129, ["value_db", "cell_id"]] = None
+    both = pd.concat([first, second])
+    assert outages(read(both.sort_index(kind="stable") if named else both.drop(columns="device"))) == 30
+
+
+@pytest.mark.parametrize("fix", ["frozen", "lost", "poor"])
+def test_a_tunnel_lies_between_the_fixes_at_its_ends(read, fix):
+    table = drives(1).assign(accuracy=4.0)
+    table.loc[100:129, ["value_db", "x"]] = -200, np.nan if fix == "lost" else table.loc[99, "x"]
+    table.loc[100:129, ["y", "accuracy"]] = table.loc[99, "y"], 900 if fix == "poor" else 4
+    np.testing.assert_allclose(read(table).no_service["x"], drives(1).loc[100:129, "x"], atol=0.01)
+
+
+def test_coarse_times_and_slow_loggers_keep_their_outages(read):
+    table = drives(1)
+    table.loc[100:119, ["value_db", "cell_id"]] = None
+    assert outages(read(table.assign(time=table["time"].dt.floor("min")))) == 20
+    assert outages(read(table[::5])) == 4
+
+
+def test_a_status_beside_a_good_level_is_about_something_else(read):
+    assert outages(read(drives(1).assign(status="Searching"))) == 0
 
 
 @pytest.mark.parametrize("timed", [True, False])

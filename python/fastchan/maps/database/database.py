@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike, NDArray
 from fastchan._checks import number, one_of, positive
 from fastchan._files import PathLike, locked
 from fastchan.maps.database import file
-from fastchan.maps.database.atlas import Atlas
 from fastchan.maps.database.layer import MIN_CELLS, Layer
 from fastchan.maps.database.networks import (
     MapKey,
@@ -26,7 +25,7 @@ from fastchan.maps.database.networks import (
 )
 from fastchan.maps.database.quantities import check_against_unlabelled, quantities_of
 from fastchan.maps.database.recipe import Recipe, choose_cells
-from fastchan.maps.database.records import Role, halved_with_age, records_of
+from fastchan.maps.database.records import Role, halved_with_age, records_of, with_joint_scans
 from fastchan.maps.database.served import Fitter, Mapper, ServedMap
 from fastchan.maps.logs import Log
 from fastchan.maps.logs.cells import floor_name, id_name
@@ -68,14 +67,16 @@ class ChannelDatabase:
         self._adopt(records, maps)
 
     def _adopt(self, records: pd.DataFrame, maps: dict[MapKey, ServedMap]) -> None:
-        self.records, sizes = records, served_sizes(with_floors(records))
+        self.records, sizes = records, served_sizes(mapped := with_floors(records))
+        # Once a second height turns up, the first build's records get a floor's name, and stay the default.
+        floor = self.recipe.floor if any(key.floor == self.recipe.floor for key in sizes) else mapped["floor"].iloc[0]
         networks: Counter[Network] = Counter()
         for key, size in sizes.items():
             networks[key.network] += size
 
         def rank(key: MapKey) -> tuple[Any, ...]:
             first = key.network != self.recipe.network, -networks[key.network], key.network
-            return *first, key.floor != self.recipe.floor, -sizes[key]
+            return *first, key.floor != floor, -sizes[key]
 
         self.maps = {key: maps[key] for key in sorted(maps, key=rank)}
         self._networks = {key.network: networks[key.network] for key in self.maps}
@@ -85,7 +86,7 @@ class ChannelDatabase:
         named = records[records["cell_id"] != ""].groupby("cell_id")[["technology", "operator"]].first()
         self._network_of = {name: Network(technology, operator) for name, technology, operator in named.itertuples()}
         self.skipped = [name for name in self._network_of if name not in self.layers]
-        self._look_ups: dict[Any, tuple[Atlas, NDArray[np.float32] | None]] = {}
+        self._look_ups: dict[Any, tuple[ServedMap, NDArray[np.float32] | None]] = {}
 
     @property
     def resolution(self) -> float:
@@ -164,7 +165,7 @@ class ChannelDatabase:
         passes = added["pass"].mask(added["pass"] >= 0, added["pass"] + old["pass"].max() + 1)
         records = pd.concat([old, added.assign(**{"pass": passes})], ignore_index=True)
         quantities_of(records)
-        return records, int(held.sum())
+        return with_joint_scans(records, len(old)), int(held.sum())
 
     def update(
         self,
@@ -315,10 +316,13 @@ class ChannelDatabase:
             if len(self._look_ups) >= 256:
                 self._look_ups.clear()
             served = self.maps[key]
-            look_up = (served.atlas, None) if ids is None else (served.layer_atlas, served.layer_atlas.awake(names))
-            self._look_ups[choice] = look_up
-        atlas, awake = look_up
+            look_up = self._look_ups[choice] = served, None if ids is None else served.layer_atlas.awake(names)
+        served, awake = look_up
+        atlas = served.atlas if awake is None else served.layer_atlas
         value, std, best = atlas.look_up(xy, awake)
+        if awake is not None and served.has_holes:  # no transmitter reaches where the network does not
+            hole = (served.atlas.look_up(xy)[0] == -np.inf) & (best >= 0)
+            value[hole], std[hole], best[hole] = -np.inf, np.nan, -1
         return Answer(value, std, atlas.ids.take(best))
 
 
@@ -330,7 +334,7 @@ def _fit_maps(
     for key, own in records_by_map(records, list(served_sizes(records))):
         kept = {}
         if first_new is not None and key in before:
-            if own.index[-1] < first_new and not (records.loc[first_new:, "operator"] == key.network.operator).any():
+            if not (records.loc[first_new:, "operator"] == key.network.operator).any():
                 maps[key] = before[key]
                 continue
             # A layer from the pass model follows its whole network's covariance.

@@ -129,10 +129,13 @@ def _checksum(dataset: Any) -> int:
 
 
 def _checked(path: PathLike) -> tuple[dict[str, Any], Data]:
+    import h5py
     import xarray
 
     with parsing(path, "a netCDF-4 file"):
         check_heaps(content := Path(path).read_bytes())
+        with h5py.File(io.BytesIO(content)) as root:  # h5netcdf complains on stderr if it fails this early
+            dict(root.attrs)
         with xarray.open_dataset(
             io.BytesIO(content), engine="h5netcdf", decode_times=False, phony_dims="access"
         ) as file:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fastchan.maps.database.records import Role
 from fastchan.maps.logs.tracks import square_numbers
 
 _LEAST_GAP_M = 2.0
@@ -11,25 +12,29 @@ _GAP_SPREADS = 3.0  # GPS altitude and terrain vary smoothly, so levels must lie
 _QUANTILES = np.linspace(0.01, 0.99, 50)
 _LEAST_QUANTILES = 3  # a level holds about 5% of the rows or more; fewer are a climb between levels
 _LEAST_OVERLAP = 0.2
+_LEAST_STEP_DB = 4.0
 _SQUARES = 30  # along the longer side, for telling whether two levels cover the same ground
 
 
 def floors_of(records: pd.DataFrame) -> pd.Series:
     """Each record's floor as logged, or else its height, such as "30 m", if there are several; otherwise ""."""
-    floors, heights = records["floor"], records["height_m"].to_numpy()
-    known = np.isfinite(heights) & (floors == "").to_numpy(bool)
-    if not known.any() or len(levels := _levels(heights[known], records.loc[known, ["x", "y"]].to_numpy())) < 2:
-        return floors
-    names = np.array([f"{round(level) + 0:d} m" for level in levels])
-    return floors.mask(floors == "", names[_nearest(levels, np.where(known, heights, levels[0]))])
+    floors = records["floor"]
+    for column in "height_m", "altitude_m":
+        heights = records[column].to_numpy()
+        known = np.isfinite(heights) & (floors == "").to_numpy(bool)
+        if known.any() and len(levels := _levels(records[known], column)) > 1:
+            names = np.array([f"{round(level)} m" for level in levels])
+            return floors.mask(floors == "", names[_nearest(levels, np.where(known, heights, levels[0]))])
+    return floors
 
 
 def _nearest(levels: NDArray[np.float64], heights: NDArray[np.float64]) -> NDArray[np.intp]:
     return np.searchsorted((levels[1:] + levels[:-1]) / 2, heights)
 
 
-def _levels(heights: NDArray[np.float64], xy: NDArray[np.float64]) -> NDArray[np.float64]:
+def _levels(records: pd.DataFrame, column: str) -> NDArray[np.float64]:
     """The middle of each narrow band of heights, if they lie over the same ground."""
+    heights, xy = records[column].to_numpy(), records[["x", "y"]].to_numpy()
     quantiles = np.quantile(heights, _QUANTILES, method="nearest")
     bands = np.split(quantiles, np.flatnonzero(np.diff(quantiles) >= _LEAST_GAP_M) + 1)
     bands = [band for band in bands if len(band) >= _LEAST_QUANTILES]
@@ -41,6 +46,14 @@ def _levels(heights: NDArray[np.float64], xy: NDArray[np.float64]) -> NDArray[np
         return levels[:1]
     # Two towns at different altitudes are one map.
     squares = square_numbers(xy, max(np.ptp(xy, axis=0).max() / _SQUARES, 1e-9))
-    visits = pd.DataFrame({"square": squares, "level": _nearest(levels, heights)}).drop_duplicates()
-    shared = visits["square"].duplicated(keep=False).groupby(visits["level"]).mean()
-    return levels if shared.max() >= _LEAST_OVERLAP else levels[:1]
+    served = records["value_db"].where(records["role"] == Role.SERVING)
+    means = served.groupby([squares, _nearest(levels, heights)]).mean()
+    shared = pd.Series(means.index.get_level_values(0).duplicated(keep=False), means.index).groupby(level=1).mean()
+    if shared.max() < _LEAST_OVERLAP:
+        return levels[:1]
+    if column == "altitude_m":
+        # Two phones on one road can differ by tens of metres in their datum, but then their levels agree.
+        steps = means.unstack().ffill(axis=1).diff(axis=1).where(means.unstack().notna()).stack().dropna()
+        if not (abs(steps.median()) >= _LEAST_STEP_DB or steps.abs().median() >= 2 * _LEAST_STEP_DB):
+            return levels[:1]
+    return levels

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from fastchan._backend import backend_for
 from fastchan.maps.database.driven import pass_samples, step_of
 from fastchan.maps.database.recipe import Recipe
-from fastchan.maps.database.records import Role, is_driven
+from fastchan.maps.database.records import SUPERSEDED, Role, is_driven
 from fastchan.maps.logs.outages import sustained
 from fastchan.maps.logs.tracks import group_numbers, seconds_of
 from fastchan.maps.logs.transmitters import SHORT_RANGE
@@ -26,8 +26,11 @@ def outage_rows(records: pd.DataFrame, technology: str, served: NDArray[np.bool_
     """Among one operator's records, those without service on `technology`, whose serving rows are `served`."""
     outage = (records["role"] == Role.NO_SERVICE).to_numpy()
     unnamed = (records["technology"] == "").to_numpy(bool)
+    # A pass that only ever had other technologies may have been unable to use this one.
+    passes, serving = records["pass"].to_numpy(), (records["role"] == Role.SERVING).to_numpy()
+    general = unnamed & (np.isin(passes, passes[served]) | ~np.isin(passes, passes[serving]))
     # Wi-Fi and the like share a log with a phone's cells, whose silence says nothing of them.
-    general = unnamed & (technology not in SHORT_RANGE or records["technology"].isin(["", technology]).all())
+    general &= technology not in SHORT_RANGE or bool(records["technology"].isin(["", technology]).all())
     outage = outage & (general | (records["technology"] == technology).to_numpy(bool))
     if technology in _NEWER:
         outage |= _fallback_rows(records, served)
@@ -42,6 +45,7 @@ def _fallback_rows(records: pd.DataFrame, served: NDArray[np.bool_]) -> NDArray[
     older = (records["technology"].isin(_OLDER) & (records["role"] == Role.SERVING)).to_numpy(bool)
     newer = (records["technology"].isin(_NEWER) & (records["role"] == Role.SERVING)).to_numpy(bool)
     found, passes = np.zeros(len(records), bool), records["pass"].to_numpy()
+    weights = records["weight"].to_numpy()
     xy, seconds = records[["x", "y"]].to_numpy(), seconds_of(records)
     for number in np.intersect1d(passes[older & (passes >= 0)], passes[served]):
         rows = np.flatnonzero((passes == number) & (records["role"] == Role.SERVING).to_numpy())
@@ -49,7 +53,8 @@ def _fallback_rows(records: pd.DataFrame, served: NDArray[np.bool_]) -> NDArray[
         rows = rows[sustained(older[rows], seconds[rows], group_numbers(records.iloc[rows], ["x", "y"]))]
         if len(rows):
             low, high = xy[rows].min(axis=0) - _SERVED_NEARBY_M, xy[rows].max(axis=0) + _SERVED_NEARBY_M
-            others = xy[newer & (passes != number) & ((xy >= low) & (xy <= high)).all(axis=1)]
+            recent = weights >= SUPERSEDED * weights[rows].min()
+            others = xy[newer & recent & (passes != number) & ((xy >= low) & (xy <= high)).all(axis=1)]
             found[rows] = Gaps(others)(xy[rows]) > _SERVED_NEARBY_M if len(others) else True
     return found
 

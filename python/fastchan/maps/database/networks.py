@@ -31,6 +31,9 @@ class MapKey(NamedTuple):
 def with_floors(records: pd.DataFrame) -> pd.DataFrame:
     """The records that go into maps, with the floor of their map."""
     records = records[records["role"] != Role.BAD_FIX]
+    operators = records.loc[records["role"] == Role.SERVING, "operator"].unique()
+    if len(operators) == 1:  # a log that never had service cannot say whose
+        records = records.assign(operator=records["operator"].mask(records["role"] == Role.NO_SERVICE, operators[0]))
     return records.assign(floor=floors_of(records))
 
 
@@ -38,7 +41,14 @@ def served_sizes(records: pd.DataFrame) -> dict[MapKey, int]:
     """The serving records of each map, largest first. `records` come from `with_floors`."""
     sizes = records[records["role"] == Role.SERVING].groupby(["technology", "operator", "floor"]).size()
     ranked = sizes.sort_values(ascending=False, kind="stable").items()
-    return {MapKey(Network(technology, operator), floor): int(size) for (technology, operator, floor), size in ranked}
+    found = {MapKey(Network(technology, operator), floor): int(size) for (technology, operator, floor), size in ranked}
+    # A floor with no service anywhere has a map too.
+    outages = records.loc[records["role"] == Role.NO_SERVICE, ["operator", "floor"]].drop_duplicates()
+    for operator, floor in outages.itertuples(index=False):
+        own = [key for key in found if key.network.operator == operator]
+        if own and not any(key.floor == floor for key in own):
+            found[MapKey(own[0].network, floor)] = 0
+    return found
 
 
 def with_defaults(recipe: Recipe, records: pd.DataFrame) -> Recipe:

@@ -15,10 +15,10 @@ from fastchan.maps.spatial.lattice import find_lattice
 from fastchan.maps.spatial.projection import project, unproject
 from fastchan.maps.spatial.resolution import spacing
 
-NUMBERS = ["x", "y", "value_db", "weight", "height_m", "role", "pass"]
+NUMBERS = ["x", "y", "value_db", "weight", "height_m", "altitude_m", "role", "pass"]
 LABELS = ["cell_id", "technology", "operator", "carrier", "floor", "quantity"]
 _LEAST_LATTICE_SIDE = 5  # fewer rows than this are the lanes of a road
-_SUPERSEDED = 0.01  # of the weight of a record nearby
+SUPERSEDED = 0.01  # of the weight of a record nearby
 
 
 class Role(IntEnum):
@@ -45,7 +45,8 @@ def records_of(log: Log, crs: str | None, unit: str) -> pd.DataFrame:
         records[["x", "y"]] = project(*unproject(records[["x", "y"]].to_numpy(), log.crs), crs)
     if records.empty or not (records.replace({"value_db": -np.inf}, 0).abs() <= inputs.MAX_POSITION_M).all(axis=None):
         raise ValueError("the log's table must hold at least one row, with finite x, y and value_db in each")
-    records["height_m"] = table["height_m"].to_numpy(float) if "height_m" in table else np.nan
+    for name in "height_m", "altitude_m":
+        records[name] = table[name].to_numpy(float) if name in table else np.nan
     records["time"] = table["time"].to_numpy("datetime64[ms]") if "time" in table else np.datetime64("NaT", "ms")
     for name in LABELS:
         given = relabel(table[name], floor_name if name == "floor" else str) if name in table else None
@@ -53,7 +54,7 @@ def records_of(log: Log, crs: str | None, unit: str) -> pd.DataFrame:
     if log.quantities:
         measured = relabel(records["technology"], lambda technology: log.quantities.get(technology, ""))
         records["quantity"] = measured.mask(records["value_db"] == -np.inf, "").astype(str)
-    hints = {name: table[name].to_numpy() for name in ("serving", "drive") if name in table}
+    hints = {name: table[name].to_numpy() for name in ("serving", "device", "drive") if name in table}
     return with_roles(records.assign(**hints), by_gps=crs is not None)
 
 
@@ -72,7 +73,7 @@ def with_roles(rows: pd.DataFrame, by_gps: bool) -> pd.DataFrame:
 
 def _is_grid_survey(rows: pd.DataFrame) -> bool:
     """Whether an area was sampled on a lattice, once. Listed row by row, that would look like a route."""
-    places = group_numbers(rows, ["x", "y", "floor", "height_m", "technology", "operator"])
+    places = group_numbers(rows, ["x", "y", "floor", "height_m", "altitude_m", "technology", "operator"])
     if rows.empty or len(run_starts(places)) > 1.3 * (places.max() + 1):
         return False
     xy = rows[["x", "y"]].to_numpy()
@@ -83,6 +84,15 @@ def _is_grid_survey(rows: pd.DataFrame) -> bool:
 
 def is_driven(records: pd.DataFrame) -> bool:
     return bool((records["pass"] >= 0).mean() > 0.5)
+
+
+def with_joint_scans(records: pd.DataFrame, first_new: int) -> pd.DataFrame:
+    """With the roles settled again where old and new records were taken at once, as by two gateways."""
+    times, serving = records["time"], records["role"] == Role.SERVING
+    at_once = serving & times.between(times[first_new:].min(), times[first_new:].max())
+    if at_once[:first_new].any() and times[at_once].nunique() > 1:
+        records.loc[records.index[at_once][~serving_rows(records[at_once])], "role"] = Role.NEIGHBOR
+    return records
 
 
 def halved_with_age(records: pd.DataFrame, first_new: int, half_life_days: float) -> pd.DataFrame:
@@ -106,9 +116,9 @@ def current(records: pd.DataFrame, resolution: float) -> pd.DataFrame:
     if np.ptp(weights) == 0:
         return records.assign(weight=1.0)
     xy = records[["x", "y"]].to_numpy()
-    side = 3 * max(resolution, spacing(xy))
+    side = 3 * max(resolution, spacing(xy), spacing(xy[weights >= weights.max() / 2]))
     # Four shifted grids, so that records within half a square of each other always share one.
     shifts = side / 2 * np.array([(0, 0), (0, 1), (1, 0), (1, 1)])
     newest = [pd.Series(weights).groupby(square_numbers(xy + shift, side)).transform("max") for shift in shifts]
     relative = weights / np.max(newest, axis=0)
-    return records.assign(weight=relative)[relative >= _SUPERSEDED]
+    return records.assign(weight=relative)[relative >= SUPERSEDED]

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fastchan._progress import Bar
-from fastchan.maps.database.atlas import Atlas, LayerAtlas
+from fastchan.maps.database.atlas import Atlas, LayerAtlas, best_of
 from fastchan.maps.database.driven import PassModel, fit_pass_model, ranked_passes, servers_of
 from fastchan.maps.database.holes import ServiceVote
 from fastchan.maps.database.layer import Layer, fit_layer, uses_passes
@@ -43,6 +43,17 @@ class ServedMap:
     @cached_property
     def atlas(self) -> Atlas:
         return Atlas(self.tiles, self.servers)
+
+    @cached_property
+    def has_holes(self) -> bool:
+        return bool((self.tiles.flat[:, 0] == -np.inf).any())
+
+    def best_of(self, names: list[str]) -> Tiles:
+        """The best of these layers, with the planes of the served level."""
+        tiles = best_of({name: self.layers[name] for name in names}, self.tiles.recipe)
+        for centers, planes in tiles.batches() if self.has_holes else ():
+            planes[(self.atlas.look_up(centers)[0] == -np.inf) & np.isfinite(planes[:, 0])] = -np.inf, np.nan, -1, 0
+        return tiles
 
     @cached_property
     def layer_atlas(self) -> LayerAtlas:

@@ -67,7 +67,7 @@ def _moved_unseen(
     if "technology" in run:  # levels compare within one technology only
         kept &= (run["technology"] == run["technology"].iloc[before]).to_numpy(bool)
     arriving, staying = values[: before + hold][kept[: before + hold]], values[before + hold :][kept[before + hold :]]
-    if not (len(arriving) and len(staying)):
+    if not len(arriving) or len(staying) < _LEAST_FROZEN_ROWS:
         return False
     drift = abs(np.median(staying[-len(staying) // 3 :]) - np.median(arriving[-3:]))
     return bool(drift > _DRIFT_DB[0 if leaps else 1])

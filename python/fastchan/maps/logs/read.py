@@ -25,7 +25,21 @@ from .tracks import square_numbers
 from .transmitters import qualify
 
 _LABELS = ["cell_id", "technology", "operator", "carrier", "floor"]
-_ORDER = ["x", "y", "value_db", "cell_id", "lat", "lon", "time", *_LABELS[1:], "height_m", "serving", "drive"]
+_ORDER = [
+    "x",
+    "y",
+    "value_db",
+    "cell_id",
+    "lat",
+    "lon",
+    "time",
+    *_LABELS[1:],
+    "height_m",
+    "altitude_m",
+    "serving",
+    "device",
+    "drive",
+]
 _MOST_NAMED_STRAYS = 5
 _MAX_SCALE_ERROR = 0.02
 
@@ -37,7 +51,8 @@ class Log:
     Attributes:
         table: A row per record: x, y (metres), value_db and cell_id; where known lat, lon, time
             (naive UTC, NaT where missing), technology, operator, carrier and floor ("" where missing),
-            height_m, serving (False for a neighbour cell's row) and drive (the file's number, from 0).
+            height_m or altitude_m, serving (False for a neighbour cell's row), and if there are several,
+            device and drive (the file's number, from 0).
         crs: The CRS of x and y, such as "EPSG:32633"; None for local metres.
         unit: "dBm" or "dB".
         dropped: The number of records left out, by reason.

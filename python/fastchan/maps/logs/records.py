@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from fastchan.maps.spatial.projection import parse_crs
 
-from .cells import floor_name, numbers, relabel, text, ungroup
+from .cells import floor_name, labels, numbers, relabel, text, ungroup
 from .columns import Column, Options, alias, ambiguity, squash
-from .outages import event_rows, find_outages, marked_rows
+from .outages import LOWEST_DBM, mark_outages, marked_rows
 from .quantities import quantity_of
 from .tables import Table
 from .times import UnreadableTimeError, parse_times
@@ -24,11 +24,12 @@ from .transmitters import CELLULAR, SHORT_RANGE, identify
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
-_PHONE_RANGE_DBM = (-156, -31)  # what a phone can report: TS 38.133, clause 10.1.6
+_PHONE_RANGE_DBM = (LOWEST_DBM, -31)
 _FILLER_DB = 300  # no power is this far from 0 dB, but -999 and 2147483647 are
 _WIGLE_UNKNOWN_DBM = -113
 _POOR_ACCURACY_M = (50.0, 150.0)  # the limit is twice the log's usual accuracy, kept between these
 _METRES_PER_HDOP = 5.0
+_LEAST_DEVICE_ROWS = 20
 _MOST_HEIGHT_M = 20_000
 _REMARK = r"(?i)^(?:#|(?:(?:grand |sub)?totals?|sum|summe|mean|average):?$)"
 
@@ -59,12 +60,16 @@ def clean(table: Table, options: Options, crs: str | None) -> Records:
     # A row with no number and no time is a footer, a row of units or a repeated header.
     alive = rows.drop(columns=who.columns).notna().any(axis=1).to_numpy()
     poor = _poor_fixes(table, ~no_fix)
-    outage = _mark_outages(table, rows, ~(no_fix | impossible | poor), filler)
+    for column in table.roles.get("device", [])[:1]:
+        # Only a few receivers, since some logs give this name to whatever they heard.
+        if 1 < (devices := labels(table.cells[column.index])).nunique() <= len(rows) / _LEAST_DEVICE_ROWS:
+            rows["device"], used["device"] = devices, column.name
+    outage = mark_outages(table, rows, filler, ~(no_fix | impossible), poor)
     dropped = Counter({"too many fields": table.overlong})
     for reason, bad in (
-        ("no position", no_fix),
-        ("impossible position", impossible),
-        ("poor position accuracy", poor),
+        ("no position", no_fix & ~outage),
+        ("impossible position", impossible & ~outage),
+        ("poor position accuracy", poor & ~outage),
         ("no value", np.isnan(value) & ~outage),
         ("filler value", filler & ~outage),
     ):
@@ -85,36 +90,14 @@ def _elevation(table: Table, used: dict[str, str]) -> dict[str, pd.Series | Floa
     found: dict[str, pd.Series | Floats] = {}
     for column in table.roles.get("floor", [])[:1]:
         found["floor"], used["floor"] = relabel(table.cells[column.index], floor_name), column.name
-    for column in table.roles.get("height", []):
-        height_m = numbers(table.cells[column.index])
+    # Beside an altitude, "height" is that less a terrain model's, and no surer.
+    for role, column in [(own, column) for own in ("altitude", "height") for column in table.roles.get(own, [])]:
+        metres = numbers(table.cells[column.index])
         # Phones write an altitude of 0 when they have none.
-        height_m[(abs(height_m) > _MOST_HEIGHT_M) | ((height_m == 0) & (column.rank == 0))] = np.nan
-        if np.isfinite(height_m).any():
-            return found | {"height_m": height_m}
+        metres[(abs(metres) > _MOST_HEIGHT_M) | ((metres == 0) & (role == "altitude"))] = np.nan
+        if np.isfinite(metres).any():
+            return found | {f"{role}_m": metres}
     return found
-
-
-def _mark_outages(table: Table, rows: pd.DataFrame, located: Mask, filler: Mask) -> Mask:
-    """The rows with no service. They get a level of -inf, no cell, and the operator of the rows around them."""
-    value, marked = rows["value_db"].to_numpy(), marked_rows(table)
-    measured = ~(np.isnan(value) | filler | marked)
-    own = located & (rows["serving"].to_numpy(bool) if "serving" in rows else True)
-    # A phone that names its cell, or gives a level in another column, has service; -200 and the like say otherwise.
-    silent = own & ~measured & ~(filler & (value > _PHONE_RANGE_DBM[0]) & (value < 0))
-    if not (silent.any() or marked.any()):
-        return marked
-    attached = (rows["cell_id"] != "").to_numpy(bool) if "cell_id" in rows else np.False_
-    for column in table.roles["value"]:
-        other = numbers(table.cells[column.index])
-        attached = attached | ((other > _PHONE_RANGE_DBM[0]) & (other < 0))
-    silent &= (~attached | (value < _PHONE_RANGE_DBM[0])) & ~event_rows(table, measured) | marked
-    operator = rows["operator"]
-    unknown = ~measured & ~operator.isin(operator[measured].unique())
-    rows["operator"] = operator.mask(unknown, operator.where(measured).ffill().bfill().fillna(operator))
-    outage = find_outages(rows, own & measured, silent) | (marked & own)
-    rows.loc[outage, "value_db"] = -np.inf
-    rows.loc[outage, rows.columns.intersection(["cell_id", "pci"])] = ""
-    return outage
 
 
 def _without_remarks(table: Table) -> pd.DataFrame:
@@ -213,7 +196,9 @@ def _value(table: Table, who: pd.DataFrame, used: dict[str, str]) -> tuple[Float
         if column := _best("value", usable, values, np.isin(codes, group)):
             chosen.setdefault(column, []).extend(group)
     if not chosen:
-        raise _no_numbers(table, ["value"])
+        if not marked_rows(table).any():
+            raise _no_numbers(table, ["value"])
+        chosen = {columns[0]: list(range(len(technologies)))}
 
     value, filler, units = np.full(len(who), np.nan), np.zeros(len(who), bool), set()
     for column, group in chosen.items():
@@ -250,9 +235,10 @@ def _judge(column: Column, value: Floats, cellular: bool, short_range: bool) -> 
             f"column {column.name!r} holds values such as {typical:g}, which look like ASU, not dBm; "
             "export dBm, or name such a column with --value"
         )
-    phone_level = column.is_a("level") and not short_range and (cellular or low <= typical <= high)
+    nowhere = not sane.size or (sane.max() < low and np.ptp(sane) == 0)  # a whole log without service
+    phone_level = column.is_a("level") and not short_range and (cellular or nowhere or low <= typical <= high)
     if quantity_of(column, "") == "RSRP" or phone_level or asu:
-        if sane.size and not ((sane >= low) & (sane <= high)).any():
+        if not nowhere and not ((sane >= low) & (sane <= high)).any():
             raise ValueError(
                 f"column {column.name!r} holds values such as {typical:g}, but a phone reports {low} to "
                 f"{high} dBm; choose another with --value, or name it value_db if it is uncalibrated"

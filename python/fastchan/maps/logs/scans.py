@@ -6,20 +6,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fastchan._backend import backend_for
-from fastchan.maps.spatial.kdtree import KDTree
-
+from ..spatial.resolution import spacing
 from .cells import MAC_ADDRESS
-from .tracks import find_tracks, group_numbers, run_starts, seconds_of
-from .transmitters import SHORT_RANGE, is_unnamed
+from .tracks import find_tracks, group_numbers, run_starts, seconds_of, square_numbers
+from .transmitters import CELLULAR, SHORT_RANGE, is_unnamed
 
 Mask = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Rows = NDArray[np.intp]
 
 _CELLULAR_SCAN_S = 0.5
 _SWEEP_S = 10.0  # a Wi-Fi or Bluetooth scan takes seconds to sweep its channels
 _MOST_PLACES_AT_ONCE = 3  # a time that more positions share is only a date
-_LEAST_BLOCK_ROWS, _ROWS_AROUND, _LEAST_MIXED_SHARE = 20, 12, 0.3
 _FADING_DB = 8.0  # repeats of one transmitter scatter less: Rayleigh fading has 5.6 dB
+_LEAST_BLOCK_ROWS = 20
+_ROWS_A_SQUARE = 2.5  # of each transmitter, so that the strongest is seldom missing from one
+_HANDOVER_DB = 3.0
 
 
 def serving_rows(table: pd.DataFrame) -> Mask:
@@ -28,25 +30,39 @@ def serving_rows(table: pd.DataFrame) -> Mask:
     if "serving" in table:
         serving &= table["serving"].fillna(True).to_numpy(bool)
     rows = np.flatnonzero(serving)
-    networks = pd.Series(group_numbers(table, ["drive", "technology", "operator", "floor"])[rows])
+    networks = pd.Series(group_numbers(table, ["device", "technology", "operator", "floor"])[rows])
     for own in networks.groupby(networks).indices.values():
         serving[rows[own]] = _strongest(table.iloc[rows[own]])
     return serving
 
 
 def _strongest(table: pd.DataFrame) -> Mask:
-    place = group_numbers(table, ["x", "y", "height_m"])
     ids, names = pd.factorize(table["cell_id"].fillna("") if "cell_id" in table else pd.Series("", table.index))
-    in_blocks = 1 < len(run_starts(ids)) <= len(ids) / _LEAST_BLOCK_ROWS
-    if in_blocks and place.max() > 0.9 * len(ids) and next(find_tracks(table), None) is None:
-        return _strongest_nearby(table[["x", "y"]].to_numpy(), table["value_db"].to_numpy(), ids)
-    if place.max() + 1 == len(table):
-        return np.ones(len(table), bool)
     technology = table["technology"].iloc[0] if "technology" in table else ""
-    seconds, values = seconds_of(table), table["value_db"].to_numpy()
     hears_all = technology in SHORT_RANGE or bool(names.str.fullmatch(MAC_ADDRESS).all())
-    by_transmitter = 1 < len(names) == len(run_starts(ids))
-    timed = np.isfinite(seconds)
+    strongest = _strongest_of_scans(table, ids, all(map(is_unnamed, names)), hears_all, technology == "LoRa")
+    if len(names) == 1 or strongest.mean() < 0.7:
+        return strongest
+    # Without scans, the order of the rows may still show that every transmitter was heard all along.
+    runs = len(run_starts(ids))
+    if runs <= len(ids) / _LEAST_BLOCK_ROWS:
+        together = hears_all or next(find_tracks(table), None) is None
+    elif hears_all:
+        together = runs >= 2 * len(names)
+    else:  # no phone hands over on every other row of a drive
+        tracks = find_tracks(table) if technology not in CELLULAR and runs > len(ids) / 2 else ()
+        together = sum(len(run_starts(ids[track.rows])) for track in tracks) > max(len(ids) / 2, 3 * len(names))
+    if together:
+        strongest &= _strongest_nearby(table[["x", "y"]].to_numpy(), table["value_db"].to_numpy(), ids)
+    return strongest
+
+
+def _strongest_of_scans(table: pd.DataFrame, ids: Rows, unnamed: bool, hears_all: bool, is_lora: bool) -> Mask:
+    place, strongest = group_numbers(table, ["x", "y", "height_m"]), np.ones(len(table), bool)
+    if place.max() + 1 == len(table):
+        return strongest
+    seconds, values = seconds_of(table), table["value_db"].to_numpy()
+    by_transmitter, timed = 1 < ids.max() + 1 == len(run_starts(ids)), np.isfinite(seconds)
     instants = timed.any() and place.max() < _MOST_PLACES_AT_ONCE * len(pd.unique(seconds[timed]))
 
     order = np.lexsort((seconds, place))
@@ -54,38 +70,40 @@ def _strongest(table: pd.DataFrame) -> Mask:
     joined = (np.diff(place) == 0) & ~(np.diff(seconds) > (_SWEEP_S if hears_all else _CELLULAR_SCAN_S))
     if not (hears_all or by_transmitter or instants):
         joined &= np.diff(order) == 1  # otherwise it is another pass over the same spot
-    if all(map(is_unnamed, names)) and (technology == "LoRa" or _are_scans(values, np.r_[0, (~joined).cumsum()])):
+    if unnamed and (is_lora or _are_scans(values, np.r_[0, (~joined).cumsum()])):
         ids = np.arange(len(ids))
     elif not hears_all:
         joined &= np.diff(ids) != 0  # a cell logged twice running is a held fix
-    if not (joined & (np.diff(ids) != 0)).any():
-        return np.ones(len(table), bool)
-    heard = pd.DataFrame({"scan": np.r_[0, (~joined).cumsum()], "id": ids, "value": values})
-    heard["mean"] = heard.groupby(["scan", "id"], sort=False)["value"].transform("mean")
-    server = ids[heard.groupby("scan")["mean"].idxmax().to_numpy()]
-    strongest = np.empty(len(table), bool)
-    strongest[order] = ids == server[heard["scan"].to_numpy()]
+    if (joined & (np.diff(ids) != 0)).any():
+        scan = np.r_[0, (~joined).cumsum()]
+        means = pd.Series(values).groupby([scan, ids], sort=False).transform("mean")
+        strongest[order] = ids == ids[means.groupby(scan).idxmax().to_numpy()][scan]
     return strongest
 
 
-def _strongest_nearby(xy: NDArray[np.float64], values: NDArray[np.float64], ids: NDArray[np.intp]) -> Mask:
-    """For transmitters that were each surveyed on their own: the rows of the strongest among those around them.
+def _strongest_nearby(xy: Floats, values: Floats, ids: Rows) -> Mask:
+    """The rows whose transmitter no other clearly beats around them; all, if the transmitters keep apart."""
+    strongest, side = np.ones(len(xy), bool), spacing(xy)
+    if side == 0:
+        return strongest
+    while side < np.ptp(xy, axis=0).max() / 4:
+        squares = square_numbers(xy, side)
+        if len(pd.unique(pairs := squares * (ids.max() + 1) + ids)) * _ROWS_A_SQUARE <= len(ids):
+            break
+        side *= 1.6
+    else:
+        return strongest
+    if (np.bincount(pd.unique(pairs) // (ids.max() + 1))[squares] > 1).mean() < 0.5:
+        return strongest
+    # Shifted grids, so that a square's corner does not hide the strongest.
+    for shift in side / 2 * np.array([(0, 0), (0, 1), (1, 0), (1, 1)]):
+        squares = square_numbers(xy + shift, side)
+        means = pd.Series(values).groupby(squares * (ids.max() + 1) + ids).transform("mean")
+        strongest &= (means >= means.groupby(squares).transform("max") - _HANDOVER_DB).to_numpy()
+    return strongest if strongest.any() else ~strongest
 
-    If they cover different ground, each row is its place's server.
-    """
-    strongest, mixed = np.empty(len(xy), bool), 0.0
-    with backend_for() as backend:
-        tree = KDTree(backend, backend.array(xy))
-        for rows in np.array_split(np.arange(len(xy)), len(xy) // 10_000 + 1):
-            near = tree.neighbors(backend, backend.array(xy[rows]), _ROWS_AROUND)
-            same = ids[near][:, :, None] == ids[near][:, None]
-            means = np.einsum("nij,nj->ni", same, values[near]) / same.sum(axis=2)
-            strongest[rows] = ids[near[np.arange(len(rows)), means.argmax(axis=1)]] == ids[rows]
-            mixed += (ids[near] != ids[rows, None]).mean(axis=1).sum()
-    return strongest | (mixed < _LEAST_MIXED_SHARE * len(xy))
 
-
-def _are_scans(values: NDArray[np.float64], group: NDArray[np.intp]) -> bool:
+def _are_scans(values: Floats, group: Rows) -> bool:
     """Whether rows without ids that share a place come from several transmitters, rather than repeat one."""
     groups = pd.Series(values).groupby(group).agg(["size", "std", "first", "max"]).query("size > 1")
     if len(groups) < 3 or 2 * groups["size"].sum() < len(values):

@@ -77,9 +77,9 @@ def _moving_step(xy: Floats) -> float:
 
 
 def find_tracks(table: pd.DataFrame) -> Iterator[Track]:
-    """The rows of each file and operator, if they follow a route as listed or once sorted by time."""
+    """The rows of each file, device and operator, if they follow a route as listed or once sorted by time."""
     xy, seconds = table[["x", "y"]].to_numpy(), seconds_of(table)
-    receivers = pd.Series(group_numbers(table, ["drive", "operator"]))
+    receivers = pd.Series(group_numbers(table, ["drive", "device", "operator"]))
     for rows in receivers.groupby(receivers).indices.values():
         step = _moving_step(xy[rows])
         if (np.diff(seconds[rows]) < 0).any():

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .cells import flags, labels, relabel
+from .cells import flags, labels, relabel, text
 from .columns import ALIASES, Column, alias, squash
 from .outages import says_no_service
 from .tables import Table
@@ -111,6 +111,12 @@ def _serving(table: Table, used: dict[str, str]) -> NDArray[np.bool_] | None:
             if (found == mark).any() and not (found == mark).all() and np.isfinite(found).mean() > 0.5:
                 used["serving"] = column.name
                 return found != mark
+    for column in table.roles.get("status", []):
+        if (
+            neighbor := text(table.cells[column.index]).str.match("(?i)neighbou?r").to_numpy(bool)
+        ).any() and not neighbor.all():
+            used["serving"] = column.name
+            return ~neighbor
     return None
 
 

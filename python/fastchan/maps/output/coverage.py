@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from scipy import special
 
 from fastchan._checks import number
-from fastchan.maps.database.atlas import best_of
 from fastchan.maps.database.database import CellIds, ChannelDatabase, Floor
 from fastchan.maps.database.layer import MAX_GRID_CELLS
 from fastchan.maps.database.networks import MapKey
@@ -68,13 +67,13 @@ class Coverage:
         if cell_ids is None:
             tiles, names, records = served.tiles, served.servers, records[records["role"] != Role.NEIGHBOR]
         elif names:
-            tiles = best_of({name: served.layers[name] for name in names}, recipe)
+            tiles = served.best_of(names)
             records = records[records["cell_id"].isin(names)]
         else:
             raise ValueError("none of the chosen transmitters has enough samples to be mapped in this network")
         if threshold_db is None:
             levels = records["value_db"][records["value_db"] > -np.inf]
-            threshold_db = DEFAULT_THRESHOLD_DBM if database.unit == "dBm" else round(float(levels.median()))
+            threshold_db = DEFAULT_THRESHOLD_DBM if database.unit == "dBm" or levels.empty else round(levels.median())
         route = distinct(recipe.centers(recipe.cells_of(records[["x", "y"]].to_numpy())))
         threshold_db = number("threshold", threshold_db)
         return cls(tiles, key, names, cell_ids is None, route, threshold_db, database.crs, database.unit)

@@ -61,6 +61,15 @@ def write_geotiff(coverage: Coverage, path: PathLike) -> None:
                 raster.write(_bands(coverage, tiles.dense(np.array(first), np.array(last))), window=(rows, columns))
             raster.descriptions = "value_db", "std_db", "best_server", "probability_above_threshold"
             raster.units = coverage.unit, "dB", "", ""
+            if len(levels := tiles.flat[np.isfinite(tiles.flat[:, 0]), 0]):
+                # A GIS would otherwise stretch its colours from -inf.
+                figures = {
+                    "MINIMUM": levels.min(),
+                    "MAXIMUM": levels.max(),
+                    "MEAN": levels.mean(),
+                    "STDDEV": levels.std(),
+                }
+                raster.update_tags(1, **{f"STATISTICS_{name}": float(figure) for name, figure in figures.items()})
             raster.update_tags(cell_ids=json.dumps(coverage.cell_ids), threshold_db=coverage.threshold_db)
         with replacing(path) as temporary:
             temporary.write_bytes(memory.getbuffer())

@@ -71,6 +71,8 @@ def find_lattice(xy: Vector, spacing: float) -> Lattice | None:
     step = _exact_step(offsets)
     if step is None or not is_filled(step):
         some = np.random.default_rng(0).choice(offsets, _MOST_POINTS) if len(xy) > _MOST_POINTS else offsets
+        # One position a spot: a receiver that stood still would otherwise keep to any lattice.
+        some = some[np.unique((some // (spacing / 2)) @ [1, 2**26], return_index=True)[1]]
         if (step := _periodic_step(some, spacing)) is None or not is_filled(step):
             return None
         origin = origin + step * np.angle(_phasors(some, step)) / (2 * np.pi)
