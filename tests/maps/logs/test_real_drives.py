@@ -165,6 +165,7 @@ def test_a_stop_and_a_slow_gps_are_not_frozen(read):
 
 def test_poor_fixes_and_spikes_are_dropped(read):
     assert read_log(FAULTS / "bad_gps_accuracy.csv").dropped == {"poor position accuracy": 6}
+    assert read(drives(1).assign(accuracy=["4"] * 299 + ["1,500"])).dropped == {"poor position accuracy": 1}
     table = drives(1)
     table.loc[[50, 170], "y"] += 400
     assert read(table).dropped == {"position spike": 2}

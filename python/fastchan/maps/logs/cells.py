@@ -128,6 +128,6 @@ def id_name(cell: str) -> str:
     cell = re.sub(r"^(-?\d+)[.,]0$", r"\1", unicodedata.normalize("NFKC", cell))
     if re.fullmatch(MAC_ADDRESS, cell):
         return cell.lower()
-    if re.fullmatch(r"[1-9]\d{0,2}((,\d{3})+|([ ']\d{3})+|(\.\d{3}){2})", cell):  # with thousands separators
+    if re.fullmatch(r"[1-9]\d{0,2}((,\d{3})+|([ ']\d{3})+|(\.\d{3}){1,2})", cell):  # with thousands separators
         cell = re.sub(r"\D", "", cell)
     return "" if cell.casefold() in _MISSING else cell

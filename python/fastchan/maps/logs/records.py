@@ -78,9 +78,15 @@ def clean(table: Table, options: Options, crs: str | None) -> Records:
     return Records(rows.assign(**_elevation(table, used))[alive], unit, +dropped, used, notes, quantities)
 
 
+def _metres(table: Table, column: Column) -> Floats:
+    """With the positions to show which mark is the decimal one."""
+    positions = [table.cells[other.index][:100] for role in ("lat", "x") for other in table.roles.get(role, [])]
+    return numbers(ungroup(table.cells[column.index], column.name, positions))
+
+
 def _poor_fixes(table: Table, has_fix: Mask) -> Mask:
     for column in table.roles.get("accuracy", []):
-        accuracy_m = numbers(table.cells[column.index]) * (_METRES_PER_HDOP if alias(column.name) == "hdop" else 1)
+        accuracy_m = _metres(table, column) * (_METRES_PER_HDOP if alias(column.name) == "hdop" else 1)
         if (stated := has_fix & (accuracy_m > 0) & (accuracy_m < 2**31 - 1)).any():
             return stated & (accuracy_m > np.clip(2 * np.median(accuracy_m[stated]), *_POOR_ACCURACY_M))
     return np.zeros(len(has_fix), bool)
@@ -92,7 +98,7 @@ def _elevation(table: Table, used: dict[str, str]) -> dict[str, pd.Series | Floa
         found["floor"], used["floor"] = relabel(table.cells[column.index], floor_name), column.name
     # Beside an altitude, "height" is that less a terrain model's, and no surer.
     for role, column in [(own, column) for own in ("altitude", "height") for column in table.roles.get(own, [])]:
-        metres = numbers(table.cells[column.index])
+        metres = _metres(table, column)
         # Phones write an altitude of 0 when they have none.
         metres[(abs(metres) > _MOST_HEIGHT_M) | ((metres == 0) & (role == "altitude"))] = np.nan
         if np.isfinite(metres).any():

@@ -107,7 +107,7 @@ def _layout(rows: Sequence[Sequence[str]], options: Options) -> tuple[tuple[int,
     if above:
         return (0, evidence[1]), above[-1] + 1, [cell.strip() for cell in rows[above[-1]]]
     header = [f"column {i + 1}" for i in range(max(map(len, rows), default=0))]
-    if start < len(rows) and _is_cellmapper(rows[start]):
+    if any(map(_is_cellmapper, rows)):
         known = ALIASES["headerless"]["cellmapper"][: len(header)]
         header[: len(known)] = known
     return (0, evidence[1]), 0, header
@@ -115,7 +115,7 @@ def _layout(rows: Sequence[Sequence[str]], options: Options) -> tuple[tuple[int,
 
 def _is_cellmapper(row: Sequence[str]) -> bool:
     named = len(row) > 8 and any(squash(row[8]) in known for known in ALIASES["technologies"].values())
-    return named and all(_NUMBER.fullmatch(cell) for cell in row[:8])
+    return named and all(_NUMBER.fullmatch(cell) for cell in row[3:7])
 
 
 def _wanted(roles: dict[str, list[Column]]) -> list[int]:
