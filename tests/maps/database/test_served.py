@@ -104,6 +104,11 @@ def test_the_report_scores_the_delivered_map_on_whole_passes(pass_db):
     assert report(db, validation=True, cell_ids="2")["held_out"]["rows"] == (db.records["cell_id"] == "2").sum()
 
 
+def test_every_back_end_gives_the_same_map(device):
+    found, expected = (build(drives(3, length_m=800), device=own).query(ROAD[:100]) for own in (device, None))
+    np.testing.assert_allclose(found[:2], expected[:2], atol=0.1)
+
+
 def test_laps_without_a_break_are_passes():
     angle = np.arange(0, 6 * np.pi, 0.03)
     table = pd.DataFrame({"x": 400 * np.cos(angle), "y": 400 * np.sin(angle), "value_db": road_level(400 * angle)})

@@ -67,12 +67,16 @@ class ServiceVote:
         self._samples, _ = pass_samples(records.assign(value_db=0.0), served.astype(np.intp), recipe, side_m)
         self._alike_m = step_of(self._samples, side_m) if is_driven(records) else side_m / 2
         self._to_outage = Gaps(self._samples.xy[self._samples.servers == 0])
+        self._to_service = Gaps(self._samples.xy[self._samples.servers == 1]) if served.any() else None
         with backend_for() as backend:
             self._tree = KDTree(backend, backend.array(self._samples.xy))
 
-    def __call__(self, xy: Vector, gaps: Vector) -> Vector:
-        share, samples = np.ones(len(xy)), self._samples
-        doubtful = np.flatnonzero(self._to_outage(xy) <= gaps + 3 * self._alike_m)
+    def __call__(self, xy: Vector) -> Vector:
+        if self._to_service is None:
+            return np.zeros(len(xy))
+        # Only where both kinds of sample are about as near is there anything to vote on.
+        lead, samples = self._to_outage(xy) - self._to_service(xy), self._samples
+        share, doubtful = (lead > 0).astype(float), np.flatnonzero(abs(lead) <= self._alike_m)
         for rows in np.array_split(doubtful, len(doubtful) // 20_000 + 1):
             with backend_for() as backend:
                 near = self._tree.neighbors(backend, backend.array(xy[rows]), _VOTERS)

@@ -105,7 +105,7 @@ class Fitter(NamedTuple):
                 own_value, own_std, _ = atlas.look_up(xy, atlas.awake(parts))
                 value += share * np.nan_to_num((np.clip(own_value, *logged) if apart else own_value) - value)
                 std += 0 if apart else share * np.nan_to_num(own_std - std)
-            service = np.ones(len(xy)) if vote is None else vote(xy, gaps)
+            service = np.ones(len(xy)) if vote is None else vote(xy)
             hole = service < 0.5
             return np.where(hole, -np.inf, value), np.where(hole, np.nan, std), np.where(hole, -1, server), service
 

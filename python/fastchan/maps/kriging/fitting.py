@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import least_squares
 
 from fastchan._backend import Array, Backend
 from fastchan.maps.kriging.samples import Samples
@@ -90,6 +89,7 @@ class Likelihood:
         high: Sequence[float],
     ) -> Shadowing:
         """The best of the models that `build` makes from a parameter vector, with its overall scale fitted."""
+        from scipy.optimize import least_squares
 
         def residuals(shifted: Vector) -> Vector:
             # With the scale profiled out, the likelihood is a sum of squares.
@@ -154,6 +154,8 @@ def fit_two_scales(backend: Backend, samples: Samples, single: Shadowing) -> Sha
 
 def locate_transmitter(xy: Vector, values: Vector) -> tuple[float, float, float] | None:
     """The (x, y, height) from which path loss explains the values best; None if it explains little."""
+    from scipy.optimize import least_squares
+
     xy, values = xy[:: len(xy) // 1500 + 1], values[:: len(xy) // 1500 + 1]
     middle, size = (xy.min(axis=0) + xy.max(axis=0)) / 2, float(np.ptp(xy, axis=0).max())
     (x, y), centered = ((xy - middle) / size).T, values - values.mean()

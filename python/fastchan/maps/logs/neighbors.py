@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
+from ..spatial.resolution import Gaps
 from .tracks import group_numbers
 from .transmitters import prefix, qualify
 
@@ -27,8 +27,8 @@ def name_by_pci(table: pd.DataFrame) -> pd.Series:
     for own in (rows[part] for part in keys.groupby(keys).indices.values()):
         wanted, known = own[blank[own]], own[~blank[own]]
         if len(wanted) and len(known):
-            distance, nearest = KDTree(xy[known]).query(xy[wanted])
-            donors[wanted] = np.where(distance <= _REUSE_M, known[nearest], -1)
+            gaps = Gaps(xy[known])
+            donors[wanted] = np.where(gaps(xy[wanted]) <= _REUSE_M, known[gaps.nearest(xy[wanted])], -1)
     ids[donors >= 0] = names[donors[donors >= 0]]
     if "serving" in table:
         unmatched = table[has_pci & blank & (donors < 0) & ~table["serving"].fillna(True).to_numpy(bool)]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from .tracks import square_numbers
 
@@ -36,6 +35,8 @@ def find_strays(points: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 
 def _isolated(points: NDArray[np.float64], place_m: float) -> NDArray[np.bool_]:
+    from scipy.spatial import KDTree  # SciPy loads only where it is used, since a query needs none of it
+
     # Distinct places, so that a phone stuck on one wrong fix does not keep itself company.
     place = square_numbers(points, place_m)
     places = points[np.flatnonzero(~pd.Series(place).duplicated())]

@@ -2,8 +2,6 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 _LEAST_GAP_M = 500.0
 _GAP_SPACINGS = 30
@@ -11,6 +9,9 @@ _GAP_SPACINGS = 30
 
 def find_regions(xy: NDArray[np.float64], spacing_m: float) -> NDArray[np.intp]:
     """A number for each position's region, 0 for the widest. Far more than `spacing_m` lies between two regions."""
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+
     squares = ((xy - xy.min(axis=0)) // max(_LEAST_GAP_M, _GAP_SPACINGS * spacing_m)).astype(np.int64)
     keys, which = np.unique(squares[:, 1] << 32 | squares[:, 0], return_inverse=True)
     beside = keys[:, None] + [1, (1 << 32) - 1, 1 << 32, (1 << 32) + 1]
