@@ -118,7 +118,7 @@ class Dataset:
             replacing(path) as temporary,
             temporary.open("w+b") as raw,
             Bar("Synthesising") as bar,
-            h5py.File(raw, "w") as file,
+            h5py.File(raw, "w", libver="v108") as file,  # damage to older, unchecked headers crashes HDF5
         ):
             file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, config=self.to_json(), types=self.names)
             y = file.create_dataset("y", self.shape, np.complex64)
