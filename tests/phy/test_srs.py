@@ -41,6 +41,14 @@ def test_a_hopping_cycle_visits_every_band_once():
             assert sorted(starts) == list(range(0, 12 * row[0], 12 * srs.num_rb))
 
 
+@pytest.mark.parametrize("scale", [1, 2])
+def test_hopping_restarts_with_the_frame_number(scale):
+    srs = phy.SRS(num_symbols=1, c_srs=2, b_srs=1, b_hop=0, period_slots=5, offset_slots=3, spacing_hz=15e3 * scale)
+    frames, slots = np.divmod(3 + 5 * np.arange(9000), 10 * scale)
+    counter = (10 * scale * (frames % 1024) + slots - 3) // 5
+    np.testing.assert_array_equal(srs.first_subcarriers(np.arange(9000)).ravel(), 48 * (counter % 3))
+
+
 @pytest.mark.parametrize(("comb", "shifts"), [(2, 8), (4, 12), (8, 6)])
 @pytest.mark.parametrize("ports", [2, 4])
 def test_ports_are_orthogonal(comb, shifts, ports):

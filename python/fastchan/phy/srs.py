@@ -4,6 +4,7 @@ Throughout, "slots" count the slots that carry SRS: slot i is radio slot offset_
 """
 
 from dataclasses import KW_ONLY, asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ MAX_SLOT = 2**40
 _SPACINGS_HZ = (15e3, 30e3, 60e3, 120e3)
 _PERIODS = (1, 2, 4, 5, 8, 10, 16, 20, 32, 40, 64, 80, 160, 320, 640, 1280, 2560)
 _CYCLIC_SHIFTS = {2: 8, 4: 12, 8: 6}
+_FRAMES = 1024
 _TICKS_PER_SECOND = 1_966_080_000
 
 
@@ -133,6 +135,20 @@ class SRS:
         return 15 / self.spacing_hz
 
     @property
+    def period_s(self) -> float:
+        return self.period_slots * self.slot_duration_s
+
+    @property
+    def offsets_hz(self) -> NDArray[np.float64]:
+        """Each sounded subcarrier's distance from the first."""
+        return self.comb * self.spacing_hz * np.arange(self.num_subcarriers, dtype=float)
+
+    @property
+    def symbols_together(self) -> int:
+        """How many symbols in a row sound the same subcarriers."""
+        return self.repetition if self.hops else self.num_symbols
+
+    @cached_property
     def hops(self) -> bool:
         """Whether the sounded subcarriers change from symbol to symbol or slot to slot."""
         return any(branches > 1 for _, branches in self._tree[self.b_hop + 1 :])
@@ -162,7 +178,9 @@ class SRS:
     def first_subcarriers(self, slots: ArrayLike) -> NDArray[np.int64]:
         """The lowest subcarrier sounded, [slot, port, symbol], counted from the carrier's edge."""
         per_slot = 0 if self.aperiodic else self.num_symbols // self.repetition
-        t = _slot_numbers(slots)[:, None] * per_slot + np.arange(self.num_symbols) // self.repetition
+        # The counter restarts with the frame number (6.4.1.4.3).
+        cycle = _FRAMES * int(self.spacing_hz / 1500) // self.period_slots
+        t = _slot_numbers(slots)[:, None] % cycle * per_slot + np.arange(self.num_symbols) // self.repetition
         first, below = np.full(t.shape, 12 * self.n_shift), 1
         for b, (m, n) in enumerate(self._tree):
             hop: Any = 0
