@@ -99,6 +99,17 @@ def test_impairments_are_those_drawn(device, srs, continuous):
     np.testing.assert_allclose(impaired / 10 ** (gain / 20), clean * np.exp(2j * np.pi * turns), atol=1e-4)
 
 
+def test_a_trajectory_can_draw_its_receiver_for_each_occasion(device):
+    jumps, options = phy.Impairments(per_occasion=True), {"first_slot": 4, "continuous": True, "device": device}
+    ratio = sound("EVA70", SRS, 6, None, 1, impairments=jumps, **options) / sound("EVA70", SRS, 6, None, 1, **options)
+    drawn, frequency = jumps.draw(6, seed=1, first_slot=4), jumps.draw(1, seed=1).frequency_hz
+    turns = drawn.phase_deg[..., None, None, None] / 360 + frequency * SRS.times_s(range(4, 10))[:, None, None, :, None]
+    turns = turns - 1e-9 * drawn.timing_ns.reshape(-1, 1, 1, 1, 1) * SRS.frequencies_hz(0)
+    np.testing.assert_allclose(
+        ratio, 10 ** (drawn.gain_db.reshape(-1, 1, 1, 1, 1) / 20) * np.exp(2j * np.pi * turns), rtol=1e-3
+    )
+
+
 def test_impairments_fill_their_ranges_and_keep_the_snr():
     drawn = phy.Impairments().draw(N, seed=1)
     for values, limit in zip(drawn, (20, 260, 200, 180), strict=True):

@@ -6,6 +6,7 @@ from .fading import tap_gains as tap_gains
 from .impairments import Impairments as Impairments
 from .profiles import Taps as Taps
 from .profiles import profile_names as profile_names
+from .recorded import Recorded as Recorded
 from .resource_grid import descramble as descramble
 from .resource_grid import receive as receive
 from .sounding import sound as sound

@@ -172,7 +172,7 @@ def _parse(name: str) -> Channel:
     )
 
 
-def as_channel(channel: "Channel | str") -> Channel:
+def as_channel(channel: object) -> Channel:
     if isinstance(channel, str):
         return Channel.parse(channel)
     if not isinstance(channel, Channel):

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastchan._backend import Array, Backend, backend_for, on_host
 from fastchan._checks import whole_number
-from fastchan.phy.channel import Channel, as_channel
+from fastchan.phy.recorded import AnyChannel, Recorded, as_any_channel
 from fastchan.phy.srs import MAX_SLOT
 from fastchan.phy.streams import philox_key
-from fastchan.phy.synthesis import MAX_ANTENNAS, Batch, Synthesizer, allocate_output
+from fastchan.phy.synthesis import MAX_ANTENNAS, Batch, Synthesizer, allocate_output, synthesizer_for
 
 _TIMES_AT_ONCE = 4096
 
@@ -26,7 +26,9 @@ def _axis(name: str, values: ArrayLike, limit: float) -> NDArray[np.float64]:
 class _Request:
     """The arguments that both functions share, checked, and cut into pieces of bounded size."""
 
-    def __init__(self, times_s: ArrayLike, count: int, first: int, num_tx: int, num_rx: int, key: int) -> None:
+    def __init__(
+        self, channel: Any, times_s: ArrayLike, count: int, first: int, num_tx: int, num_rx: int, key: int
+    ) -> None:
         self.times_s, self.key = _axis("times_s", times_s, 1e9), key
         self.count = whole_number("num_realizations", count, 0)
         self.first = whole_number("first_realization", first, 0, MAX_SLOT)
@@ -34,6 +36,9 @@ class _Request:
             whole_number("num_tx", num_tx, 1, MAX_ANTENNAS),
             whole_number("num_rx", num_rx, 1, MAX_ANTENNAS),
         )
+        self.channel = as_any_channel(channel)
+        if isinstance(self.channel, Recorded) and self.first + self.count > 1:
+            raise ValueError(f"{channel} is one realisation: leave num_realizations and first_realization out")
         self.shape = self.count, num_rx, num_tx, len(self.times_s)
 
     def pieces(self, backend: Backend, synthesizer: Synthesizer) -> Iterator[tuple[Any, Batch]]:
@@ -46,7 +51,7 @@ class _Request:
 
 
 def tap_gains(
-    channel: Channel | str,
+    channel: AnyChannel | str,
     times_s: ArrayLike,
     *,
     seed: int,
@@ -62,9 +67,9 @@ def tap_gains(
     Each realisation is a fixed function of time, so calls with different times join up. Realisation 0
     is the trajectory of `sound(..., continuous=True)` with the same seed.
     """
-    request = _Request(times_s, num_realizations, first_realization, num_tx, num_rx, philox_key(seed, stream))
+    request = _Request(channel, times_s, num_realizations, first_realization, num_tx, num_rx, philox_key(seed, stream))
     with backend_for(times_s, device=device, result_on_device=True) as backend:
-        synthesizer = Synthesizer(backend, as_channel(channel), *request.antennas, np.zeros(1))
+        synthesizer = synthesizer_for(backend, request.channel, *request.antennas, np.zeros(1))
         out = allocate_output(backend, (*request.shape, synthesizer.num_taps))
         for place, batch in request.pieces(backend, synthesizer):
             gains = synthesizer.gains(backend, batch).view(np.complex64)
@@ -73,7 +78,7 @@ def tap_gains(
 
 
 def frequency_response(
-    channel: Channel | str,
+    channel: AnyChannel | str,
     times_s: ArrayLike,
     frequencies_hz: ArrayLike,
     *,
@@ -86,11 +91,11 @@ def frequency_response(
     device: str | None = None,
 ) -> Array:
     """The response [realisation, rx, tx, time, frequency] of `tap_gains`, at offsets from the carrier."""
-    request = _Request(times_s, num_realizations, first_realization, num_tx, num_rx, philox_key(seed, stream))
+    request = _Request(channel, times_s, num_realizations, first_realization, num_tx, num_rx, philox_key(seed, stream))
     frequencies = _axis("frequencies_hz", frequencies_hz, 1e11)
     with backend_for(times_s, frequencies_hz, device=device, result_on_device=True) as backend:
         out = allocate_output(backend, (*request.shape, len(frequencies)))
-        synthesizer = Synthesizer(backend, as_channel(channel), *request.antennas, frequencies)
+        synthesizer = synthesizer_for(backend, request.channel, *request.antennas, frequencies)
         for place, batch in request.pieces(backend, synthesizer):
             piece = out[place] if out[place].flags.c_contiguous else backend.xp.empty(out[place].shape, np.complex64)
             synthesizer.respond(backend, batch, piece)

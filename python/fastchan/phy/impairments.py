@@ -1,6 +1,6 @@
 """What a real receiver does not know: its gain, phases, timing and frequency."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from fastchan._backend import Array, Backend, backend_for
@@ -22,14 +22,20 @@ class Impairments:
 
     The gain scales signal and noise alike. The phase is drawn for each receive antenna. The frequency
     offset turns the phase from symbol to symbol; the leakage between subcarriers is not modelled.
+
+    Independent slots each draw their own, and a continuous trajectory draws once. With `per_occasion`, a
+    trajectory draws its gain, phases and timing anew for each SRS, and keeps only its frequency offset.
     """
 
     gain_db: float = 20.0
     phase_deg: float = 180.0
     timing_ns: float = 260.0
     frequency_hz: float = 200.0
+    # Training checkpoints are matched by this class's repr, and their independent slots do not depend on this.
+    per_occasion: bool = field(default=False, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "per_occasion", bool(self.per_occasion))
         for name, most in ("gain_db", 100), ("phase_deg", 180), ("timing_ns", 1e5), ("frequency_hz", 1e5):
             object.__setattr__(self, name, number(name, getattr(self, name), 0, most))
         if 0 < self.timing_ns < 0.01:
@@ -43,12 +49,19 @@ class Impairments:
         return out
 
     def draw(self, num_slots: int, *, seed: int, num_rx: int = 2, first_slot: int = 0, stream: int | str = 0) -> Drawn:
-        """The values that `phy.sound` applies with the same arguments. A continuous trajectory uses slot 0's."""
+        """The values that `phy.sound` applies with the same arguments.
+
+        A continuous trajectory uses slot 0's; with `per_occasion`, only slot 0's frequency offset.
+        """
         sizes = whole_number("num_slots", num_slots, 0, 2**28), whole_number("num_rx", num_rx, 1, 8)
         first_slot = whole_number("first_slot", first_slot, 0, MAX_SLOT)
         with backend_for() as backend:
             table = self.table(backend, philox_key(seed, stream), first_slot, *sizes)
         return Drawn(table[:, 0], table[:, 1] * 1e9, table[:, 2], table[:, 3:] * 360)
+
+
+def is_impaired(impairments: Impairments | None) -> bool:
+    return impairments is not None and replace(impairments, per_occasion=False) != Impairments(0, 0, 0, 0)
 
 
 def checked_impairments(impairments: object) -> Impairments | None:

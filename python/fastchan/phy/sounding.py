@@ -12,9 +12,10 @@ from fastchan._checks import whole_number
 from fastchan._progress import Bar
 from fastchan.phy.channel import Channel, as_channel
 from fastchan.phy.impairments import Impairments, checked_impairments
+from fastchan.phy.recorded import AnyChannel, Recorded
 from fastchan.phy.srs import MAX_SLOT, SRS, checked_srs
 from fastchan.phy.streams import philox_key
-from fastchan.phy.synthesis import MAX_ANTENNAS, Batch, Synthesizer, allocate_output
+from fastchan.phy.synthesis import MAX_ANTENNAS, Batch, Synthesizer, allocate_output, synthesizer_for
 
 _MAX_LAYOUTS = 64
 
@@ -28,20 +29,25 @@ class _Layout(NamedTuple):
 _layouts: dict[tuple[Any, ...], _Layout] = {}
 
 
-def _layout(backend: Backend, channel: Channel, srs: SRS, num_rx: int) -> _Layout:
+def _layout(backend: Backend, channel: AnyChannel, srs: SRS, num_rx: int) -> _Layout:
     key = backend.device, backend.stream, channel, srs, num_rx
     if (layout := _layouts.get(key)) is None:
         times, first = srs.times_s(0), srs.first_subcarriers(0)
-        synthesizer = Synthesizer(backend, channel, srs.num_ports, num_rx, srs.frequencies_hz(0)[0, 0, 0], times[0])
+        synthesizer = synthesizer_for(backend, channel, srs.num_ports, num_rx, srs.frequencies_hz(0)[0, 0, 0], times[0])
         layout = _Layout(synthesizer, backend.array(times), int(first[0, 0, 0]) if srs.hops or np.ptp(first) else None)
         if len(_layouts) >= _MAX_LAYOUTS:
             _layouts.clear()
-        _layouts[key] = layout
+        if isinstance(channel, Channel):  # a recording may be large, and is not kept alive
+            _layouts[key] = layout
     return layout
 
 
-def _mixture(channel: Any, which: ArrayLike | None, num_slots: int) -> tuple[list[Channel], NDArray[np.int64] | None]:
+def _mixture(
+    channel: Any, which: ArrayLike | None, num_slots: int
+) -> tuple[Sequence[AnyChannel], NDArray[np.int64] | None]:
     """The distinct channels, and which of them each slot has."""
+    if isinstance(channel, Recorded) and which is None:
+        return [channel], None
     if isinstance(channel, Channel | str) or not hasattr(channel, "__len__"):
         channel = [channel]
     elif which is None:
@@ -78,7 +84,7 @@ def _noise_std(backend: Backend, snr_db: Any, num_slots: int) -> Array | None:
 
 
 def sound(
-    channel: Channel | str | Sequence[Channel | str],
+    channel: AnyChannel | str | Sequence[Channel | str],
     srs: SRS,
     num_slots: int,
     snr_db: ArrayLike | None,
@@ -96,7 +102,8 @@ def sound(
 
     Ports are taken as perfectly separated; `receive` gives their sum. `snr_db` is one number or one a slot,
     per resource element and antenna; None gives the noiseless channel. To mix channels give one a slot,
-    or a short list and each slot's index in `which`. Slots fade independently unless `continuous`.
+    or a short list and each slot's index in `which`. Slots fade independently unless `continuous`;
+    those of a `Recorded` channel always follow one another.
     A slot depends only on `seed`, `stream` and its number, so calls with `first_slot` join up.
     With `device="cuda"` the result is a CuPy array.
     """
@@ -111,6 +118,10 @@ def sound(
         channels, chosen = _mixture(channel, which, num_slots)
         layouts = [_layout(backend, c, srs, num_rx) for c in channels]
         noise_std = _noise_std(backend, snr_db, num_slots)
+        if isinstance(channel, Recorded):
+            ends_s = srs.times_s([first_slot, first_slot + max(num_slots - 1, 0)])
+            channel.check_covers(ends_s.min(), ends_s.max(), num_rx, srs.num_ports)
+            continuous, noise_std = True, None if noise_std is None else noise_std * channel.mean_power**0.5
         step = min((layout.synthesizer.rows_at_once(backend, srs.num_symbols) for layout in layouts), default=1)
         for start in range(0, num_slots, step):
             part, count = slice(start, start + step), min(step, num_slots - start)
@@ -144,6 +155,9 @@ def _add_tables(
             first = srs.first_subcarriers(slots if srs.hops else 0)
             batch.shifts_hz = backend.array((first - reference) * srs.spacing_hz)
     if impairments is not None:
-        span = (0, 1) if batch.one_trajectory else (batch.first_slot, batch.count)
+        once = batch.one_trajectory and not impairments.per_occasion
+        span = (0, 1) if once else (batch.first_slot, batch.count)
         batch.impairments = table = impairments.table(backend, batch.key, *span, num_rx)
+        if batch.one_trajectory and not once:
+            table[:, 2] = impairments.table(backend, batch.key, 0, 1, num_rx)[0, 2]
         table[:, 0] = backend.xp.exp(table[:, 0] * (np.log(10) / 20))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fastchan._backend import Array, Backend
 from fastchan.phy.channel import LOS_DOPPLER_SHARE, Channel
 from fastchan.phy.correlation import square_root
+from fastchan.phy.recorded import AnyChannel, Recorded
 
 MAX_ANTENNAS = 8
 MAX_OUTPUT_BYTES = 2**33
@@ -61,38 +62,14 @@ class Batch:
 
 
 class Synthesizer:
-    """One channel on given antennas and frequencies, on one device.
-
-    With `gaussian_times_s` (at most four), independent rows are drawn exactly Gaussian on those times.
-    """
+    """Paths at `delays_s` on given antennas and frequencies, on one device. A subclass gives their gains."""
 
     def __init__(
-        self,
-        backend: Backend,
-        channel: Channel,
-        num_tx: int,
-        num_rx: int,
-        frequencies_hz: NDArray[np.float64],
-        gaussian_times_s: NDArray[np.float64] | None = None,
+        self, backend: Backend, delays_s: NDArray[np.float64], num_tx: int, num_rx: int, frequencies_hz: NDArray[Any]
     ) -> None:
-        self.channel, self.num_tx, self.num_rx = channel, num_tx, num_rx
-        taps, asarray = channel.taps, backend.xp.asarray
-        self.num_taps, self.num_subcarriers = len(taps.delays_ns), len(frequencies_hz)
-        rayleigh, direct = taps.powers
-        amplitudes = np.sqrt([np.zeros(1) if channel.is_awgn else rayleigh, np.eye(1, self.num_taps)[0] * direct])
-        self.amplitudes = asarray(np.stack([_padded(row, np.float32) for row in amplitudes]))
-        self.has_los = direct > 0 and not channel.is_awgn
-        delays_s = np.array(taps.delays_ns) * 1e-9
+        self.num_tx, self.num_rx, asarray = num_tx, num_rx, backend.xp.asarray
+        self.num_taps, self.num_subcarriers = len(delays_s), len(frequencies_hz)
         self.delays_s = asarray(_padded(delays_s, np.float64))
-
-        correlation = channel.correlation_matrix(num_tx, num_rx)
-        self.link_root = self.time_root = None
-        if not np.array_equal(correlation, np.eye(len(correlation))):
-            self.link_root = asarray(square_root(correlation).astype(np.complex64).view(np.float32))
-        if gaussian_times_s is not None:
-            phases = 2 * np.pi * channel.doppler_hz * np.subtract.outer(gaussian_times_s, gaussian_times_s)
-            self.time_root = asarray(square_root(_doppler_correlation(phases)).astype(np.float32))
-
         blocks = _padded(frequencies_hz, np.float64).reshape(-1, 1, _BLOCK)
         angles = -2 * np.pi * blocks * delays_s[:, None]
         self.steering = asarray(np.stack([np.cos(angles), np.sin(angles)], axis=2).astype(np.float32))
@@ -108,6 +85,49 @@ class Synthesizer:
 
     def gains(self, backend: Backend, batch: Batch) -> Array:
         """[row, time, tx, rx, padded tap and (re, im)] float32."""
+        raise NotImplementedError
+
+    def respond(self, backend: Backend, batch: Batch, out: Array) -> None:
+        """Write the batch's rows of `out` [row, rx, tx, time, subcarrier]."""
+        gains = self._fields(self.gains(backend, batch))
+        receiver = *per_row(batch.shifts_hz), *per_row(batch.impairments), *per_row(batch.noise_std)
+        tables = self.steering, self.frequencies_hz, self.num_subcarriers
+        backend.run(
+            "Response",
+            *batch.draws,
+            *per_row(batch.times_s),
+            *gains,
+            *tables,
+            *receiver,
+            out.view(np.float32),
+        )
+
+
+class _Fading(Synthesizer):
+    def __init__(
+        self,
+        backend: Backend,
+        channel: Channel,
+        num_tx: int,
+        num_rx: int,
+        frequencies_hz: NDArray[np.float64],
+        gaussian_times_s: NDArray[np.float64] | None,
+    ) -> None:
+        super().__init__(backend, np.array(channel.taps.delays_ns) * 1e-9, num_tx, num_rx, frequencies_hz)
+        self.channel, asarray, (rayleigh, direct) = channel, backend.xp.asarray, channel.taps.powers
+        amplitudes = np.sqrt([np.zeros(1) if channel.is_awgn else rayleigh, np.eye(1, self.num_taps)[0] * direct])
+        self.amplitudes = asarray(np.stack([_padded(row, np.float32) for row in amplitudes]))
+        self.has_los = direct > 0 and not channel.is_awgn
+
+        correlation = channel.correlation_matrix(num_tx, num_rx)
+        self.link_root = self.time_root = None
+        if not np.array_equal(correlation, np.eye(len(correlation))):
+            self.link_root = asarray(square_root(correlation).astype(np.complex64).view(np.float32))
+        if gaussian_times_s is not None:
+            phases = 2 * np.pi * channel.doppler_hz * np.subtract.outer(gaussian_times_s, gaussian_times_s)
+            self.time_root = asarray(square_root(_doppler_correlation(phases)).astype(np.float32))
+
+    def gains(self, backend: Backend, batch: Batch) -> Array:
         shape = batch.count, batch.times_s.shape[1], self.num_tx, self.num_rx, 2 * len(self.delays_s)
         time_root = None if batch.one_trajectory else self.time_root
         gains = (backend.xp.zeros if self.channel.is_awgn else backend.xp.empty)(shape, np.float32)
@@ -124,17 +144,33 @@ class Synthesizer:
         backend.run("TapGains", *start, *mixing, self.delays_s, *per_row(batch.shifts_hz), *self._fields(gains))
         return gains
 
-    def respond(self, backend: Backend, batch: Batch, out: Array) -> None:
-        """Write the batch's rows of `out` [row, rx, tx, time, subcarrier]."""
-        gains = self._fields(self.gains(backend, batch))
-        receiver = *per_row(batch.shifts_hz), *per_row(batch.impairments), *per_row(batch.noise_std)
-        tables = self.steering, self.frequencies_hz, self.num_subcarriers
-        backend.run(
-            "Response",
-            *batch.draws,
-            *per_row(batch.times_s),
-            *gains,
-            *tables,
-            *receiver,
-            out.view(np.float32),
-        )
+
+class _Playback(Synthesizer):
+    def __init__(
+        self, backend: Backend, recorded: Recorded, num_tx: int, num_rx: int, frequencies_hz: NDArray[np.float64]
+    ) -> None:
+        super().__init__(backend, recorded.delays_s, num_tx, num_rx, frequencies_hz)
+        self.recorded = recorded
+
+    def gains(self, backend: Backend, batch: Batch) -> Array:
+        paths = self.recorded.at(backend.to_host(batch.times_s), self.num_rx, self.num_tx).swapaxes(2, 3)
+        if batch.shifts_hz is not None:
+            shifts_hz = backend.to_host(batch.shifts_hz).swapaxes(1, 2)[..., None, None]
+            paths = paths * np.exp(-2j * np.pi * shifts_hz * self.recorded.delays_s)
+        gains = np.zeros((*paths.shape[:-1], len(self.delays_s)), np.complex64)
+        gains[..., : self.num_taps] = paths
+        return backend.xp.asarray(gains.view(np.float32))
+
+
+def synthesizer_for(
+    backend: Backend,
+    channel: AnyChannel,
+    num_tx: int,
+    num_rx: int,
+    frequencies_hz: NDArray[np.float64],
+    gaussian_times_s: NDArray[np.float64] | None = None,
+) -> Synthesizer:
+    """With `gaussian_times_s` (at most four), a model's independent rows are drawn exactly Gaussian on those times."""
+    if isinstance(channel, Recorded):
+        return _Playback(backend, channel, num_tx, num_rx, frequencies_hz)
+    return _Fading(backend, channel, num_tx, num_rx, frequencies_hz, gaussian_times_s)
