@@ -292,6 +292,34 @@ struct Response {
   float* out;
 };
 
+// What tells a floor of white noise from paths; phy/delay_spectrum.py explains the values.
+struct FloorLimits {
+  PerRow factors;  // over the level: the lower quartile, a path, a ripple and a trough; then the troughs let pass
+  double spurs, least_level;        // shares of a spectrum's mean
+  double least_room, most_troughs;  // in bins, and as a share of those
+};
+
+// The floor of delay spectra [row, bin].
+struct NoiseFloor {
+  const float* spectra;
+  Index count, size;
+  FloorLimits limits;
+  double* level;
+  bool* paths;  // [row, bin]
+  bool* is_white;
+};
+
+// out [3, slot]: the mean power of complex `y` [slot, link, symbol, tone], its noise, and the noise that the
+// differences between its symbols show. `delays` is complex [slot, look, size]: the tapered transforms of its rows.
+struct SlotNoise {
+  const float* y;
+  Index count, links, symbols, tones;
+  const float* delays;
+  Index looks, size;
+  FloorLimits limits;
+  double* out;
+};
+
 // Splits complex slots `y` [slot, link, symbol, tone] into `inside` [slot, link, symbol, dimension], their part in
 // the span of a basis, and a rest that should be white noise. `by_tone` is [tone, 2, padded dimension] and
 // `by_dimension` [dimension, 2, padded tone]; both are padded to 16. `inside` is turned back by the phase step between
@@ -325,19 +353,30 @@ struct Evidence {
   double* out;             // [slot, 3]: log-likelihood, mean timing within +-1, unexplained energy
 };
 
-// Outer-loop link adaptation, once for each of `steps_db`. In each slot it takes the last MCS whose threshold
-// is met by `scores_db` [slot, 4 modulations] plus the offset, which moves with the ACK from `delay` slots before.
+// out [row, 4 constellations], in dB, from the linear `sinr` [row, element]. `shortfall` [rows, 4] falls strictly: the
+// bits that each constellation loses at first_db, first_db + step_db, and so on.
+struct EffectiveSnr {
+  const float* sinr;
+  Index count, elements;
+  const double* shortfall;
+  Index rows;
+  double first_db, step_db;
+  double* out;
+};
+
+// Outer-loop link adaptation, once for each setting. In each slot it takes the last MCS whose margin plus the offset
+// is not negative. The offset moves with the ACK from `delay` slots before; above `most_used_db` it is only a credit.
+// A block that fails is sent again every `delay` slots, and those slots get -1.
 struct OuterLoop {
-  const double* scores_db;
-  const bool* decodes;  // [slot, mcs]
+  const double* margins_db;      // [slot, mcs]
+  const std::uint8_t* failures;  // [slot, mcs]: how many transmissions of a block first sent there would fail
   Index num_slots;
-  const double* thresholds_db;
-  const Index* modulations;
   int num_mcs;
-  const double* steps_db;
-  Index num_steps, delay;
-  double bler_target, most_offset_db;
-  Index* out;  // [step, slot]
+  const double* settings;  // [setting, 2]: the step down in dB, and the BLER target
+  Index num_settings, delay;
+  int max_transmissions;
+  double most_offset_db, most_used_db;
+  Index* out;  // [setting, slot]
 };
 
 // The jobs below combine their elements, which each back end arranges in its own way.
@@ -393,6 +432,9 @@ struct SortKeys {
   X(Sinusoids)                \
   X(TapGains)                 \
   X(Response)                 \
+  X(NoiseFloor)               \
+  X(SlotNoise)                \
   X(Sift)                     \
   X(Evidence)                 \
+  X(EffectiveSnr)             \
   X(OuterLoop)

@@ -10,6 +10,7 @@ BoundNodes: _Job
 Bounds: _Job
 ChildSpans: _Job
 DrawImpairments: _Job
+EffectiveSnr: _Job
 Evidence: _Job
 FindNeighbors: _Job
 FrameGrid: _Job
@@ -20,12 +21,14 @@ MmseListed: _Job
 MmseSearch: _Job
 MmseWindow: _Job
 MortonKeys: _Job
+NoiseFloor: _Job
 OuterLoop: _Job
 PhiloxWords: _Job
 Quantize: _Job
 Response: _Job
 Sift: _Job
 Sinusoids: _Job
+SlotNoise: _Job
 SolveTiles: _Job
 SortKeys: _Job
 SplitSpans: _Job

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from scipy.io import savemat
 
-from fastchan import phy
+from fastchan import link, phy
 
 Y = phy.sound("EVA5-low", phy.SRS(), 6, 25, 1, impairments=phy.Impairments())
 
@@ -72,6 +72,11 @@ def test_train_then_use_the_model(command):
     )
     assert [row["median_mcs"] for row in rows[::2]] == [row["median_mcs"] for row in rows[1::2]]
     command(*["train", "set.h5", "-o", "file.safetensors", "--network", "single", "--hidden", "32", "--epochs", "2"])
+    command("synth", "-o", "impaired.h5", "--types", "AWGN,EVA5", "--slots", "5", "--snr", "20", "--jumps")
+    assert "Accuracy" in command("recognize", "impaired.h5", "--model", "net.safetensors")
+    for words in "recognize impaired.h5", "link --types AWGN,EVA5 --jumps":
+        with pytest.raises(ValueError, match="for an ideal receiver"):
+            command(*words.split(), "--model", "file.safetensors")
     command(*["synth", "-o", "wide.h5", "--slots", "1", "--snr", "0", "--num-rb", "32"])
     with pytest.raises(ValueError, match="layout needs"):
         command(*["recognize", "wide.h5", "--model", "file.safetensors"])
@@ -83,6 +88,9 @@ def test_a_users_arrays_in_any_common_form(command):
     savemat("matlab.mat", {"srs": Y[:, :, 0].transpose(3, 2, 1, 0), "note": "text"})
     with h5py.File("new.mat", "w", userblock_size=512) as file:
         file["srs"] = np.ascontiguousarray(Y.T).view([("real", "f4"), ("imag", "f4")])
+    savemat("struct.mat", {"log": {"note": "text", "uplink": {"srs": Y}}})
+    with h5py.File("group.mat", "w", userblock_size=512) as file:
+        file["log/srs"] = np.ascontiguousarray(Y.T).view([("real", "f4"), ("imag", "f4")])
     grid = np.zeros((6, 2, 14, 300), complex)
     grid[:, :, 12:, :192] = phy.receive("EVA5-low", phy.SRS(sequence_id=9), 6, 25, 1, impairments=phy.Impairments())
     np.save("grid.npy", grid)
@@ -92,10 +100,34 @@ def test_a_users_arrays_in_any_common_form(command):
         "squeezed.npy",
         "matlab.mat --axes subcarrier,symbol,rx,slot",
         "new.mat",
+        "struct.mat",
+        "group.mat --variable log.srs",
         "grid.npy --grid --srs sequence_id=9",
     ):
         found = pd.DataFrame(json.loads(command("recognize", *words.split(), "--json"))["slots"])
         pd.testing.assert_frame_equal(found, expected, atol=0.1)
+
+
+def test_tones_that_are_not_srs(command):
+    indices = np.r_[-28:0, 1:29]
+    h = phy.frequency_response("TDL-A50-20", np.arange(600) * 2e-3, indices * 312.5e3, seed=1, num_rx=3)[0, :, 0]
+    np.save("wifi.npy", (h + 0.1 * np.random.default_rng(0).normal(size=(*h.shape, 2)) @ [1, 1j]).swapaxes(0, 1))
+    words = "recognize wifi.npy --continuous --tones -28:-1,1:28 --spacing-khz 312.5 --period-ms 2 --json"
+    last = json.loads(command(*words.split()))["slots"][-1]
+    assert [last[key] for key in ("snr_db", "delay_spread_ns", "doppler_hz")] == pytest.approx([17, 50, 20], rel=0.15)
+
+
+def test_link_gives_the_mcs_for_a_capture(command):
+    srs = phy.SRS(52, 4, 1, spacing_hz=30e3, period_slots=10)
+    y = phy.sound("AWGN", srs, 100, 12, 1, num_rx=1, continuous=True, impairments=phy.Impairments(per_occasion=True))
+    np.save("capture.npy", y[:, 0, 0, 0])
+    layout = "--num-rb 52 --comb 4 --num-symbols 1 --spacing-khz 30 --num-rx 1 --period-slots 10"
+    printed, table = command("link", "capture.npy", "-o", "mcs.csv", *layout.split()), pd.read_csv("mcs.csv")
+    setup = link.Link(srs, 1)
+    best = np.flatnonzero(setup.schemes.needed_db(0.1) < 10 * np.log10(setup.sinr(10**1.2, 1)))[-1]
+    assert table["slot"].tolist() == list(range(8, 1000, 10))
+    assert best - 2 <= table["mcs"].median() <= best
+    assert f"MCS {table['mcs'].iloc[-1]} after the last of 100 SRS" in printed
 
 
 def test_link_writes_its_picture_rows_and_tables(command):
@@ -130,6 +162,10 @@ def test_link_writes_its_picture_rows_and_tables(command):
         ("recognize real.npy", "no complex array"),
         ("recognize short.npy", "does not fit this layout"),
         ("recognize nan.npy", "slot 2 holds NaN"),
+        ("link nan.npy", "NaN, infinite or huge samples in slot 4"),
+        ("link nan.npy --snr 5", "--snr is for a simulation"),
+        ("recognize grid.npy --grid", "ambiguous.*--axes subcarrier,symbol,rx,slot"),
+        ("recognize short.npy --tones 1:50", "--tones needs --spacing-khz"),
         ("recognize text.mat", "damaged"),
         ("recognize two.mat", "--variable: a, b"),
         ("recognize text.h5", "not an HDF5"),
@@ -140,6 +176,7 @@ def test_errors_name_the_cause(command, words, message):
     np.save("real.npy", Y.real)
     np.save("short.npy", Y[..., :50])
     np.save("nan.npy", np.where(np.arange(6).reshape(-1, 1, 1, 1, 1) == 2, np.nan, Y))
+    np.save("grid.npy", np.ones((192, 2, 2, 200), np.complex64))
     savemat("two.mat", {"a": Y, "b": Y})
     for name in "text.mat", "text.h5":
         Path(name).write_text("some text")

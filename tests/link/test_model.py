@@ -53,6 +53,17 @@ def test_the_effective_snr_is_the_flat_one_and_falls_with_selectivity():
     assert (information.effective_snr_db(np.array([[1.0, 19.0]])) < 9).all()
 
 
+@pytest.mark.parametrize("elements", [1, 15, 33])
+def test_the_effective_snr_has_the_mean_information(device, elements):
+    snr_db = np.random.default_rng(0).uniform(-10, 12, (5, elements))
+    expected = [
+        information.snr_db_for(information.information_bits(snr_db, qm).mean(axis=1), qm) for qm in (2, 4, 6, 8)
+    ]
+    np.testing.assert_allclose(information.effective_snr_db(10 ** (snr_db / 10), device).T, expected, atol=0.015)
+    extremes = information.effective_snr_db(np.array([[np.nan], [-1], [np.inf]]), device)
+    np.testing.assert_allclose(extremes[:, 0], [-40, -40, 45], atol=0.03)
+
+
 def test_interpolation_predicts_the_decoders_held_out_waterfalls():
     checks = [row for row in waterfall.measured() if row["use"] == "check"]
     assert len(checks) == 8

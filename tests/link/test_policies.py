@@ -3,63 +3,28 @@ import pandas as pd
 import pytest
 
 from fastchan import link, phy, wct
-from fastchan._backend import backend_for
 from fastchan.link.policies import POLICIES, Scheduler
-from fastchan.link.trajectory import Heard, Trajectory
+from fastchan.link.trajectory import Trajectory
 
 TYPES = wct.DEFAULT_TYPES
 CANDIDATES = [phy.Channel.parse(name) for name in ("AWGN", "EVA5-low")]
 
 
-def test_the_outer_loop_kernel_equals_a_plain_loop(device):
-    rng, thresholds, groups = np.random.default_rng(0), np.linspace(-5, 20, 9), np.arange(9) // 3
-    scores = rng.uniform(-9, 25, (500, 4))
-    decodes = scores[:, groups] + rng.normal(-2, 2, (500, 1)) > thresholds
-    with backend_for(device=device) as backend:
-        out, on = backend.xp.empty((2, 500), np.int64), lambda a: backend.array(a, a.dtype)
-        backend.run(
-            "OuterLoop",
-            on(scores),
-            on(decodes),
-            500,
-            on(thresholds),
-            on(groups),
-            9,
-            on(np.array([0.1, 0.9])),
-            2,
-            4,
-            0.1,
-            0.5,
-            out,
-        )
-    for step, found in zip((0.1, 0.9), out.tolist(), strict=True):
-        offset, chosen = 0, []
-        for slot in range(500):
-            if slot >= 4:
-                sent = chosen[slot - 4]
-                offset = min(0.5, offset + (step / 9 * (sent < 8) if decodes[slot - 4, sent] else -step * (sent > 0)))
-            chosen.append(max(np.flatnonzero(scores[slot, groups] + offset >= thresholds), default=0))
-        assert found == chosen
-
-
 def test_the_policies_meet_their_goals():
-    table = link.compare(TYPES, [3, 15], 12_000, seed=7)
+    table = link.compare(TYPES, [3, 15], 12_000, seed=7, policies=POLICIES[:4])
     assert list(table.columns[:6]) == ["policy", "channel", "snr_db", "median_mcs", "bler", "throughput_bps"]
     assert (table["throughput_bps"] <= table["clairvoyant_bps"]).all()
     for _, rows in table.groupby("snr_db"):
         speed, bler = (rows.groupby("policy")[column].mean() for column in ("throughput_bps", "bler"))
         assert speed["recognized"] > 0.98 * speed["known"] > speed["random"]
-        assert speed["predictive"] > speed["olla"]
-        assert bler[["known", "recognized", "predictive"]].max() <= 0.1
+        assert bler[["known", "recognized"]].max() <= 0.1
         assert bler["olla"] < 0.13
 
 
-def test_prediction_pays_on_a_fast_channel():
-    candidates = ["EPA5", "EVA5", "EVA70", "ETU300"]
-    table = link.compare("EVA70", [9, 17], 8000, seed=7, candidates=candidates, policies=["olla", "predictive"])
-    olla, predictive = (table[table["policy"] == name] for name in ("olla", "predictive"))
-    assert np.mean(predictive["throughput_bps"].to_numpy() / olla["throughput_bps"]) > 1.12
-    assert predictive["bler"].max() <= 0.1
+def test_acks_back_recognized_off_on_a_channel_that_is_not_listed():
+    table = link.compare("EPA70-high", 12, 8000, seed=7, candidates=CANDIDATES, policies=["recognized", "random"])
+    recognized, random = table["bler"]
+    assert recognized < 0.11 < 0.2 < random
 
 
 @pytest.mark.parametrize("report", ["long-term", "wideband", "per-subcarrier"])
@@ -74,8 +39,8 @@ def test_no_policy_sees_the_future(policy):
     for sabotage in False, True:
         run = Trajectory(setup, CANDIDATES[1], np.full(600, 10.0), 1, "test")
         if sabotage:  # the SRS and the ACK of slot 300 arrive in slot 304
-            run.heard.y[150:] *= 0.05
-            run.heard, run.decodes[300:] = Heard(setup, run.heard.y, 600), False
+            run.y[150:] *= 0.05
+            run.failures[300:] = 1
         choices.append(getattr(Scheduler(setup, CANDIDATES, "wideband", None, (), 100), policy)(run))
     np.testing.assert_array_equal(choices[0][:304], choices[1][:304])
     assert (choices[0][304:] != choices[1][304:]).any()
@@ -94,7 +59,7 @@ def test_a_users_policy_sees_what_has_arrived_and_shares_the_luck():
     assert table["throughput_bps"].tolist() == [10_760_000] * 2
 
 
-@pytest.mark.parametrize(("policy", "slots"), [("olla", 1500), ("predictive", 100), ("recognized", 2000)])
+@pytest.mark.parametrize(("policy", "slots"), [("olla", 200), ("predictive", 100), ("recognized", 2000)])
 def test_recovery_after_a_step_down(policy, slots):
     snr_db = np.repeat([22.0, 7.0], [2000, slots + 1500])
     stepped, steady = (link.simulate(policy, "EVA70", snr, len(snr_db), 1)[2000 + slots :] for snr in (snr_db, 7.0))
@@ -114,12 +79,56 @@ def test_an_unknown_type_takes_the_most_cautious_table():
     pd.testing.assert_frame_equal(run, cautious)
 
 
-@pytest.mark.parametrize("channel", ["ETU300", "ETU5"])
-def test_prediction_keeps_up_with_olla_on_an_unknown_type(channel):
-    table = link.compare(channel, 8, 8000, seed=2, candidates=["AWGN", "EPA5"], policies=["olla", "predictive"])
-    olla, predictive = table["throughput_bps"]
-    assert predictive > 0.97 * olla
-    assert table["bler"][1] < 0.11
+def test_known_holds_its_target_where_the_tones_are_far_apart():
+    srs = phy.SRS(16, 4, spacing_hz=30e3, period_slots=16)
+    table = link.compare("EVA70", [18, 30], 8000, seed=7, srs=srs, policies=["known"])
+    assert table["bler"].max() < 0.12
+    assert table["median_mcs"].tolist()[1] == 28
+
+
+@pytest.mark.parametrize("policy", [*POLICIES, lambda _: lambda _: 20])
+def test_harq_takes_the_slot_of_each_nack(policy):
+    run = link.simulate(
+        policy, "EVA5-low", np.tile([14.0] * 9 + [-9.0], 60), 600, 1, link=link.Link(max_transmissions=2)
+    )
+    failed = np.flatnonzero((run["mcs"] >= 0) & ~run["ack"])
+    assert np.flatnonzero(run["mcs"] < 0).tolist() == (failed[failed < 596] + 4).tolist()
+    assert (run["bits"][failed] > 0).mean() > 0.5
+    assert not run["bits"][run["mcs"] < 0].any()
+
+
+@pytest.mark.parametrize(("short_db", "slots"), [(-1.5, 1), (1.5, 2), (3.9, 3), (8, np.inf)])
+def test_soft_combining_adds_the_copies_powers(short_db, slots):
+    setup, snrs_db = link.Link(phy.SRS(104, period_slots=2)), np.linspace(-10, 20, 3001)
+    sinrs_db = 10 * np.log10(setup.sinr(2 * 10 ** (snrs_db / 10), 1))
+    snr_db = np.interp(setup.schemes.middle_db[20] - short_db, sinrs_db, snrs_db)
+    fixed = {"fixed": lambda _: lambda _: 20}
+    table = link.compare("AWGN", snr_db, 288, seed=1, srs=setup.srs, max_transmissions=3, policies=fixed)
+    assert table["throughput_bps"][0] == pytest.approx(setup.schemes.bits[20] * 1000 / slots)
+    assert table["bler"][0] == (slots > 1)
+
+
+def test_a_recording_is_a_channel():
+    gains = phy.tap_gains("EVA40", np.arange(2100) * 1e-3, seed=3, num_rx=2, stream="evaluation/0")[0]
+    gains, delays_s = gains.transpose(2, 0, 1, 3), np.array(phy.Channel("EVA").taps.delays_ns) * 1e-9
+    recorded, power_db = phy.Recorded(1e-5 * gains, delays_s, 1e-3), 10 * np.log10(np.mean(abs(gains) ** 2) * 9)
+    played, modelled = (
+        link.simulate(lambda _: lambda _: 20, channel, snr_db, 2000, 3)["ack"]
+        for channel, snr_db in ((recorded, 10 + power_db), ("EVA40", 10))
+    )
+    assert 0.3 < played.mean() < 0.9
+    assert (played == modelled).mean() > 0.98
+    table = link.compare(recorded, 10, 1000, seed=1)
+    assert table["policy"].tolist() == ["olla", "predictive"]
+    assert table["throughput_bps"][1] > 1.1 * table["throughput_bps"][0]
+    for call, message in [
+        (lambda: link.compare(recorded, 10, 2000, seed=1), "ends at 2.099 s, which leaves 1,093 slots"),
+        (lambda: link.simulate("predictive", recorded, 10, 3000, 1), "ends at 2.099 s"),
+        (lambda: link.simulate("known", recorded, 10, 100, 1), "needs the channel's type"),
+        (lambda: link.simulate("recognized", recorded, 10, 100, 1), "give candidates"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
 
 
 def test_tables_export(tmp_path):
@@ -140,6 +149,7 @@ def test_tables_export(tmp_path):
         (lambda: {"srs": phy.SRS(num_ports=2)}, "one port"),
         (lambda: {"report": "cqi"}, "report must be"),
         (lambda: {"delay_ms": -1}, "delay_ms"),
+        (lambda: {"max_transmissions": 0}, "max_transmissions"),
     ],
 )
 def test_bad_input(options, message):

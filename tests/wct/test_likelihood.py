@@ -8,7 +8,7 @@ from fastchan import phy, wct
 from fastchan._backend import backend_for
 from fastchan.wct import likelihood, subspace, type_model
 
-SRS, IMPAIRED = phy.SRS(), phy.Impairments()
+SRS, IMPAIRED, JUMPS = phy.SRS(), phy.Impairments(), phy.Impairments(per_occasion=True)
 
 
 def labelled(types, srs, count, impairments, snr_db=range(31), num_rx=2):
@@ -142,13 +142,50 @@ def test_what_fits_no_type_is_unknown(impairments):
     assert recognizer.predict(phy.sound("AWGN", SRS, 1, None, 1)[0]).tolist() == ["AWGN"]
 
 
-def test_consecutive_slots_show_the_doppler():
+def verdicts(name, snr_db, change=lambda y: y, impairments=IMPAIRED):
+    recognizer = wct.Likelihood()
+    runs = [
+        change(phy.sound(name, SRS, 400, snr_db, seed, continuous=True, impairments=impairments)) for seed in range(5)
+    ]
+    return {recognizer.accumulate(y).names[-1] for y in runs}, np.concatenate([recognizer.predict(y) for y in runs])
+
+
+@pytest.mark.parametrize("impairments", [IMPAIRED, JUMPS])
+@pytest.mark.parametrize(("name", "answer"), [("EVA300", "unknown"), ("EPA40", "unknown"), ("EVA5-high", "EVA5-high")])
+def test_a_type_with_the_wrong_doppler_is_not_named(name, answer, impairments):
+    assert verdicts(name, 10, impairments=impairments)[0] == {answer}
+
+
+@pytest.mark.parametrize("step_ns", [520, -520])
+@pytest.mark.parametrize("name", ["AWGN", "EPA5-low", "EVA5-low"])
+def test_a_step_of_timing_advance_keeps_the_type(name, step_ns):
+    final, each = verdicts(name, 10, lambda y: y * np.exp(-2e-9j * np.pi * step_ns * SRS.offsets_hz))
+    assert final == {name}
+    assert np.mean(np.char.startswith(each, name[:3])) > 0.9
+
+
+def test_unequal_chains_do_not_make_awgn_fade():
+    final, each = verdicts("AWGN", 20, lambda y: y * np.reshape([1, 10**-0.1], (2, 1, 1, 1)))
+    assert final == {"AWGN"}
+    assert np.mean(each == "AWGN") > 0.98
+
+
+def test_one_antenna_and_tones_with_a_gap():
+    tones, recognizer = phy.Tones([*range(-28, 0), *range(1, 29)], 312.5e3), wct.Likelihood(num_rx=1)
+    assert recognizer.names == ["AWGN", "EPA5-low", "EVA5-low"]
+    h = phy.frequency_response("EPA5", [0], tones.offsets_hz, seed=1, num_realizations=200)
+    y = h + 0.05 * np.random.default_rng(0).normal(size=(*h.shape, 2)) @ [1, 1j]
+    assert np.mean(wct.Likelihood(srs=tones, num_rx=1).predict(y) == "EPA5-low") > 0.95
+
+
+@pytest.mark.parametrize("impairments", [IMPAIRED, JUMPS])
+def test_consecutive_slots_show_the_doppler(impairments):
     recognizer = wct.Likelihood(["EVA5", "EVA70", "EVA300"])
     for channel in recognizer.types:
-        runs = [phy.sound(channel, SRS, 100, 10, seed, continuous=True, impairments=IMPAIRED) for seed in range(20)]
+        runs = [phy.sound(channel, SRS, 100, 10, seed, continuous=True, impairments=impairments) for seed in range(20)]
         assert [recognizer.accumulate(y).names[-1] for y in runs] == [channel.name] * 20
         assert np.median([recognizer.estimate(y, True).doppler_hz[-1] for y in runs]) == pytest.approx(
-            channel.doppler_hz, rel=0.15
+            channel.doppler_hz, rel=0.3 if impairments.per_occasion else 0.15
         )
     assert wct.aliasing_limit_hz(phy.SRS(period_slots=2)) == 250
 
@@ -186,7 +223,7 @@ def test_bad_input():
         (lambda: wct.Likelihood().predict(y), "slot 3"),
         (lambda: wct.Likelihood().predict(y[..., :48]), r"needs \[slots, 2, 1, 2, 96\]"),
         (lambda: wct.Likelihood(["EPA5-medium", "EPA5-high"]), "cannot be told apart"),
-        (lambda: wct.Likelihood(num_rx=1), "cannot be told apart"),
+        (lambda: wct.Likelihood(["EPA5-low", "EPA5-high"], num_rx=1), "cannot be told apart"),
         (lambda: wct.Likelihood([]), "1 to 256"),
     ]:
         with pytest.raises(ValueError, match=message):

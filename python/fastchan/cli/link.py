@@ -1,12 +1,21 @@
+import math
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Context, Option
 
+from fastchan.cli import capture
 from fastchan.cli import options as o
+
+_ROWS_SHOWN = 12
+_SIMULATION_ONLY = "types", "candidates", "snr", "slots", "seed", "policies", "report", "model", "tables", "jumps"
 
 
 def run(
+    context: Context,
+    file: Annotated[
+        Path | None, Argument(help="Consecutive SRS of one link, in a .npy or .mat array; without it, a simulation.")
+    ] = None,
     outputs: Annotated[list[Path] | None, Option("--output", "-o", help="A .png or .csv; repeatable.")] = None,
     types: o.Types = None,
     candidates: Annotated[str | None, Option(help="The types that policies may assume; by default --types.")] = None,
@@ -20,15 +29,24 @@ def run(
     delay_ms: Annotated[float, Option(help="Of SRS reports and ACKs.")] = 4,
     bler_target: float = 0.1,
     mcs_table: Annotated[str, Option(help="qam64, qam256 or qam64_low_se.")] = "qam64",
+    transmissions: Annotated[int, Option(help="The most that a block gets; above 1 is HARQ.")] = 1,
+    jumps: capture.Jumps = False,
     num_rb: o.NumRb = None,
-    num_rx: Annotated[int, Option(help="Receive antennas.")] = 2,
+    comb: o.Comb = None,
+    num_symbols: o.NumSymbols = None,
+    num_rx: o.NumRx = None,
     spacing_khz: o.SpacingKhz = None,
     period_slots: Annotated[int, Option(help="Slots from one SRS to the next.")] = 2,
+    axes: capture.Axes = None,
+    variable: capture.Variable = None,
     as_json: o.Json = False,
 ) -> None:
-    """Compare ways of choosing the MCS: median MCS, BLER and throughput against SNR."""
+    """Give the MCS for a capture, or compare ways of choosing it: median MCS, BLER and throughput against SNR."""
+    for name in _SIMULATION_ONLY if file else ("axes", "variable"):
+        if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE":
+            raise ValueError(f"--{name} is for a {'simulation' if file else 'capture'}: leave it out")
     for output in outputs or []:
-        o.check_output(output, (".png", ".csv"))
+        o.check_output(output, (".csv",) if file else (".png", ".csv"))
     if tables:
         o.check_output(tables, (".csv",))
     import pandas as pd
@@ -36,8 +54,16 @@ def run(
     from fastchan import link, phy, wct
     from fastchan._files import replacing
     from fastchan.link.plots import averaged
+    from fastchan.wct.captures import as_slots, read_array
 
-    srs = phy.SRS(**o.srs_options(None, spacing_khz, num_rb=num_rb, period_slots=period_slots))
+    sizes = {"num_rb": num_rb, "comb": comb, "num_symbols": num_symbols}
+    srs = phy.SRS(**o.srs_options(None, spacing_khz, period_slots=period_slots, **sizes))
+    if file:
+        y = as_slots(read_array(file, variable), srs, num_rx, o.names(axes or ""), False, 0)
+        setup = link.Link(srs, y.shape[1], delay_ms, mcs_table, bler_target, max_transmissions=transmissions)
+        _adapt(y, setup, outputs or [], as_json)
+        return
+    num_rx, impairments = 2 if num_rx is None else num_rx, phy.Impairments(per_occasion=True) if jumps else None
     assumed = o.type_names(candidates or types, num_rx)
     table = link.compare(
         o.type_names(types, num_rx),
@@ -51,6 +77,8 @@ def run(
         num_rx=num_rx,
         mcs_table=mcs_table,
         bler_target=bler_target,
+        max_transmissions=transmissions,
+        impairments=impairments,
         policies=o.names(policies),
         recognizer=model and wct.load(model),
     )
@@ -61,7 +89,7 @@ def run(
             with replacing(output) as temporary:
                 table.to_csv(temporary, index=False)
     if tables:
-        setup = link.Link(srs, num_rx, delay_ms, mcs_table, bler_target)
+        setup = link.Link(srs, num_rx, delay_ms, mcs_table, bler_target, impairments=impairments)
         with replacing(tables) as temporary:
             pd.concat([link.calibrate(name, setup, report).to_frame() for name in assumed]).to_csv(
                 temporary, index=False
@@ -85,4 +113,34 @@ def run(
         ],
     )
     for output in filter(None, [*(outputs or []), tables]):
+        o.say(f"Wrote {output}")
+
+
+def _adapt(y: Any, setup: Any, outputs: list[Path], as_json: bool) -> None:
+    """For each SRS, the MCS of the first slot that can use it."""
+    import pandas as pd
+
+    from fastchan import link
+    from fastchan._files import replacing
+    from fastchan._progress import tracked
+
+    if not len(y):
+        raise ValueError("the capture holds no slots")
+    adapter, rows = link.Adapter(setup), []
+    for index in tracked(range(len(y)), "Adapting"):
+        adapter.hear(y[index], slot := index * setup.srs.period_slots)
+        rows.append((index, slot + setup.delay_slots, adapter.choose(slot + setup.delay_slots)))
+    table = pd.DataFrame(rows, columns=["srs", "slot", "mcs"])
+    table["tbs_bits"] = setup.schemes.bits[table["mcs"]]
+    for output in outputs:
+        with replacing(output) as temporary:
+            table.to_csv(temporary, index=False)
+    if as_json:
+        print(table.to_json(orient="records", indent=2))
+        return
+    shown = table.iloc[:: -math.ceil(len(table) / _ROWS_SHOWN)].iloc[::-1]
+    o.say_table(list(table.columns), shown.itertuples(index=False))
+    o.say(f"MCS {table['mcs'].iloc[-1]} after the last of {len(table):,} SRS; median {table['mcs'].median():g}")
+    o.say("A capture has no ACKs, so data is taken to arrive with the power of the SRS, at an ideal decoder")
+    for output in outputs:
         o.say(f"Wrote {output}")

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from fastchan.cli import capture
 from fastchan.cli import options as o
 
 _BATCH_BYTES = 2**26
@@ -20,8 +21,12 @@ def run(
     impaired: o.Impaired = None,
     continuous: Annotated[bool, Option("--continuous", help="The slots follow one another on one link.")] = False,
     grid: Annotated[bool, Option("--grid", help="The array holds resource grids, to be descrambled.")] = False,
-    axes: Annotated[str | None, Option(help="The array's axes, such as subcarrier,symbol,rx,slot.")] = None,
-    variable: Annotated[str | None, Option(help="The array's name in a .mat file.")] = None,
+    axes: capture.Axes = None,
+    variable: capture.Variable = None,
+    tones: Annotated[
+        str | None, Option(help="Not SRS: the tones' indices, such as -28:-1,1:28, which are --spacing-khz apart.")
+    ] = None,
+    period_ms: Annotated[float | None, Option(help="With --tones and --continuous: the time between rows.")] = None,
     first_slot: Annotated[int, Option(help="The first grid's SRS number, for hopping.")] = 0,
     num_rb: o.NumRb = None,
     comb: o.Comb = None,
@@ -44,21 +49,34 @@ def run(
     with ExitStack() as stack:
         dataset: Any = None
         channels: Any
+        sounding: Any
         impairments: phy.Impairments | None
         if file.suffix.lower() in (".npy", ".mat"):
-            sounding = replace(network.srs, **layout) if network else phy.SRS(**layout)
+            if tones is None and period_ms is None:
+                sounding = replace(network.srs, **layout) if network else phy.SRS(**layout)
+            elif network or not tones or list(layout) != ["spacing_hz"] or (continuous and period_ms is None):
+                raise ValueError(
+                    "--tones needs --spacing-khz, and --period-ms if --continuous, and takes no --model "
+                    "or SRS options; for SRS, give the period as --srs period_slots=N"
+                )
+            else:
+                indices = [tone for part in o.names(tones) for tone in o.numbers("--tones", part)]
+                whole = [int(index) if index.is_integer() else index for index in indices]
+                sounding = phy.Tones(whole, layout["spacing_hz"], 1e-3 * (1 if period_ms is None else period_ms))
             array = read_array(file, variable)
             y = as_slots(array, sounding, network.num_rx if network else num_rx, o.names(axes or ""), grid, first_slot)
             channels, impairments = o.type_names(types, y.shape[1]), phy.Impairments()
         else:
             dataset, stored = stack.enter_context(phy.open_dataset(file))
-            if layout or num_rx or grid or axes:
+            if layout or num_rx or grid or axes or tones or period_ms:
                 raise ValueError(f"{file} records its own layout: leave the layout options out")
             y, sounding, impairments = stored["y"], dataset.srs, dataset.impairments
             known = set(dataset.channels) <= set(wct.DEFAULT_TYPES) and dataset.num_rx > 1
             channels = o.names(types) if types else wct.DEFAULT_TYPES if known else dataset.channels
         if impaired is not None:
             impairments = (impairments or phy.Impairments()) if impaired else None
+        if network and (dataset or impaired):
+            network.check_receiver(impairments)
         if network and (network.srs.comb, network.srs.spacing_hz) != (sounding.comb, sounding.spacing_hz):
             raise ValueError(
                 f"{model} is for comb {network.srs.comb} at {network.srs.spacing_hz / 1e3:g} kHz, unlike {file}"

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
+from fastchan.cli import capture
 from fastchan.cli import options as o
 
 
@@ -15,6 +16,7 @@ def run(
     split: Annotated[str, Option(help="Sets with different names, such as train and test, share nothing.")] = "train",
     impaired: o.Impaired = None,
     continuous: Annotated[bool, Option("--continuous", help="One trajectory for each type and SNR.")] = False,
+    jumps: capture.Jumps = False,
     num_rb: o.NumRb = None,
     comb: o.Comb = None,
     num_symbols: o.NumSymbols = None,
@@ -29,7 +31,9 @@ def run(
 
     o.check_output(output, (".h5", ".hdf5"))
     srs = phy.SRS(**o.srs_options(settings, spacing_khz, num_rb=num_rb, comb=comb, num_symbols=num_symbols))
-    impairments = phy.Impairments() if impaired else None
+    if jumps and impaired is False:
+        raise ValueError("an ideal receiver has no jumps: leave out --ideal or --jumps")
+    impairments = phy.Impairments(per_occasion=jumps) if impaired or jumps else None
     dataset = phy.Dataset(
         o.type_names(types, num_rx),
         srs,

@@ -34,6 +34,7 @@ def run(
     o.check_output(output, (".safetensors",))
     from fastchan import phy, wct
     from fastchan._checks import one_of
+    from fastchan.phy.impairments import is_impaired
 
     kind = wct.MultiTask if one_of("--network", network, ("single", "multi")) == "multi" else wct.SingleTask
     layout = o.srs_options(settings, spacing_khz, num_rb=num_rb, comb=comb, num_symbols=num_symbols)
@@ -52,10 +53,13 @@ def run(
                 raise ValueError(
                     f"the slots of {data} share their fading, so validation would flatter: synthesise independent ones"
                 )
+            impairments = dataset.impairments
             setup, source = (dataset.channels, dataset.srs, dataset.num_rx), (file["y"][:], file["label"][:])
     widths = [int(width) for width in o.numbers("--hidden", hidden)] if hidden else None
     model = kind(*setup, compact=compact, hidden=widths, seed=seed, device=device)
     o.say(f"Training a {kind.__name__} of {model.num_parameters:,} parameters on {', '.join(model.names)}")
-    model.fit(*source, epochs=epochs, epoch_slots=epoch_slots, checkpoint=checkpoint).save(output)
+    model.fit(*source, epochs=epochs, epoch_slots=epoch_slots, checkpoint=checkpoint)
+    model.impaired_ = is_impaired(impairments)
+    model.save(output)
     best = min(model.history_, key=lambda scores: scores["loss"])
     o.say(f"Validation accuracy {best['accuracy']:.1%} after {len(model.history_)} epochs. Wrote {output}")

@@ -1,3 +1,4 @@
+from .adapter import Adapter as Adapter
 from .comparison import compare as compare
 from .comparison import simulate as simulate
 from .mcs import transport_block_size as transport_block_size

@@ -2,22 +2,24 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 from fastchan._checks import number, one_of, whole_number
 from fastchan._progress import tracked
 from fastchan.link.model import Link
-from fastchan.link.policies import POLICIES, Choices, CustomPolicy, Scheduler
+from fastchan.link.policies import POLICIES, CustomPolicy, Scheduler
 from fastchan.link.tables import MCSTable
-from fastchan.link.trajectory import REPORTS, Trajectory
+from fastchan.link.trajectory import REPORTS, RETRANSMISSION, Choices, Trajectory
 from fastchan.phy.channel import Channel, as_channel
+from fastchan.phy.impairments import Impairments
+from fastchan.phy.recorded import AnyChannel, Recorded, as_any_channel
 from fastchan.phy.srs import SRS
 
 WARMUP_S = 1.0
@@ -25,11 +27,17 @@ MAX_TRAJECTORY_SLOTS = 10**6
 _TRAJECTORY_S = 2.0
 
 
-def _channels(given: Iterable[Channel | str] | Channel | str) -> list[Channel]:
-    channels = [as_channel(c) for c in ([given] if isinstance(given, Channel | str) else given)]
+def _channels(given: Any) -> list[AnyChannel]:
+    channels = [as_any_channel(c) for c in ([given] if isinstance(given, AnyChannel | str) else given)]
     if not channels:
         raise ValueError("give at least one channel")
     return channels
+
+
+def _types(candidates: Any, channels: list[AnyChannel]) -> list[Channel]:
+    if candidates is None:
+        return [channel for channel in channels if isinstance(channel, Channel)]
+    return list(map(as_channel, _channels(candidates)))
 
 
 def _runner(scheduler: Scheduler, policy: str | CustomPolicy) -> Callable[[Trajectory], Choices]:
@@ -46,7 +54,7 @@ def _warmup(link: Link) -> int:
 
 def simulate(
     policy: str | CustomPolicy,
-    channel: Channel | str,
+    channel: AnyChannel | str,
     snr_db: ArrayLike,
     num_slots: int,
     seed: int,
@@ -56,21 +64,39 @@ def simulate(
     report: str = "long-term",
     recognizer: Any = None,
 ) -> pd.DataFrame:
-    """One trajectory from a cold start: each slot's `mcs`, `ack` and `bits` delivered. `snr_db` may be one a slot."""
-    link, channel, snrs = link or Link(), as_channel(channel), np.asarray(snr_db, float)
+    """One trajectory from a cold start: each slot's `mcs`, `ack` and `bits` delivered. `snr_db` may be one a slot.
+
+    With HARQ, `mcs` is -1 in the slots of retransmissions, `ack` is that of a block's first transmission, and its
+    `bits` count in that slot if any transmission gets through.
+    """
+    link, channel, snrs = link or Link(), as_any_channel(channel), np.asarray(snr_db, float)
     num_slots = whole_number("num_slots", num_slots, link.srs.period_slots, MAX_TRAJECTORY_SLOTS)
     if snrs.shape not in ((), (num_slots,)) or not (abs(snrs) <= 100).all():
         raise ValueError(f"snr_db must be one number or {num_slots}, each from -100 to 100")
-    types = _channels(channel if candidates is None else candidates)
+    types = _types(candidates, [channel])
     scheduler = Scheduler(link, types, one_of("report", report, REPORTS), recognizer, (), _warmup(link))
     run = Trajectory(link, channel, np.broadcast_to(snrs, num_slots), seed, "evaluation/0")
     mcs = _runner(scheduler, policy)(run)
-    acks = run.decodes[np.arange(num_slots), mcs]
-    return pd.DataFrame({"mcs": mcs, "ack": acks, "bits": link.schemes.bits[mcs] * acks}).rename_axis("slot")
+    failed, bits = run.outcomes(mcs)
+    return pd.DataFrame({"mcs": mcs, "ack": (mcs != RETRANSMISSION) & ~failed, "bits": bits}).rename_axis("slot")
+
+
+def _runs(link: Link, channel: AnyChannel, snr_db: float, count: int, length: int, seed: int) -> Iterator[Trajectory]:
+    """`count` stretches of `length` slots after a warm-up: each in a run of its own, or all in a recording's one."""
+    runs, slots = (1, count * length) if isinstance(channel, Recorded) else (count, length)
+    for index in tracked(range(runs), "Simulating"):
+        yield Trajectory(link, channel, np.full(_warmup(link) + slots, snr_db), seed, f"evaluation/{index}")
+
+
+def _scores(run: Trajectory, mcs: Choices, length: int) -> NDArray[np.float64]:
+    """[stretch, 2]: the BLER of first transmissions, and the throughput."""
+    parts = *run.outcomes(mcs), mcs != RETRANSMISSION
+    failed, bits, sent = (part[_warmup(run.link) :].reshape(-1, length).sum(axis=1) for part in parts)
+    return np.column_stack([failed / np.maximum(sent, 1), bits / (length * run.link.srs.slot_duration_s)])
 
 
 def compare(
-    channels: Iterable[Channel | str],
+    channels: Iterable[AnyChannel | str] | AnyChannel | str,
     snr_db: ArrayLike = (0, 10, 20),
     num_slots: int = 20_000,
     *,
@@ -82,25 +108,32 @@ def compare(
     num_rx: int = 2,
     mcs_table: str = "qam64",
     bler_target: float = 0.1,
-    policies: Sequence[str] | Mapping[str, str | CustomPolicy] = POLICIES,
+    max_transmissions: int = 1,
+    impairments: Impairments | None = None,
+    policies: Sequence[str] | Mapping[str, str | CustomPolicy] | None = None,
     recognizer: Any = None,
     tables: Iterable[MCSTable] = (),
 ) -> pd.DataFrame:
     """A row for each policy, channel and SNR, on common random numbers.
 
     The `num_slots` are scored on independent trajectories of about 2 s, each after a warm-up of 1 s.
+    A `phy.Recorded` channel is played once, and must last for one warm-up and the `num_slots`.
     Beside `median_mcs`, `bler` and `throughput_bps` are the half-widths of their 95% intervals (`_ci`),
     and `clairvoyant_bps`, the throughput of always sending the largest block that will decode.
 
     `candidates` are the types that policies may assume; by default, `channels`. `recognizer` replaces the
     `wct.Likelihood` for them. `policies` may map names to built-in ones or to your own: a function that
-    takes the `Link` and returns a function from `Feedback` to an MCS.
+    takes the `Link` and returns a function from `Feedback` to an MCS. By default they are all the built-in
+    ones that apply. The other options are those of `Link`.
     """
-    link = Link(srs or Link().srs, num_rx, delay_ms, mcs_table, bler_target)
+    options: dict[str, Any] = {"max_transmissions": max_transmissions, "impairments": impairments}
+    link = Link(srs or Link().srs, num_rx, delay_ms, mcs_table, bler_target, **options)
     simulated, snrs = _channels(channels), [number("snr_db", snr, -100, 100) for snr in np.ravel(snr_db).tolist()]
-    types = simulated if candidates is None else _channels(candidates)
+    types, recordings = _types(candidates, simulated), [c for c in simulated if isinstance(c, Recorded)]
     slot_s, warmup, num_slots = link.srs.slot_duration_s, _warmup(link), whole_number("num_slots", num_slots, 10, 10**9)
     scheduler = Scheduler(link, types, one_of("report", report, REPORTS), recognizer, tables, warmup)
+    if policies is None:
+        policies = POLICIES[1 if types else 3 :] if recordings else POLICIES
     named = (
         policies
         if isinstance(policies, Mapping)
@@ -108,21 +141,24 @@ def compare(
     )
     runners = {name: _runner(scheduler, policy) for name, policy in named.items()}
     count = max(4, math.ceil(num_slots * slot_s / _TRAJECTORY_S))
-    length, bits, rows = math.ceil(num_slots / count), link.schemes.bits, []
+    length, bits, rows = num_slots // count if recordings else math.ceil(num_slots / count), link.schemes.bits, []
     student = special.stdtrit(count - 1, 0.975) / math.sqrt(count)
+    for recorded in recordings:
+        whole_number("num_slots for a recording", num_slots, 10, MAX_TRAJECTORY_SLOTS)
+        if (room := int(recorded.duration_s / slot_s + 1e-6) - warmup) < count * length:
+            raise ValueError(
+                f"{recorded} ends at {recorded.duration_s:g} s, which leaves {max(room, 0):,} slots after the "
+                f"warm-up of {warmup:,}, but num_slots is {num_slots:,}: lower it, or record for longer"
+            )
 
     for channel, snr in tracked(list(itertools.product(simulated, snrs)), "Simulating"):
-        used, means, bound = np.zeros((len(runners), len(bits)), int), np.empty((count, len(runners), 2)), 0.0
-        for index in tracked(range(count), "Simulating"):
-            run = Trajectory(link, channel, np.full(warmup + length, snr), seed, f"evaluation/{index}")
-            decodes = run.decodes[warmup:]
-            bound += (decodes * bits).max(axis=1).mean() / slot_s / count
-            for place, runner in enumerate(runners.values()):
-                mcs = runner(run)[warmup:]
-                acks = decodes[np.arange(length), mcs]
-                used[place] += np.bincount(mcs, minlength=len(bits))
-                means[index, place] = 1 - acks.mean(), (bits[mcs] * acks).mean() / slot_s
-        medians = (2 * used.cumsum(axis=1) < count * length).sum(axis=1)
+        used, stretches, bound = np.zeros((len(runners), len(bits)), int), [], 0.0
+        for run in _runs(link, channel, snr, count, length, seed):
+            bound += ((run.failures[warmup:] == 0) * bits).max(axis=1).sum() / (slot_s * count * length)
+            choices = [runner(run) for runner in runners.values()]
+            used += [np.bincount(mcs[warmup:] + 1, minlength=len(bits) + 1)[1:] for mcs in choices]
+            stretches.append(np.stack([_scores(run, mcs, length) for mcs in choices], axis=1))
+        medians, means = (2 * used.cumsum(axis=1) < used.sum(axis=1)[:, None]).sum(axis=1), np.concatenate(stretches)
         for name, median, mean, spread in zip(
             runners, medians, means.mean(axis=0), means.std(axis=0, ddof=1), strict=True
         ):

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.interpolate import PchipInterpolator
 
+from fastchan._backend import backend_for
+
 Vector = NDArray[np.float64]
 
 ORDERS = (2, 4, 6, 8)  # bits a symbol
@@ -42,7 +44,15 @@ def snr_db_for(bits: Any, qm: int) -> Vector:
     return np.interp(-np.log(np.maximum(qm - bits, 1e-300)), -np.log(_shortfall(qm)), _SNRS_DB)
 
 
-def effective_snr_db(sinr: NDArray[Any]) -> Vector:
+@cache
+def _shortfalls() -> Vector:
+    return np.column_stack([_shortfall(qm) for qm in ORDERS])
+
+
+def effective_snr_db(sinr: NDArray[Any], device: str | None = None) -> Vector:
     """[slot, order]: the flat SNR with the same mean information as the linear `sinr` [slot, element]."""
-    place = (np.log10(np.maximum(sinr, 1e-9)) * (10 / _STEP_DB) + (0.5 - _SNRS_DB[0] / _STEP_DB)).astype(np.intp)
-    return np.column_stack([snr_db_for(qm - _shortfall(qm).take(place, mode="clip").mean(axis=1), qm) for qm in ORDERS])
+    with backend_for(device=device) as backend:
+        xp, grid = backend.xp, (len(_SNRS_DB), _SNRS_DB[0], _STEP_DB)
+        out, elements = xp.empty((len(sinr), len(ORDERS))), xp.asarray(sinr, np.float32, order="C")
+        backend.run("EffectiveSnr", elements, *sinr.shape, xp.asarray(_shortfalls()), *grid, out)
+        return backend.to_host(out)

@@ -1,7 +1,7 @@
 """The link: what is sent in a slot, and whether it decodes."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,7 +13,9 @@ from fastchan._checks import number, whole_number
 from fastchan.link.information import Vector, effective_snr_db
 from fastchan.link.mcs import code_blocks, mcs_rows, transport_block_size
 from fastchan.link.waterfall import waterfall
-from fastchan.phy import SRS, Channel, frequency_response
+from fastchan.phy import SRS, Impairments, Recorded, frequency_response
+from fastchan.phy.impairments import checked_impairments
+from fastchan.phy.recorded import AnyChannel
 from fastchan.phy.srs import checked_srs
 
 _DMRS_RE_PER_PRB = 24  # two symbols, with no data beside the pilots
@@ -51,9 +53,12 @@ class Schemes(NamedTuple):
 
 @dataclass(frozen=True)
 class Link:
-    """An uplink of one layer on the sounded band, with one transport block in every slot and no retransmission.
+    """An uplink of one layer on the sounded band, with one transport block in every slot.
 
-    Data takes the symbols that SRS leaves. SRS and ACKs reach the scheduler after `delay_ms`.
+    Data takes the symbols that SRS leaves. SRS and ACKs reach the scheduler after `delay_ms`. With
+    `max_transmissions` above 1 there is HARQ: a block that fails takes the slot in which its NACK arrives, and the
+    receiver adds up the copies (Chase combining). `bler_target` is for first transmissions. `impairments` are those
+    of the SRS; data has its own pilots, and does not feel them.
     """
 
     srs: SRS = field(default_factory=lambda: SRS(period_slots=2))
@@ -61,6 +66,9 @@ class Link:
     delay_ms: float = 4.0
     mcs_table: str = "qam64"
     bler_target: float = 0.1
+    _: KW_ONLY
+    max_transmissions: int = 1
+    impairments: Impairments | None = None
 
     def __post_init__(self) -> None:
         if checked_srs(self.srs).num_ports != 1 or self.srs.hops:
@@ -68,6 +76,8 @@ class Link:
         whole_number("num_rx", self.num_rx, 1, 8)
         number("delay_ms", self.delay_ms, 0, 1000)
         number("bler_target", self.bler_target, 0.001, 0.5)
+        whole_number("max_transmissions", self.max_transmissions, 1, 8)
+        checked_impairments(self.impairments)
         mcs_rows(self.mcs_table)
 
     @property
@@ -106,16 +116,17 @@ class Link:
         return gain * gain / (gain * (noise + error) + self.num_rx * noise * error)
 
     def effective_db(
-        self, channel: Channel, slots: NDArray[np.int64], snr_db: Vector, seed: int, stream: str
+        self, channel: AnyChannel, slots: NDArray[np.int64], snr_db: Vector, seed: int, stream: str
     ) -> Vector:
         """[slot, order]: what data meets in these radio slots, on the trajectory of that seed and stream."""
         span_s = self.srs.slot_duration_s * self.data_symbols / 14
         moments = int(np.clip(math.ceil(12 * channel.doppler_hz * span_s), 1, 6))
         times = slots[:, None] * self.srs.slot_duration_s + span_s * (np.arange(moments) + 0.5) / moments
         frequencies, noise = self.srs.frequencies_hz(0)[0, 0, 0, self.tones], (10 ** (-snr_db / 10)).astype(np.float32)
+        scale = channel.mean_power**-0.5 if isinstance(channel, Recorded) else 1.0
         out, step = np.empty((len(slots), 4)), max(1, _BATCH_ELEMENTS // (moments * len(frequencies)))
         for part in (slice(start, start + step) for start in range(0, len(slots), step)):
-            h = frequency_response(
+            h = scale * frequency_response(
                 channel, times[part].ravel(), frequencies, seed=seed, stream=stream, num_rx=self.num_rx
             )
             gain = (h.real**2 + h.imag**2).sum(axis=(0, 1, 2)).reshape(len(out[part]), -1)

@@ -1,116 +1,147 @@
-"""Predicting the channel at transmission time from past SRS, given its type."""
+"""Predicting the channel at transmission time, with statistics that are learned from the SRS itself.
+
+The channel over antennas and tones is split into its eigenmodes. Each mode gets a linear predictor, fitted by least
+squares to its own past and drawn towards what all modes share.
+"""
 
 import math
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
+from scipy import fft, linalg, special
 
-from fastchan.link.information import Vector, effective_snr_db
+from fastchan.link.information import Vector
 from fastchan.link.model import Link
-from fastchan.link.trajectory import Heard, Trajectory
-from fastchan.phy import Channel
-from fastchan.phy.delays import steering
-from fastchan.phy.estimates import window_basis
 
-SNR_STEP_DB = 3
-_HISTORY = 16  # SRS
-_MAX_AGES = 8  # filters over one SRS period
-_CALIBRATION_S = 8.0
+Samples = NDArray[np.complex64]
+
+TAPS = 48  # 16 lose a tenth of the gain over an outer loop, since they average less noise
+_HISTORY, _REFIT = 1280, 384  # SRS that a fit sees, and between fits once there are so many
+_MODES_PER_ANTENNA, _MAX_MODES = 16, 64
+_MAX_AGES = 4  # predictions over one SRS period
+_REACH = 4  # SRS on each side that interpolate the channel between two of them
+_SHARED_ROWS = 30.0  # the weight of the shared Doppler spectrum, in samples of a mode's own
+_STRONG = 30.0  # modes this far above the noise count alike in that spectrum
+
+
+def horizons(link: Link) -> Vector:
+    """In SRS periods after the newest: the middle of the data, for each group of slots that it is the newest for."""
+    srs, count = link.srs, min(link.srs.period_slots, _MAX_AGES)
+    ages = (np.arange(count) + 0.5) * srs.period_slots / count - 0.5
+    return (link.delay_slots + ages + link.data_symbols / 28 - (srs.symbols.mean() + 0.5) / 14) / srs.period_slots
+
+
+def window_moments(series: NDArray[np.complex128], offsets: NDArray[np.int64]) -> NDArray[np.complex128]:
+    """[mode, i, j]: the mean of conj(x[t + offsets[i]]) x[t + offsets[j]], over the t that keep all inside `series`.
+
+    It is the autocorrelation less the windows that overhang the ends, which costs far less than all windows.
+    """
+    offsets, count = offsets - offsets[0], series.shape[1]
+    span = offsets[-1]
+    spectra = fft.fft(series, fft.next_fast_len(count + span))
+    correlation = fft.ifft(spectra.real**2 + spectra.imag**2)
+    padded = np.pad(series, ((0, 0), (span, span)))
+    overhanging = padded[:, offsets[:, None] + np.r_[:span, count : count + span]]
+    return (correlation[:, offsets - offsets[:, None]] - overhanging.conj() @ overhanging.mT) / (count - span)
 
 
 class Predictor:
-    """A Wiener filter for each delay and antenna eigenmode of a type, at one mean SNR.
+    """Takes SRS [rx, tone] scaled to unit noise, one a period, and gives the power to expect on the link's tones.
 
-    Its prediction is turned into the effective SNR that is reached with probability 1 - target, by a
-    regression on a simulation of that type.
+    Its rows are the `horizons`, then `lag` whole periods ahead, which a later SRS can check, then the present.
+    `error_ratios` are the horizons' mean squared errors, over that of the checked row.
     """
 
-    def __init__(self, channel: Channel, link: Link, snr_db: float) -> None:
-        self.link, srs = link, link.srs
-        basis, powers = window_basis(srs), channel.taps.total_powers  # a direct path is predicted as one more slow tap
-        tones = srs.comb * srs.spacing_hz * np.arange(srs.num_subcarriers)
-        modes, sizes, _ = np.linalg.svd(
-            basis.conj().T @ steering(tones, channel.taps.delays_ns) * np.sqrt(powers), full_matrices=False
-        )
-        noise = 10 ** (-snr_db / 10) / srs.num_symbols
-        kept = sizes**2 > min(0.02 * noise, 1e-3 * sizes[0] ** 2)
-        strengths, antennas = np.linalg.eigh(channel.correlation_matrix(1, link.num_rx))
-        self._into = np.kron(antennas.conj(), modes[:, kept].conj()).astype(np.complex64)
-        self._onto_tones = (basis[link.tones] @ modes[:, kept]).T.astype(np.complex64)
-        variances = np.outer(strengths.clip(1e-9), sizes[kept] ** 2).ravel()
+    def __init__(self, link: Link) -> None:
+        self.link, self.lag = link, max(1, round(float(horizons(link).mean())))
+        self._horizons = np.r_[horizons(link), self.lag, 0, 1]
+        size = link.num_rx * link.srs.num_subcarriers
+        self._past = np.zeros((_HISTORY + _REFIT, size), np.complex64)
+        start = np.random.default_rng(0).normal(size=(size, min(size, _MODES_PER_ANTENNA * link.num_rx, _MAX_MODES)))
+        self._basis = np.linalg.qr(start).Q.astype(np.complex64)
+        self.restart()
 
-        past = -np.arange(_HISTORY) * srs.period_slots * srs.slot_duration_s
-        ages = (np.arange(count := min(srs.period_slots, _MAX_AGES)) + 0.5) * srs.period_slots / count - 0.5
-        ahead = (
-            link.delay_slots + ages + link.data_symbols / 28 - (srs.symbols.mean() + 0.5) / 14
-        ) * srs.slot_duration_s
-        among, towards = (
-            special.j0(2 * np.pi * channel.doppler_hz * np.subtract.outer(past, t)) for t in (past, ahead)
-        )
-        # A little extra noise keeps the filters from leaning on the exact Doppler spectrum.
-        filters = np.linalg.solve(among + (noise / variances + 1e-4)[:, None, None] * np.eye(_HISTORY), towards[None])
-        self._filters = filters.T.astype(np.float32)  # [age, past, mode]
-        missed = variances * (1 - np.einsum("mpa,pa->am", filters, towards))
-        # [age, tone]: the power that the prediction misses, as a share of the mean.
-        self._missed = missed.reshape(count, link.num_rx, -1).sum(axis=1) @ abs(self._onto_tones) ** 2 / link.num_rx
-        self._fit(channel, snr_db)
+    def restart(self) -> None:
+        self.count, self._next_fit = 0, 1
 
-    def _raw(self, heard: Heard, slots: NDArray[np.int64]) -> tuple[Vector, NDArray[np.int64]]:
-        """The effective SNR [slot, order] of the expected channel gain, and each slot's filter."""
-        latest, ages = heard.latest[slots], heard.age[slots] * len(self._filters) // self.link.srs.period_slots
-        first, channel = max(0, latest.min() - _HISTORY), heard.denoised.channel
-        modes = channel[first : latest.max() + 1].reshape(-1, len(self._into)) @ self._into
-        predicted = np.zeros((len(slots), modes.shape[1]), np.complex64)
-        for back in range(_HISTORY):
-            predicted += self._filters[ages, back] * modes[(latest - first - back).clip(0)]
-        h = (predicted.reshape(-1, len(self._onto_tones)) @ self._onto_tones).reshape(len(slots), self.link.num_rx, -1)
-        mean_snr = 10 ** (heard.report("long-term")[latest, :1] / 10)
-        snr = (h.real**2 + h.imag**2).sum(axis=1) / heard.noise[latest, None] + mean_snr * self._missed[ages]
-        return effective_snr_db(self.link.sinr(snr, 1.0)), ages
+    def expected(self) -> Samples:
+        """The next SRS."""
+        return (self._modes @ self._ahead[:, -1]).reshape(self.link.num_rx, -1)
 
-    def _fit(self, channel: Channel, snr_db: float) -> None:
-        link, rng = self.link, np.random.default_rng(0)
-        skipped = link.delay_slots + (_HISTORY + 1) * link.srs.period_slots
-        count = min(
-            round(_CALIBRATION_S / link.srs.slot_duration_s), 2**21 * link.srs.period_slots // link.srs.num_subcarriers
-        )
-        run = Trajectory(link, channel, np.full(skipped + count, snr_db), 0, "calibration/predictor")
-        slots = skipped + np.sort(rng.choice(count, min(count, 4000), replace=False))
-        (raw, ages), truth = self._raw(run.heard, slots), run.effective_db(slots)
-        width, target = float(np.median(link.schemes.width_db)), link.bler_target
-        self._lines = np.zeros((len(self._filters), 4, 3))
-        for age, order in np.ndindex(self._lines.shape[:2]):
-            x, y = raw[ages == age, order], truth[ages == age, order]
-            # A line through the errors, held level where the predictions hardly vary.
-            error, centered = y - x, x - x.mean()
-            slope = centered @ error / (centered @ centered + 0.05 * len(x))
-            error = error - slope * centered
-            low = np.quantile(error + width * rng.normal(size=len(x)), target) - width * special.ndtri(target)
-            self._lines[age, order] = x.mean(), slope, low
+    def add(self, srs: Samples) -> NDArray[np.float32]:
+        """[row, tone]: the sum of |h|² over antennas."""
+        self._past[self.count] = flat = srs.ravel()
+        self.count += 1
+        if self.count == self._next_fit:
+            self._fit()
+        else:
+            self._series[:, self._end] = flat @ self._into
+            self._end += 1
+        self._ahead = np.vecdot(self._filters, self._series[:, None, self._end - TAPS : self._end])
+        h = (self._ahead.T[:-1] @ self._onto_tones).reshape(len(self._missed), self.link.num_rx, -1)
+        return np.vecdot(h.mT, h.mT).real + self._missed
 
-    def __call__(self, heard: Heard, slots: NDArray[np.int64]) -> Vector:
-        """[slot, order], to be compared with the AWGN thresholds."""
-        raw, ages = self._raw(heard, slots)
-        mean, slope, low = self._lines[ages].transpose(2, 0, 1)
-        return raw + slope * (raw - mean).clip(-6, 6) + low
+    def fill_in(self) -> NDArray[np.float32]:
+        """As `add`, with the prediction in place of a missing SRS."""
+        guess, most = self.expected(), 4 * self._mean_energy
+        # A filter that feeds on its own output may run away.
+        return self.add(guess * math.sqrt(most / max(np.vdot(guess, guess).real.item(), most)))
 
+    def _fit(self) -> None:
+        if (dropped := self.count - _HISTORY) > 0:
+            self._past[:_HISTORY], self.count = self._past[dropped : self.count], _HISTORY
+        self._next_fit = self.count + min(1 + self.count // 3, _REFIT)
+        past = self._past[: self.count]
+        series, powers = self._find_modes(past)
+        on_tones = self._modes.T.reshape(len(powers), self.link.num_rx, -1)[..., self.link.tones]
+        self._into, self._onto_tones = self._modes.conj(), on_tones.reshape(len(powers), -1)
+        self._series, self._end = np.zeros((len(powers), TAPS + _REFIT), np.complex64), TAPS
+        self._series[:, :TAPS] = series[:, np.arange(-TAPS, 0).clip(-self.count)]
 
-def extrapolate(heard: Heard) -> Vector:
-    """[SRS, order], for no known type: the last report, trusted as far as reports have foretold later ones."""
-    link, reports = heard.link, heard.report("per-subcarrier")
-    lag, out = math.ceil((link.delay_slots + 0.5) / link.srs.period_slots), np.empty(reports.shape)
-    for order, report in enumerate(reports.T):
-        mean = heard.smooth(report)
-        swing = report - mean
-        variance = heard.smooth(swing**2) + 1e-6
-        slope = (heard.smooth(swing * np.r_[np.zeros(lag), swing][: len(swing)]) / variance).clip(0, 1)
-        out[:, order] = (
-            mean + slope * swing + special.ndtri(link.bler_target) * 0.7 * np.sqrt(variance * (1 - slope**2))
-        )
-    # The margin is on the bold side, since the outer loop can only back off.
-    return out
+        filters, errors = self._fit_filters(series.astype(complex), powers)
+        self._filters = np.ascontiguousarray(filters.mT.conj(), np.complex64)
+        self._mean_energy = np.vdot(past, past).real.item() / len(past) + 1
+        outside = max(self._mean_energy - past.shape[1] - (powers - 1).sum(), 0)
+        missed = errors[:, :-1].T @ (abs(on_tones) ** 2).sum(axis=1) + outside / self.link.srs.num_subcarriers
+        self._missed, totals = missed.astype(np.float32), missed.mean(axis=1) + 1e-9
+        self.error_ratios: list[float] = (totals[:-2] / totals[-2]).clip(1 / 3, 3).tolist()
 
+    def _find_modes(self, past: Samples) -> tuple[Samples, Vector]:
+        """One step of subspace iteration. Returns the series [mode, time] of those above the noise, and their power."""
+        grown = past.T @ (past @ self._basis.conj()).conj()
+        basis = linalg.qr(grown + self._basis, mode="economic", overwrite_a=True, check_finite=False)[0]
+        series = basis.conj().T @ past.T
+        powers, turns = np.linalg.eigh(series @ series.conj().T / len(past))
+        self._basis = basis @ turns
+        edge = (1 + math.sqrt(past.shape[1] / len(past))) ** 2  # the largest eigenvalue of noise alone
+        kept = powers >= min(1.1 * edge, powers[-1])
+        self._modes = self._basis[:, kept]
+        return turns[:, kept].conj().T @ series, np.maximum(powers[kept].astype(float), 1.001)
 
-predictor = lru_cache(maxsize=512)(Predictor)
+    def _fit_filters(self, series: NDArray[np.complex128], powers: Vector) -> tuple[NDArray[np.complex128], Vector]:
+        """The filters [mode, tap, horizon], and the power that they miss [mode, horizon]."""
+        count, far = series.shape[1], self._horizons[:-2]
+        taps, reach = min(TAPS, max(1, count // 8)), min(_REACH, max(1, count // 16))
+        around = np.arange(math.floor(far.min()) - reach + 1, math.floor(far.max()) + reach + 1)
+        offsets = np.union1d(np.arange(1 - taps, 2), around[around > 0])
+        filters, rows = np.zeros((len(powers), TAPS, len(self._horizons)), complex), count - np.ptp(offsets)
+        if rows < max(2, taps):  # too little to go by, so the last SRS stands
+            filters[:, -1] = 1
+            return filters, np.zeros((len(powers), len(self._horizons)))
+
+        own, signals, noise = window_moments(series, offsets), (powers - 1)[:, None, None], np.eye(len(offsets))
+        weights = np.minimum(signals, _STRONG) / signals
+        values, vectors = np.linalg.eigh((weights * (own - noise)).sum(axis=0) / (weights * signals).sum())
+        shared, share = (vectors * values.clip(0)) @ vectors.conj().T, _SHARED_ROWS / (_SHARED_ROWS + rows)
+        moments = (1 - share) * own + share * (signals * shared + noise)
+
+        # The channel between SRS is interpolated around the middle of its Doppler spectrum, with a Kaiser taper.
+        distances = self._horizons - offsets[:, None]
+        taper = special.i0(reach * np.sqrt((1 - (distances / reach) ** 2).clip(0))) * (abs(distances) < reach)
+        between = np.sinc(distances) * taper
+        between = between / between.sum(axis=0) * np.exp(1j * np.angle(shared[taps - 1, taps]) * distances)
+        towards = (moments - noise) @ between
+        loading = (1e-6 + 0.3 / rows**1.5) * signals * noise[:taps, :taps]
+        filters[:, -taps:] = solved = np.linalg.solve(moments[:, :taps, :taps] + loading, towards[:, :taps])
+        errors = (between.conj() * towards).sum(axis=1) - (solved.conj() * towards[:, :taps]).sum(axis=1)
+        return filters, errors.real.clip(0)

@@ -1,6 +1,6 @@
 """MI-to-MCS tables, calibrated by simulation for one channel type."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -40,13 +40,14 @@ class MCSTable:
 
     def choose(self, report_db: Any) -> NDArray[np.int64]:
         """The MCS for reports [slot] or [slot, order]. Below every threshold it is MCS 0."""
-        return highest(self._margins(report_db) >= 0)
+        return highest(self.margins_db(report_db) >= 0)
 
     def bler(self, report_db: Any) -> Vector:
         """[slot, mcs], approximately."""
-        return special.ndtr(special.ndtri(self.link.bler_target) - self._margins(report_db) / self.spreads_db)
+        return special.ndtr(special.ndtri(self.link.bler_target) - self.margins_db(report_db) / self.spreads_db)
 
-    def _margins(self, report_db: Any) -> Vector:
+    def margins_db(self, report_db: Any) -> Vector:
+        """[slot, mcs]: how far each report is above each threshold."""
         reports = np.atleast_1d(report_db)
         return (reports[:, None] if reports.ndim == 1 else reports[:, self.link.schemes.order]) - self.thresholds_db
 
@@ -110,4 +111,6 @@ def calibrate(channel: Channel | str, link: Link | None = None, report: str = "l
     `report` is "long-term" (wideband MI averaged over half a second), "wideband" or "per-subcarrier" (the last SRS's).
     """
     one_of("report", report, REPORTS)
-    return _calibrate(as_channel(channel), link or Link())[report]
+    link = link or Link()
+    # Tables are for first transmissions, so links that differ only in HARQ share them.
+    return replace(_calibrate(as_channel(channel), replace(link, max_transmissions=1))[report], link=link)

@@ -1,6 +1,7 @@
 """One run of a link: what the scheduler hears, and what would become of each MCS."""
 
-from functools import cached_property
+import math
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,42 +10,70 @@ from scipy import signal
 
 from fastchan.link.information import Vector, effective_snr_db
 from fastchan.link.model import Link
-from fastchan.phy import Channel, sound
-from fastchan.phy.estimates import denoise, window_basis
+from fastchan.phy import SRS, sound
+from fastchan.phy.delay_spectrum import chance_nepers, noise_of
+from fastchan.phy.delays import delay_basis
+from fastchan.phy.recorded import AnyChannel
 from fastchan.phy.streams import philox_key
 
+Choices = NDArray[np.int64]
+
+RETRANSMISSION = -1  # in place of a slot's MCS
 REPORTS = ("long-term", "wideband", "per-subcarrier")
 LONG_TERM_S = 0.5
+_DELAY_WINDOW_NS = (-600.0, 5600.0)  # the cyclic prefix at 15 kHz, and some timing error
+_LEAST_SPARE = 0.25  # the share of the dimensions that the window must leave out to be of use
+
+
+@lru_cache(maxsize=8)
+def _window_basis(srs: SRS) -> NDArray[np.complex64]:
+    low, high = _DELAY_WINDOW_NS
+    return delay_basis(srs.offsets_hz, [(low + high) / 2], [1.0], (high - low) / 2, 1e-4).astype(np.complex64)
+
+
+def _denoised(link: Link, y: NDArray[np.complex64]) -> tuple[Vector, NDArray[np.float32], Vector]:
+    """Each SRS's noise, the sum of |h|² over antennas [SRS, tone], and how many times the noise that holds.
+
+    What lies at implausible delays is dropped, and measures the noise closely, unless more than noise lies there.
+    """
+    basis, (power, noise, _), samples = _window_basis(link.srs), noise_of(y, link.srs), math.prod(y.shape[1:])
+    inside = (y.reshape(-1, len(basis)) @ basis.conj()).reshape(len(y), link.num_rx, y.shape[3], basis.shape[1])
+    spare = 1 - basis.shape[1] / len(basis)
+    outside = (power - np.vecdot(inside, inside).real.sum(axis=(1, 2)) / samples) / max(spare, _LEAST_SPARE)
+    fits = (spare >= _LEAST_SPARE) & (abs(np.log(np.maximum(outside / noise, 1e-9))) < chance_nepers(samples))
+    h = (inside.mean(axis=2).reshape(-1, basis.shape[1]) @ basis[link.tones].T).reshape(len(y), link.num_rx, -1)
+    h[~fits] = y[~fits][:, :, 0, :, link.tones].mean(axis=2)
+    kept = np.where(fits[:, None], (abs(basis[link.tones]) ** 2).sum(axis=1), 1)
+    return np.where(fits, outside, noise), (h.real**2 + h.imag**2).sum(axis=1), kept * link.num_rx / y.shape[3]
 
 
 class Heard:
     """The SRS `y` of a run, and reports made from it. Row i of each depends on SRS 0 to i only."""
 
     def __init__(self, link: Link, y: NDArray[np.complex64], num_slots: int) -> None:
-        self.link, self.y, self.denoised = link, y, denoise(y, link.srs)
+        self.link, self.y = link, y
+        self._own_noise, self._power, self._noise_share = _denoised(link, y)
         since_first = np.arange(num_slots) - link.delay_slots - link.srs.offset_slots
-        # For each radio slot: the last SRS that has arrived (-1: none yet), and how many slots ago it did.
-        self.latest, self.age = np.divmod(since_first, link.srs.period_slots)
-        self.latest = self.latest.clip(-1)
+        # For each radio slot: the last SRS that has arrived (-1: none yet).
+        self.latest = (since_first // link.srs.period_slots).clip(-1)
         self._reports: dict[str, Vector] = {}
 
     def smooth(self, values: Vector, time_s: float = LONG_TERM_S) -> Vector:
         """An exponential average, which starts as a plain one."""
-        keep = np.exp(-self.link.srs.period_slots * self.link.srs.slot_duration_s / time_s)
+        keep = np.exp(-self.link.srs.period_s / time_s)
         sums, weights = signal.lfilter([1], [1, -keep], [values, np.ones(len(values))])
         return sums / weights
 
     @cached_property
     def noise(self) -> Vector:
-        return self.smooth(self.denoised.sample_noise, 0.008)
+        receiver = self.link.impairments
+        gain_jumps = receiver is not None and receiver.per_occasion and receiver.gain_db > 0
+        return self._own_noise if gain_jumps else self.smooth(self._own_noise, 0.008)
 
     @cached_property
     def _gain(self) -> NDArray[np.float32]:
         """[SRS, tone]: the sum of |h|² over antennas, less what noise adds."""
-        basis, channel = window_basis(self.link.srs)[self.link.tones], self.denoised.channel
-        h = (channel.reshape(-1, basis.shape[1]) @ basis.T).reshape(len(channel), self.link.num_rx, len(basis))
-        excess = np.outer(self.link.num_rx * self.noise / self.link.srs.num_symbols, (abs(basis) ** 2).sum(axis=1))
-        return (h.real**2 + h.imag**2).sum(axis=1) - excess.astype(np.float32)
+        return self._power - (self.noise[:, None] * self._noise_share).astype(np.float32)
 
     def report(self, kind: str) -> Vector:
         """[SRS, order]: mutual information, given as the SNR in dB that has it."""
@@ -65,11 +94,15 @@ class Heard:
 class Trajectory:
     """Everything random is fixed by the seed and stream, so that all policies meet the same luck."""
 
-    def __init__(self, link: Link, channel: Channel, snr_db: Vector, seed: int, stream: str) -> None:
+    def __init__(self, link: Link, channel: AnyChannel, snr_db: Vector, seed: int, stream: str) -> None:
         self.link, self.channel, self.snr_db, self.seed, self.stream = link, channel, snr_db, seed, stream
         at_srs = snr_db[link.srs.offset_slots :: link.srs.period_slots]
-        y = sound(channel, link.srs, len(at_srs), at_srs, seed, num_rx=link.num_rx, continuous=True, stream=stream)
-        self.heard = Heard(link, y, len(snr_db))
+        options: dict[str, Any] = {"num_rx": link.num_rx, "impairments": link.impairments, "stream": stream}
+        self.y = sound(channel, link.srs, len(at_srs), at_srs, seed, continuous=True, **options)
+
+    @cached_property
+    def heard(self) -> Heard:
+        return Heard(self.link, self.y, len(self.snr_db))
 
     def rng(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([philox_key(self.seed, self.stream), purpose])
@@ -78,8 +111,32 @@ class Trajectory:
         return self.link.effective_db(self.channel, slots, self.snr_db[slots], self.seed, self.stream)
 
     @cached_property
-    def decodes(self) -> NDArray[np.bool_]:
-        """[slot, mcs]."""
-        schemes, count = self.link.schemes, len(self.snr_db)
-        effective = self.effective_db(np.arange(count))[:, schemes.order]
-        return np.ascontiguousarray(effective > schemes.needed_db(self.rng(0).random(count)))
+    def failures(self) -> NDArray[np.uint8]:
+        """[slot, mcs]: how many transmissions would fail, of a block first sent in that slot."""
+        link, count = self.link, len(self.snr_db)
+        effective_db, needed_db = self.effective_db(np.arange(count)), link.schemes.needed_db(self.rng(0).random(count))
+        failures, combined = np.zeros(needed_db.shape, np.uint8), np.zeros(effective_db.shape)
+        for later in range(0, link.max_transmissions * link.delay_slots, link.delay_slots):
+            combined += 10 ** (effective_db.take(np.arange(count) + later, axis=0, mode="clip") / 10)
+            failures += (10 * np.log10(combined))[:, link.schemes.order] <= needed_db
+        return failures
+
+    def retransmissions(self, slot: int, mcs: int) -> slice:
+        """The slots that a block first sent in `slot` goes on to take."""
+        delay, repeats = self.link.delay_slots, min(int(self.failures[slot, mcs]), self.link.max_transmissions - 1)
+        return slice(slot + delay, slot + repeats * delay + 1, delay)
+
+    def with_retransmissions(self, wishes: Choices) -> Choices:
+        """The choices of a policy that does not heed ACKs, in the slots that HARQ leaves free."""
+        mcs = wishes.copy()
+        if self.link.max_transmissions > 1:
+            for slot in np.flatnonzero(self.failures[np.arange(len(mcs)), mcs]).tolist():
+                if mcs[slot] != RETRANSMISSION:
+                    mcs[self.retransmissions(slot, mcs[slot])] = RETRANSMISSION
+        return mcs
+
+    def outcomes(self, mcs: Choices) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
+        """For choices [..., slot]: whether a new block failed at first, and the bits that it delivered in the end."""
+        failures, is_new = self.failures[np.arange(mcs.shape[-1]), mcs], mcs != RETRANSMISSION
+        delivered = is_new & (failures < self.link.max_transmissions)
+        return is_new & (failures > 0), self.link.schemes.bits[mcs] * delivered

@@ -1,6 +1,7 @@
 from .channel import Channel as Channel
 from .dataset import Dataset as Dataset
 from .dataset import open_dataset as open_dataset
+from .estimates import estimate as estimate
 from .fading import frequency_response as frequency_response
 from .fading import tap_gains as tap_gains
 from .impairments import Impairments as Impairments
@@ -11,3 +12,4 @@ from .resource_grid import descramble as descramble
 from .resource_grid import receive as receive
 from .sounding import sound as sound
 from .srs import SRS as SRS
+from .tones import Tones as Tones

@@ -1,21 +1,32 @@
 """A channel's parameters measured from its SRS, with no assumption about its type."""
 
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import special
+from numpy.typing import ArrayLike, NDArray
 
-from fastchan.phy.delays import delay_basis
+from fastchan._backend import backend_for
+from fastchan.phy import doppler
+from fastchan.phy.delay_spectrum import (
+    LEAST_BINS,
+    LEAST_ROOM,
+    Noise,
+    Vector,
+    chance_nepers,
+    delay_spectrum,
+    floor_of,
+    noise_of,
+)
 from fastchan.phy.srs import SRS
+from fastchan.phy.tones import Layout, checked_layout
 
-Vector = NDArray[np.float64]
-
-_DELAY_WINDOW_NS = (-600.0, 5600.0)  # the cyclic prefix at 15 kHz, and some timing error
-_SPREAD_LAG_HZ = 90e3
-_LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
-_DOPPLER_STEPS = 120
+MAX_POWER = 1e30  # of a sample; float32 holds the sums of no more
+_MOST_LOOKS = 2048  # more would sharpen the floor's tests past a real receiver's ripple
+_UNKNOWN_FLOOR = 3e-3  # of the strongest bin: the cut-off for paths where the noise is not white
+_LEAST_RATIO = 0.45  # of two antennas' envelopes; with less, too little fading has been seen
+_MOST_MOVED = 0.4  # of the difference between symbols; if fading makes more of it, it does not show the noise
+_CLOSE_NS = 20.0  # a delay spread that is known this closely is given, however small it is
+_MOST_SPREAD = 1 / 8  # of the span of delays that the tone spacing tells apart; longer channels wrap round it
 
 
 class Estimates(NamedTuple):
@@ -28,104 +39,124 @@ class Estimates(NamedTuple):
     doppler_hz: Vector
 
 
-class Denoised(NamedTuple):
-    """Slots with the noise at implausible delays removed."""
-
-    channel: NDArray[np.complex64]  # [slot, rx, port, dimension]
-    noise: Vector  # [slot]: the variance of one entry of `channel`
-    sample_noise: Vector  # [slot]: that of one sample of y
-
-
-@lru_cache(maxsize=8)
-def window_basis(srs: SRS) -> NDArray[np.complex64]:
-    low, high = _DELAY_WINDOW_NS
-    frequencies = srs.comb * srs.spacing_hz * np.arange(srs.num_subcarriers)
-    basis = delay_basis(frequencies, [(low + high) / 2], [1.0], (high - low) / 2, 1e-4)
-    return basis[:, : max(1, 3 * len(frequencies) // 4)].astype(np.complex64)
+def checked_slots(y: ArrayLike, layout: Layout, num_rx: int | None = None) -> NDArray[np.complex64]:
+    """`y` on the host as [slot, rx, port, symbol, subcarrier]; one slot may come without its first axis."""
+    with backend_for(y) as backend:
+        slots = backend.to_host(backend.array(y, np.complex64, "y"))
+    wanted = layout.num_ports, layout.num_symbols, layout.num_subcarriers
+    if slots.ndim not in (4, 5) or slots.shape[-3:] != wanted or slots.shape[-4] != (num_rx or slots.shape[-4] or 1):
+        raise ValueError(
+            f"y has shape {list(slots.shape)}, but this layout needs "
+            f"[slots, {num_rx or 'rx'}, {', '.join(map(str, wanted))}] (slot, rx, port, symbol, subcarrier)"
+        )
+    return slots[None] if slots.ndim == 4 else slots
 
 
-def _energy(values: NDArray[Any]) -> Vector:
-    flat = np.ascontiguousarray(values).reshape(len(values), int(np.prod(values.shape[1:]))).view(np.float32)
-    return np.einsum("ni,ni->n", flat, flat, dtype=float)
+def refuse_slot(slot: int) -> ValueError:
+    return ValueError(f"y holds NaN, infinite or huge samples in slot {slot}: drop that slot")
 
 
-def denoise(y: NDArray[np.complex64], srs: SRS) -> Denoised:
-    basis, symbols = window_basis(srs), srs.repetition if srs.hops else srs.num_symbols
-    rows = y[:, :, :, :symbols]
-    inside = (rows.reshape(-1, len(basis)) @ basis.conj()).reshape(*rows.shape[:-1], basis.shape[1])
-    total, spare = _energy(rows), np.prod(rows.shape[1:-1]) * (basis.shape[0] - basis.shape[1])
-    noise = np.maximum(total - _energy(inside), 1e-6 * total + 1e-300) / spare
-    return Denoised(inside.mean(axis=3), noise / symbols, noise)
+def _mean_delay(spectra: NDArray[Any]) -> Vector:
+    """As a share of the span of delays, round the circle."""
+    return np.angle(spectra @ np.exp(2j * np.pi * np.arange(spectra.shape[1]) / spectra.shape[1])) / (2 * np.pi)
 
 
-def aliasing_limit_hz(srs: SRS) -> float:
-    """The highest Doppler that SRS this far apart samples without aliasing."""
-    return 0.5 / (srs.period_slots * srs.slot_duration_s)
+def _squared_offsets(profiles: NDArray[Any]) -> tuple[Vector, Vector]:
+    """Each bin's squared distance from the mean delay [row, bin], and its mean [row], in squared spans.
 
-
-def doppler_scores(slots: Denoised, srs: SRS, dopplers_hz: Vector) -> Vector:
-    """[slot, Doppler]: the log-likelihood of one pair of slots, averaged over lags and all slots so far.
-
-    Only the correlation's magnitude is used, so a frequency offset does not matter.
+    Paths are taken to lie from 0.3 of the span before their mean to 0.7 after.
     """
-    count, period_s = len(slots.channel), srs.period_slots * srs.slot_duration_s
-    flat = slots.channel.reshape(count, int(np.prod(slots.channel.shape[1:])))
-    noise = slots.noise * flat.shape[1]
-    signal, scores = _energy(flat) - noise, np.zeros((count, len(dopplers_hz)), np.float32)
-    used = np.zeros((count, 1))
-    for lag in () if srs.hops else (lag for lag in _LAGS if lag < count):
-        power = np.maximum(np.cumsum(signal[lag:] + signal[:-lag]) / 2, 1e-300)
-        seen = np.minimum(
-            abs(np.cumsum(np.einsum("ni,ni->n", flat[lag:], flat[:-lag].conj()), dtype=complex)) / power, 1
+    delays = (np.arange(profiles.shape[1]) / profiles.shape[1] - _mean_delay(profiles)[:, None] + 0.3) % 1
+    weights = profiles / profiles.sum(axis=1, keepdims=True)
+    squares = (delays - np.vecdot(weights, delays)[:, None]) ** 2
+    return squares, np.vecdot(weights, squares)
+
+
+class _Pool:
+    """Sums over the slots so far, or single slots. Each counts by its SNR, which undoes jumps in the gain."""
+
+    def __init__(self, noise: Noise, samples: int, continuous: bool) -> None:
+        heard, logs = noise.power > 0, np.log(noise.variance)
+        # A slot's own noise is used only where it stands out, since weights that follow chance bias the pooled floor.
+        usual = np.cumsum(logs * heard) / np.cumsum(heard) if continuous else logs
+        self.continuous = continuous
+        self.weights = heard * np.exp(-np.where(abs(logs - usual) < chance_nepers(samples), usual, logs))
+        self.count = np.cumsum(heard) if continuous else heard
+
+    def __call__(self, values: NDArray[Any], order: int = 1) -> Any:
+        weighted = (values.T * self.weights**order).T
+        return np.cumsum(weighted, axis=0) if self.continuous else weighted
+
+
+def _delay_spread(
+    rows: NDArray[np.complex64], layout: Layout, pool: _Pool, jumps: NDArray[np.bool_]
+) -> tuple[Vector, Vector]:
+    """In ns, and the pooled noise floor under the paths; NaN where that is not white."""
+    spectrum = delay_spectrum(layout)
+    own, looks = spectrum(rows), spectrum.looks(rows)
+    spectra = pool(own)
+    if jumps.any():  # each slot is moved to its own mean delay
+        floor = floor_of(own, [looks])
+        spectra[jumps] = pool(spectrum(rows, _mean_delay((own - floor.level[:, None]) * floor.paths)))[jumps]
+    level, paths, is_white = floor_of(spectra, (looks * pool.count).clip(1, max(looks, _MOST_LOOKS)).tolist())
+    strong = spectra > _UNKNOWN_FLOOR * spectra.max(axis=1, keepdims=True)
+    strong |= np.roll(strong, 1, axis=1) | np.roll(strong, -1, axis=1)
+    profiles = np.where(is_white[:, None], (spectra - level[:, None]) * paths, spectra * strong)
+    squares, variance = _squared_offsets(profiles)
+    noisy = (profiles != 0) * level[:, None] * (2 * abs(profiles) + level[:, None]) / (looks * pool.count)[:, None]
+    error = np.sqrt(np.vecdot(noisy, (squares - variance[:, None]) ** 2)) / profiles.sum(axis=1)
+    blur = _squared_offsets(spectrum(np.ones((1, 1, layout.num_subcarriers), np.complex64)))[1]
+    variance -= blur
+    error += 0.5 * blur * level / profiles.sum(axis=1)  # the taper's skirts, as far as the noise hides them
+    span_ns = 1e9 / spectrum.step_hz
+    has_room = (~strong).sum(axis=1) >= max(LEAST_ROOM * spectrum.size, LEAST_BINS)
+    is_shown = (is_white | has_room) & (variance < _MOST_SPREAD**2)
+    is_shown &= error < np.maximum(0.4 * variance, (_CLOSE_NS / span_ns) ** 2)
+    return np.where(is_shown, np.sqrt(variance.clip(0)) * span_ns, np.nan), np.where(is_white, level, np.nan)
+
+
+def _antenna_correlation(h: NDArray[np.complex64], noise: Vector, pool: _Pool, jumps: NDArray[np.bool_]) -> Vector:
+    """Of `h` [slot, rx, entry], which holds noise of that variance."""
+    first, last = h[:, 0], h[:, -1]
+    a, b = (abs(part).astype(float) ** 2 - noise[:, None] for part in (first, last))
+    coherent = abs(pool(np.vecdot(first, last))) / np.sqrt(pool(a.sum(axis=1)) * pool(b.sum(axis=1)))
+    # Where each antenna's phase may jump, the envelopes serve: under Rayleigh fading this ratio is (1 + |rho|²) / 2.
+    squares = [pool((p**2 - noise[:, None] * (2 * p + noise[:, None])).sum(axis=1), 2) for p in (a, b)]
+    ratio = pool(np.vecdot(a, b), 2) / np.sqrt(squares[0] * squares[1])
+    envelope = np.where(ratio > _LEAST_RATIO, np.sqrt((2 * ratio - 1).clip(0)), np.nan)
+    return np.where(jumps, envelope, coherent).clip(max=1)
+
+
+def estimate(y: ArrayLike, srs: Layout, continuous: bool = False) -> Estimates:
+    """SNR, RMS delay spread and antenna correlation of each slot of `y` [slot, rx, port, symbol, subcarrier].
+
+    For `continuous` slots each entry pools all slots so far, and the Doppler is estimated too. Slots of zeros
+    count as missing. The timing is NaN: it needs a list of types, as in `wct.Likelihood.estimate`.
+    """
+    layout = checked_layout(srs)
+    slots = checked_slots(y, layout)
+    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+        noise, rows = noise_of(slots, layout), slots[:, :, :, : layout.symbols_together]
+        if not (usable := noise.power < MAX_POWER).all():
+            raise refuse_slot(int(usable.argmin()))
+        missing = np.full(len(slots), np.nan)
+        if not len(slots):
+            return Estimates(*[missing] * 5)
+        pool = _Pool(noise, rows[0].size, continuous)
+        seen = doppler.correlations(slots, layout, noise) if continuous else None
+        jumps = np.zeros(len(slots), bool) if seen is None else seen.jumps
+        spread_ns, level = _delay_spread(rows, layout, pool, jumps)
+        doppler_hz = missing if seen is None else doppler.doppler_hz(seen, layout)
+        if isinstance(layout, SRS) and layout.symbols_together > 1:
+            between = pool(noise.between_symbols)
+            moved = pool(noise.power) * (np.pi * doppler_hz * layout.slot_duration_s / 14) ** 2
+            level = np.fmin(level, np.where(moved > _MOST_MOVED * between, np.nan, between))
+        snr_db = 10 * np.log10(pool(noise.power) / level - 1)
+        h, variance = rows.mean(axis=3).reshape(*rows.shape[:2], -1), noise.variance / rows.shape[3]
+        return Estimates(
+            snr_db,
+            spread_ns,
+            _antenna_correlation(h, variance, pool, jumps) if h.shape[1] > 1 else missing,
+            missing,
+            doppler_hz,
         )
-        # Correlations closer to 1 than the noise lets us measure are not told apart.
-        pairs = np.arange(1, count - lag + 1)
-        sharpness = 1 / (1 + 1e-5 + 3 * np.cumsum(noise[lag:]) / power / np.sqrt(pairs * flat.shape[1]))[:, None]
-        expected = sharpness * abs(special.j0(2 * np.pi * dopplers_hz * lag * period_s))
-        scores[lag:] -= np.log(1 - expected**2) + 2 * (1 - expected * sharpness * seen[:, None]) / (1 - expected**2)
-        used[lag:] += 1
-    return scores / np.maximum(used, 1)
-
-
-def doppler_hz(slots: Denoised, srs: SRS) -> Vector:
-    limit = aliasing_limit_hz(srs)
-    grid = np.r_[0, np.geomspace(limit / 2000, limit, _DOPPLER_STEPS)]
-    scores = doppler_scores(slots, srs, grid)
-    return np.where(scores.any(axis=1), grid[scores.argmax(axis=1)], np.nan)
-
-
-def measure(y: NDArray[np.complex64], srs: SRS, timing_ns: Vector, continuous: bool) -> Estimates:
-    def pooled(values: NDArray[Any]) -> Any:
-        return (
-            np.cumsum(values, dtype=np.result_type(values, float)) / np.arange(1, len(y) + 1) if continuous else values
-        )
-
-    slots, basis = denoise(y, srs), window_basis(srs)
-    channel, noise, (tones, dimensions) = slots.channel, slots.noise, basis.shape
-    links = channel.shape[1] * channel.shape[2]
-
-    def form(left: NDArray[Any], right: NDArray[Any]) -> Any:
-        """The sum over links of (left h)^H (right h), less what noise adds to it."""
-        matrix = left.conj().T @ right
-        moved = (channel.reshape(-1, dimensions) @ matrix.T).reshape(channel.shape)
-        return pooled(np.einsum("nrpd,nrpd->n", channel.conj(), moved) - links * noise * np.trace(matrix))
-
-    lag = int(np.clip(round(_SPREAD_LAG_HZ / (srs.comb * srs.spacing_hz)), 1, tones // 2))
-    low, high = basis[:-lag], basis[lag:]
-    first, last = channel[:, 0], channel[:, -1]
-    powers = [pooled(_energy(part) - noise * channel.shape[2] * dimensions) for part in (first, last)]
-    with np.errstate(invalid="ignore", divide="ignore"):
-        snr_db = 10 * np.log10(
-            pooled(_energy(channel) - links * dimensions * noise) / (links * tones * pooled(slots.sample_noise))
-        )
-        coherence = abs(form(low, high)) ** 2 / (form(low, low).real * form(high, high).real)
-        spread_ns = np.sqrt(-np.log(coherence.clip(max=1)) + 0.0) / (2e-9 * np.pi * lag * srs.comb * srs.spacing_hz)
-        correlation = abs(pooled(np.einsum("npd,npd->n", first.conj(), last))) / np.sqrt(powers[0] * powers[1])
-    missing = np.full(len(y), np.nan)
-    return Estimates(
-        snr_db,
-        spread_ns,
-        correlation.clip(max=1) if channel.shape[1] > 1 else missing,
-        pooled(timing_ns),
-        doppler_hz(slots, srs) if continuous else missing,
-    )

@@ -1,5 +1,6 @@
 """A user's own array of SRS, from a .npy or .mat file."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchan.phy import SRS, descramble
+from fastchan.phy.tones import Layout
 
 AXES = ("slot", "rx", "port", "symbol", "subcarrier")
 MAX_BYTES = 2**33
+
+
+def _fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """A MATLAB variable, or what a struct holds at any depth, as name.field or name(2).field."""
+    if not getattr(value, "dtype", np.dtype(int)).names:
+        yield name, value
+        return
+    for number, entry in enumerate(value.ravel(order="F"), 1):
+        for field in value.dtype.names:
+            yield from _fields(f"{name}({number}).{field}" if value.size > 1 else f"{name}.{field}", entry[field])
 
 
 def _variables(path: Path) -> dict[str, NDArray[Any]]:
@@ -19,13 +31,15 @@ def _variables(path: Path) -> dict[str, NDArray[Any]]:
     if path.suffix.lower() == ".npy":
         return {"": np.load(path, mmap_mode="r", allow_pickle=False)}
     if not h5py.is_hdf5(path):
-        return {name: array for name, array in io.loadmat(path).items() if not name.startswith("__")}
-    with h5py.File(path) as file:  # MATLAB's -v7.3, which reverses the axes
-        stored = {
-            name: item[()].T
-            for name, item in file.items()
-            if isinstance(item, h5py.Dataset) and item.nbytes <= MAX_BYTES
-        }
+        return dict(field for item in io.loadmat(path).items() for field in _fields(*item))
+    stored = {}
+
+    def keep(name: str, item: Any) -> None:
+        if isinstance(item, h5py.Dataset) and item.nbytes <= MAX_BYTES and item.ndim and not name.startswith("#"):
+            stored[name.replace("/", ".")] = item[()].T
+
+    with h5py.File(path) as file:  # MATLAB's -v7.3, which reverses the axes and makes structs groups
+        file.visititems(keep)
     return {name: a["real"] + 1j * a["imag"] if a.dtype.names == ("real", "imag") else a for name, a in stored.items()}
 
 
@@ -44,37 +58,52 @@ def read_array(path: Path, variable: str | None) -> NDArray[Any]:
     raise ValueError(f"name one of the complex arrays of {path} with --variable: {', '.join(usable)}")
 
 
-def _guess_axes(shape: tuple[int, ...], sizes: dict[str, tuple[int, ...]]) -> list[str]:
-    """The standard order with any axes of size 1 left out, if only one reading fits."""
-    readings = []
+def _readings(shape: tuple[int, ...], sizes: dict[str, tuple[int, ...]]) -> dict[tuple[int, ...], list[str]]:
+    """The ways to read `shape` in the standard order with axes of size 1 left out: the full shape, and the names."""
+    readings: dict[tuple[int, ...], list[str]] = {}
     for kept in range(2 ** len(AXES)):
         names = [name for bit, name in enumerate(AXES) if kept >> bit & 1]
         own = dict.fromkeys(AXES, 1) | dict(zip(names, shape, strict=False))
         if len(names) == len(shape) and all(own[name] in allowed for name, allowed in sizes.items()):
-            readings.append((tuple(own.values()), names))
-    if len({full for full, _ in readings}) != 1:
+            readings.setdefault(tuple(own.values()), names)
+    return readings
+
+
+def _guess_axes(shape: tuple[int, ...], sizes: dict[str, tuple[int, ...]]) -> list[str]:
+    """The standard order, if it fits in one way only and MATLAB's reversed one does not fit too."""
+    readings, reverse = list(_readings(shape, sizes).values()), list(_readings(shape[::-1], sizes).values())
+    if len(readings) == 1 and reverse and sum(size > 1 for size in shape) > 1:
+        raise ValueError(
+            f"the array's shape {list(shape)} is ambiguous: say which order it has, with "
+            f"--axes {','.join(readings[0])} or --axes {','.join(reverse[0][::-1])}"
+        )
+    if len(readings) != 1:
         wanted = ", ".join(f"{name} {'/'.join(map(str, allowed[:2]))}" for name, allowed in sizes.items())
         raise ValueError(
             f"the array's shape {list(shape)} {'is ambiguous for' if readings else 'does not fit'} this layout "
             f"(slot, {wanted}): "
             "give the layout with --num-rb, --comb, --num-symbols and --num-rx, or the order with --axes"
         )
-    return readings[0][1]
+    return readings[0]
 
 
 def as_slots(
-    array: NDArray[Any], srs: SRS, num_rx: int | None, axes: list[str] | None, is_grid: bool, first_slot: int
+    array: NDArray[Any], srs: Layout, num_rx: int | None, axes: list[str] | None, is_grid: bool, first_slot: int
 ) -> Any:
     """Descrambled SRS [slot, rx, port, symbol, subcarrier], from an array of it or of resource grids."""
+    on_grid = srs if is_grid and isinstance(srs, SRS) else None
+    if is_grid and not on_grid:
+        raise ValueError("--grid is for SRS: leave it out with --tones")
+    has_rx_axis = array.ndim >= (5 - is_grid if isinstance(srs, SRS) else 3)
     sizes: dict[str, Any] = {
-        "rx": (num_rx,) if num_rx else tuple(range(1, 9)) if array.ndim >= 5 - is_grid else (2,),
+        "rx": (num_rx,) if num_rx else tuple(range(1, 9)) if has_rx_axis else (2,) if isinstance(srs, SRS) else (1,),
         "port": (1,) if is_grid else (srs.num_ports,),
         "symbol": (srs.num_symbols, 14) if is_grid else (srs.num_symbols,),
-        "subcarrier": range(srs.carrier_subcarriers, 4097) if is_grid else (srs.num_subcarriers,),
+        "subcarrier": range(on_grid.carrier_subcarriers, 4097) if on_grid else (srs.num_subcarriers,),
     }
     axes = axes or _guess_axes(array.shape, sizes)
     if len(axes) != array.ndim or len(set(axes) & set(AXES)) != len(axes):
         raise ValueError(f"--axes must name each of the array's {array.ndim} axes once, from {', '.join(AXES)}")
     order = axes + [name for name in AXES if name not in axes]
     full = array.reshape(array.shape + (1,) * (len(AXES) - array.ndim)).transpose([order.index(name) for name in AXES])
-    return descramble(full[:, :, 0], srs, first_slot) if is_grid else full
+    return descramble(full[:, :, 0], on_grid, first_slot) if on_grid else full

@@ -9,21 +9,30 @@ from numpy.typing import NDArray
 
 from fastchan._checks import whole_number
 from fastchan.phy.channel import Channel, as_channel
-from fastchan.phy.srs import SRS, checked_srs
+from fastchan.phy.impairments import Impairments
+from fastchan.phy.srs import SRS
 from fastchan.phy.synthesis import MAX_ANTENNAS
+from fastchan.phy.tones import Layout, checked_layout
 
 DEFAULT_TYPES = tuple(map(Channel.parse, ("AWGN", "EPA5-low", "EPA5-high", "EVA5-low", "EVA5-high")))
 UNKNOWN = "unknown"
 MAX_TYPES = 256
 
 
+def default_types(num_links: int) -> tuple[Channel, ...]:
+    """`DEFAULT_TYPES`, without the highly correlated ones if one pair of antennas leaves nothing to correlate."""
+    return tuple(channel for channel in DEFAULT_TYPES if num_links > 1 or channel.correlation == "low")
+
+
 class Recognizer:
     """`types` are the channels to tell apart, and `names` their names, in the order of `predict_proba`."""
 
-    def __init__(self, types: Iterable[Channel | str], srs: SRS | None, num_rx: int) -> None:
-        self.types = tuple(map(as_channel, [types] if isinstance(types, Channel | str) else types))
-        self.srs = SRS() if srs is None else checked_srs(srs)
+    def __init__(self, types: Iterable[Channel | str], srs: Layout | None, num_rx: int) -> None:
+        self.srs: Any = SRS() if srs is None else checked_layout(srs)
         self.num_rx = whole_number("num_rx", num_rx, 1, MAX_ANTENNAS)
+        if types is DEFAULT_TYPES:
+            types = default_types(self.num_rx * self.srs.num_ports)
+        self.types = tuple(map(as_channel, [types] if isinstance(types, Channel | str) else types))
         self.names = [channel.name for channel in self.types]
         self.slot_shape = self.num_rx, self.srs.num_ports, self.srs.num_symbols, self.srs.num_subcarriers
         if not 1 <= len(self.types) <= MAX_TYPES:
@@ -40,6 +49,9 @@ class Recognizer:
                 )
             if a.name == b.name:
                 raise ValueError(f"two different types are both named {a}: their labels could not be told apart")
+
+    def check_receiver(self, impairments: Impairments | None) -> None:
+        """Refuse slots from a receiver that this recogniser is known to misread."""
 
     def check_shape(self, y: Any) -> Any:
         """`y` as [slot, rx, port, symbol, subcarrier]; one slot may come without its first axis."""
@@ -61,10 +73,6 @@ class Recognizer:
         if strangers := [name for name in distinct.tolist() if name not in self.names]:
             raise ValueError(f"labels hold {strangers[0]!r}; they must be indices or names of {self.names}")
         return np.array([self.names.index(name) for name in distinct], np.int64)[which]
-
-
-def refuse_slot(slot: int) -> ValueError:
-    return ValueError(f"y holds NaN, infinite or huge samples in slot {slot}: drop that slot")
 
 
 def softmax(scores: NDArray[Any]) -> NDArray[np.float64]:

@@ -15,7 +15,8 @@ from fastchan.phy.delays import delay_basis
 from fastchan.phy.impairments import Impairments, checked_impairments
 from fastchan.phy.resource_grid import port_window
 from fastchan.phy.srs import SRS
-from fastchan.wct import tracking
+from fastchan.phy.tones import Layout
+from fastchan.wct import misalignment, tracking
 from fastchan.wct.catalog import DEFAULT_TYPES, UNKNOWN, Recognizer, softmax
 from fastchan.wct.subspace import FALSE_ALARM, NOISE_FLOOR, Subspace
 from fastchan.wct.type_model import ABOVE_DB, BELOW_DB, SNRS_DB, Geometry, TypeModel
@@ -29,19 +30,22 @@ class Scores(NamedTuple):
     log_likelihood: NDArray[np.float64]  # [slot, type]
     fits: NDArray[np.bool_]  # [slot]: something is there, and some type explains it
     timing_ns: NDArray[np.float64]  # [slot, type]
+    aligned: NDArray[np.float64]  # the log-likelihood if the receiver keeps to its ranges,
+    loose: NDArray[np.float64]  # and if it may also be late, or have unequal chains
 
 
 class Likelihood(Recognizer):
     """Integrates each type's Gaussian likelihood over the SNR and what the receiver does not know.
 
     `impairments=None` is an ideal receiver. Any gain or phase range above 0 is taken as wholly unknown.
+    `srs` may be `phy.Tones`. With one antenna and port, the default types lose their `high` ones.
     The methods take descrambled SRS `y` [slot, rx, port, symbol, subcarrier], and work on the CPU.
     """
 
     def __init__(
         self,
         types: Iterable[Channel | str] = DEFAULT_TYPES,
-        srs: SRS | None = None,
+        srs: Layout | None = None,
         num_rx: int = 2,
         impairments: Impairments | None = _ANY_RECEIVER,
     ) -> None:
@@ -49,10 +53,11 @@ class Likelihood(Recognizer):
         self.impairments, srs = checked_impairments(impairments), self.srs
         self._unsure = unsure = impairments or Impairments(0, 0, 0, 0)
         # Frequency hops and interleaved combs are scored as separate pieces, whose evidence is averaged.
-        self._hops = srs.num_symbols // srs.repetition if srs.hops else 1
-        self._combs = len(set(srs.port_layout()[0]))
-        frequencies = srs.comb * srs.spacing_hz * (np.arange(srs.num_subcarriers) - (srs.num_subcarriers - 1) / 2)
-        times, ports = srs.times_s(0)[0, : srs.num_symbols // self._hops], list(range(0, srs.num_ports, self._combs))
+        self._hops, is_srs = srs.num_symbols // srs.symbols_together, isinstance(srs, SRS)
+        self._combs = len(set(srs.port_layout()[0])) if is_srs else 1
+        frequencies = srs.offsets_hz - srs.offsets_hz[-1] / 2
+        times = srs.times_s(0)[0, : srs.symbols_together] if is_srs else np.zeros(1)
+        ports = list(range(0, srs.num_ports, self._combs))
         geometry = Geometry(frequencies, times, self.num_rx, srs.num_ports, ports, unsure)
 
         profiles = list({channel.taps: None for channel in self.types})
@@ -68,12 +73,11 @@ class Likelihood(Recognizer):
         self._models = [TypeModel(channel, space, geometry) for channel in self.types]
         # Under the right type, the energy that it leaves unexplained inside the basis is noise like that outside.
         self._least_outside = float(special.betaincinv(space.spare, space.samples - space.spare, FALSE_ALARM))
-        self._port_window = port_window(srs)
+        self._port_window = port_window(srs) if is_srs else None
+        self._late = misalignment.LateSlots(frequencies, unsure.timing_ns, profiles) if unsure.timing_ns else None
+        chains_differ = unsure.gain_db > 0 and self.num_rx > 1
+        self._flat = [place for place, channel in enumerate(self.types) if channel.is_awgn and chains_differ]
         self._labels = np.array([*self.names, UNKNOWN])
-
-    def _checked(self, y: ArrayLike) -> NDArray[np.complex64]:
-        with backend_for(y) as backend:
-            return self.check_shape(backend.to_host(backend.array(y, np.complex64, "y")))
 
     def _pieces(self, y: NDArray[np.complex64]) -> NDArray[np.complex64]:
         if self._hops == self._combs == 1:
@@ -82,7 +86,8 @@ class Likelihood(Recognizer):
         parts = y.reshape(count, rx, ports // self._combs, self._combs, self._hops, symbols // self._hops, tones)
         return np.ascontiguousarray(parts.transpose(0, 3, 4, 1, 2, 5, 6)).reshape(count * self._hops * self._combs, -1)
 
-    def _score_batch(self, y: NDArray[np.complex64], first_slot: int) -> Scores:
+    def _score_in_range(self, y: NDArray[np.complex64], first_slot: int) -> tuple[Scores, NDArray[np.float64]]:
+        """With the linear SNR of each slot."""
         space, pieces = self._subspace, self._hops * self._combs
         sifted = space.sift(self._pieces(y), pieces, first_slot * pieces)
         snr = np.maximum(sifted.energy / (space.samples * sifted.noise) - 1, 1 / space.samples)
@@ -95,25 +100,42 @@ class Likelihood(Recognizer):
             for model, own in zip(self._models, out, strict=True):
                 model.score(backend, sifted, levels, snr, own)
 
-        scores, timing = out[..., 0].T, out[..., 1].T * self._unsure.timing_ns
+        aligned, timing = out[..., 0].T, out[..., 1].T * self._unsure.timing_ns
+        loose = aligned.copy()
+        for column in self._flat:
+            gain, out[column, :, 2] = misalignment.unequal_gains(sifted, space, self.num_rx, out[column, :, 2])
+            loose[:, column] += np.maximum(gain, 0)
+        scores = misalignment.either(aligned, loose)
         unexplained = out[scores.argmax(axis=1), np.arange(len(snr)), 2]
         explained = sifted.is_white & (sifted.noise * space.spare > self._least_outside * unexplained)
         if self._port_window is not None:
             # Ports separated by a delay window have coloured noise, which the tests of fit would take for a misfit.
             delays = abs(np.fft.ifft(y[:, 0, 0, 0])) ** 2
             explained |= np.repeat(delays[:, ~self._port_window].sum(axis=1) < 1e-10 * delays.sum(axis=1), pieces)
-        if pieces == 1:
-            return Scores(scores, explained & (scores.max(axis=1) > _LEAST_EVIDENCE), timing)
-        scores, timing = (part.reshape(len(y), pieces, len(self.types)).mean(axis=1) for part in (scores, timing))
-        return Scores(
-            scores,
-            explained.reshape(len(y), pieces).all(axis=1) & (pieces * scores.max(axis=1) > _LEAST_EVIDENCE),
-            timing,
-        )
+        if pieces > 1:
+            parts = np.reshape([scores, timing, aligned, loose], (4, len(y), pieces, len(self.types)))
+            (scores, timing, aligned, loose), explained = parts.mean(axis=2), explained.reshape(-1, pieces).all(axis=1)
+        fits = explained & (pieces * scores.max(axis=1) > _LEAST_EVIDENCE)
+        return Scores(scores, fits, timing, aligned, loose), snr[::pieces]
+
+    def _score_batch(self, y: NDArray[np.complex64], first_slot: int) -> Scores:
+        found, snr = self._score_in_range(y, first_slot)
+        if self._late is None:
+            return found
+        rows, shifts_ns = self._late(y, snr)
+        if len(rows):
+            late, before = self._score_in_range(self._late.moved(y[rows], shifts_ns), 0)[0], found.log_likelihood[rows]
+            found.loose[rows] = np.maximum(found.loose[rows], late.loose)
+            found.log_likelihood[rows] = scores = misalignment.either(found.aligned[rows], found.loose[rows])
+            found.timing_ns[rows] = np.where(
+                scores > before, late.timing_ns + shifts_ns[:, None], found.timing_ns[rows]
+            )
+            found.fits[rows] = np.where(scores.max(axis=1) > before.max(axis=1), late.fits, found.fits[rows])
+        return found
 
     def score(self, y: ArrayLike) -> Scores:
         """Each slot's evidence for each type, in nats over pure noise."""
-        slots = self._checked(y)
+        slots = estimates.checked_slots(y, self.srs, self.num_rx)
         if slots.nbytes <= _BATCH_BYTES:
             return self._score_batch(slots, 0)
         step, parts = max(1, _BATCH_BYTES // slots[0].nbytes), []
@@ -140,16 +162,18 @@ class Likelihood(Recognizer):
         `continuous` slots follow one another on one link, `srs.period_slots` apart: they are correlated,
         and show the Doppler. Otherwise they are independent draws of one type.
         """
-        slots = self._checked(y)
+        slots = estimates.checked_slots(y, self.srs, self.num_rx)
         scores = self.score(slots)
-        return tracking.accumulate(self, slots if continuous else None, scores.log_likelihood, scores.fits)
+        return tracking.accumulate(self, slots if continuous else None, scores.aligned, scores.fits, scores.loose)
 
     def estimate(self, y: ArrayLike, continuous: bool = False) -> estimates.Estimates:
-        """SNR, delay spread, antenna correlation and timing of each slot.
+        """What `phy.estimate` gives, and the timing of each slot.
 
         For `continuous` slots each entry pools all slots so far, and the Doppler is estimated too.
         """
-        slots = self._checked(y)
+        slots = estimates.checked_slots(y, self.srs, self.num_rx)
         scores = self.score(slots)
         timing_ns = np.einsum("nt,nt->n", softmax(scores.log_likelihood), scores.timing_ns)
-        return estimates.measure(slots, self.srs, timing_ns, continuous)
+        if continuous:
+            timing_ns = np.cumsum(timing_ns) / np.arange(1, len(slots) + 1)
+        return estimates.estimate(slots, self.srs, continuous)._replace(timing_ns=timing_ns)

@@ -13,9 +13,11 @@ from fastchan._checks import positive, whole_number
 from fastchan._files import PathLike
 from fastchan._torch import load_tensors, reproducibly, save_tensors, torch, torch_device
 from fastchan.phy.channel import Channel
-from fastchan.phy.srs import SRS
+from fastchan.phy.estimates import refuse_slot
+from fastchan.phy.impairments import Impairments, is_impaired
+from fastchan.phy.srs import SRS, checked_srs
 from fastchan.wct import tracking, training
-from fastchan.wct.catalog import DEFAULT_TYPES, Recognizer, refuse_slot
+from fastchan.wct.catalog import DEFAULT_TYPES, Recognizer
 from fastchan.wct.features import Invariants, Samples
 from fastchan.wct.stream import Stream
 
@@ -74,7 +76,7 @@ class _Network(Recognizer):
         seed: int = 0,
         device: str | None = None,
     ) -> None:
-        super().__init__(types, srs, num_rx)
+        super().__init__(types, srs and checked_srs(srs), num_rx)
         self.compact, self.seed, self.device = bool(compact), whole_number("seed", seed, 0), torch_device(device)
         default = (192, 160, 128) if compact else (3500, 2000, 500)
         self.hidden = [whole_number("each of hidden", width, 1) for width in (default if hidden is None else hidden)]
@@ -84,6 +86,7 @@ class _Network(Recognizer):
             [[self.heads[head].index(v) for v in by_head[head]] for head in by_head], device=self.device
         )
         self.history_: list[dict[str, float]] = []
+        self.impaired_: bool | None = None  # whether it was trained on an impaired receiver, if that is known
         self._module = self._new_module()
 
     def _head_labels(self) -> dict[str, list[str]]:
@@ -105,6 +108,14 @@ class _Network(Recognizer):
     @property
     def num_parameters(self) -> int:
         return sum(parameter.numel() for parameter in self._module.parameters())
+
+    def check_receiver(self, impairments: Impairments | None) -> None:
+        # Where training left no record, only the compact network's features are known to survive impairments.
+        if is_impaired(impairments) and not (self.compact if self.impaired_ is None else self.impaired_):
+            raise ValueError(
+                "this network is for an ideal receiver, but the slots are impaired: "
+                "train one with impairments (fastchan train --compact), or use the likelihood"
+            )
 
     def _tensor(self, y: Any) -> torch.Tensor:
         if not isinstance(y, torch.Tensor):
@@ -188,6 +199,7 @@ class _Network(Recognizer):
         )
         source = self._source(y, labels, whole_number("batch_size", size, 2), whole_number("epoch_slots", slots, 1))
         self._module, self.history_ = self._new_module(), []
+        self.impaired_ = is_impaired(y.impairments) if isinstance(y, Stream) else None
         self._module.standardize(
             torch.cat([batch[0] for batch in itertools.islice(source.epoch(0), 8)]).to(self.device)
         )
@@ -237,7 +249,12 @@ class _Network(Recognizer):
     def save(self, path: PathLike) -> None:
         """Write safetensors, with the types and the SRS layout."""
         self._trained()
-        save_tensors(path, _KIND, self._module.state_dict(), self._config() | {"history": self.history_})
+        save_tensors(
+            path,
+            _KIND,
+            self._module.state_dict(),
+            self._config() | {"history": self.history_, "impaired": self.impaired_},
+        )
 
     @classmethod
     def load(cls, path: PathLike, device: str | None = None) -> Self:
@@ -288,5 +305,5 @@ def load(path: PathLike, device: str | None = None) -> SingleTask | MultiTask:
     options = {name: config[name] for name in ("num_rx", "compact", "hidden", "seed")}
     network = kind(map(Channel.from_dict, config["types"]), SRS(**config["srs"]), device=device, **options)
     network._module.load_state_dict(tensors)
-    network.history_ = config["history"]
+    network.history_, network.impaired_ = config["history"], config.get("impaired")
     return network

@@ -10,7 +10,7 @@ from fastchan._torch import torch, torch_device
 from fastchan.phy.channel import Channel
 from fastchan.phy.impairments import Impairments, checked_impairments
 from fastchan.phy.sounding import sound
-from fastchan.phy.srs import SRS
+from fastchan.phy.srs import SRS, checked_srs
 from fastchan.wct.catalog import Recognizer
 
 
@@ -32,7 +32,7 @@ class Stream(torch.utils.data.IterableDataset[tuple[torch.Tensor, torch.Tensor]]
         batch_size: int = 2048,
         device: str | None = None,
     ) -> None:
-        self.layout, self.seed = Recognizer(types, srs, num_rx), whole_number("seed", seed, 0)
+        self.layout, self.seed = Recognizer(types, srs and checked_srs(srs), num_rx), whole_number("seed", seed, 0)
         low, high = snr_db
         self.snr_db = number("snr_db", low), number("the top of snr_db", high, low)
         self.impairments, self.batch_size = checked_impairments(impairments), whole_number("batch_size", batch_size, 1)

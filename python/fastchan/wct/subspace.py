@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from fastchan._backend import backend_for
-from fastchan.wct.catalog import refuse_slot
+from fastchan.phy.estimates import refuse_slot
 
 # SNRs are capped here, in effect, since float32 resolves no more of a slot's energy.
 NOISE_FLOOR = 1e-4

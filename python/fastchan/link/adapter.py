@@ -1,0 +1,100 @@
+"""Link adaptation from SRS and ACKs as they come, on any channel."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastchan._checks import whole_number
+from fastchan.link.alignment import JumpDetector, NoiseLevel, aligned
+from fastchan.link.forecast import Forecast
+from fastchan.link.information import effective_snr_db
+from fastchan.link.model import Link
+from fastchan.link.prediction import TAPS, Predictor
+from fastchan.link.selection import NEPERS_PER_DB, Selector
+from fastchan.phy.estimates import MAX_POWER, refuse_slot
+
+
+class Adapter:
+    """Chooses the MCS of one `link` (the default one if None). It is the policy "predictive".
+
+    Call `hear` and `acknowledge` as SRS and ACKs arrive, and `choose` for each new transport block. Slots are
+    radio slots, counted up without wrapping. The channel's statistics are learned from the SRS, and the receiver's
+    losses from the ACKs, in constant memory.
+
+    Example:
+        adapter = link.Adapter(link.Link())
+        adapter.hear(y[0], slot=0)
+        mcs = adapter.choose(slot=4)
+        adapter.acknowledge(4, mcs, ack=True)
+    """
+
+    def __init__(self, link: Link | None = None) -> None:
+        if not isinstance(link, Link | None):
+            raise ValueError(f"link must be a link.Link, not {link!r}")
+        self.link = link = link or Link()
+        self._shape = link.num_rx, 1, link.srs.num_symbols, link.srs.num_subcarriers
+        self._noise, self._jumps = NoiseLevel(link), JumpDetector(link.num_rx * self._shape[-1])
+        self._predictor, self._selector = Predictor(link), Selector(link)
+        self._forecast = Forecast(self._predictor.lag)
+        self._period, self._delay, self._highest = link.srs.period_slots, link.delay_slots, len(link.schemes.bits) - 1
+        self._newest = -1  # the slot of the last SRS
+
+    def hear(self, y: ArrayLike, slot: int) -> None:
+        """Take the descrambled SRS `y` [rx, port, symbol, subcarrier] that was sent in `slot`, at any scale.
+
+        SRS must come in order, and any may be missing. One of all zeros counts as missing.
+        """
+        slot, samples, srs = whole_number("slot", slot, 0), np.asarray(y, np.complex64), self.link.srs
+        if samples.shape not in (self._shape, (1, *self._shape)):
+            raise ValueError(
+                f"y has shape {list(samples.shape)}, but one SRS of this link is {list(self._shape)} "
+                "(rx, port, symbol, subcarrier)"
+            )
+        if slot % self._period != srs.offset_slots:
+            raise ValueError(
+                f"slot {slot} carries no SRS: this link has one every {self._period} slots from slot {srs.offset_slots}"
+            )
+        if slot <= self._newest:
+            raise ValueError(f"the SRS of slot {slot} comes after that of slot {self._newest}: give them in order")
+        samples = samples.reshape(1, *self._shape)
+        if not (energy := np.vdot(samples, samples).real.item()) < MAX_POWER:
+            raise refuse_slot(slot)
+        if energy < 1 / MAX_POWER:
+            return
+        scale = 1 / math.sqrt(srs.num_symbols * self._noise.update(samples, energy))
+        channel = np.add.reduce(samples[0, :, 0], axis=1) * scale
+
+        if self._jumps.add(channel) or self._forecast.is_lost:
+            self._predictor.restart()
+            self._forecast.restart()
+            self._selector.restart()
+        if self._predictor.count:
+            for _ in range(min((slot - self._newest) // self._period - 1, TAPS)):
+                self._learn(self._predictor.fill_in(), heard=False)
+            if self._jumps.jumps:
+                channel = aligned(channel, self._predictor.expected())
+        self._learn(self._predictor.add(channel), heard=True)
+        self._newest = slot
+
+    def _learn(self, gains: NDArray[np.float32], heard: bool) -> None:
+        # The gains are over the noise of the symbols' mean.
+        effective_db = effective_snr_db(self.link.sinr(gains, self.link.srs.num_symbols))
+        self._forecast.update(np.exp(effective_db * NEPERS_PER_DB), heard)
+
+    def acknowledge(self, slot: int, mcs: int, ack: bool) -> None:
+        """Take the outcome of the first transmission in `slot`. Outcomes may come late, out of order, or never."""
+        if ack not in (True, False):
+            raise ValueError(f"ack must be True or False, not {ack!r}")
+        self._selector.acknowledge(whole_number("slot", slot, 0), whole_number("mcs", mcs, 0, self._highest), bool(ack))
+
+    def choose(self, slot: int) -> int:
+        """The MCS for a new transport block in `slot`; 0 until an SRS has been heard."""
+        slot = whole_number("slot", slot, 0)
+        if self._newest < 0:
+            return 0
+        missed, age = divmod(max(slot - self._newest - self._delay, 0), self._period)
+        ratios = self._predictor.error_ratios
+        group = age * len(ratios) // self._period
+        outlook = self._forecast.outlook(group, ratios[group], missed)
+        return self._selector.choose(slot, (outlook, self._forecast.long_term))
