@@ -15,7 +15,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--picture")
     picture = parser.parse_args().picture
-    table = link.compare(wct.DEFAULT_TYPES, np.arange(31), seed=2027)
+    table = link.compare(wct.DEFAULT_TYPES, np.arange(0, 31, 2.5), 12_000, seed=2027)
     means = averaged(table).pivot(index="snr_db", columns="policy")
     speed, bler = means["throughput_bps"], means["bler"]
     print("Least recognized / known throughput:", f"{(speed['recognized'] / speed['known']).min():.4f}")
@@ -28,12 +28,6 @@ def main() -> None:
         print(f"| {snr:g} | {' | '.join(cells)} | {rows['clairvoyant_bps'].iloc[0] / 1e6:.2f} |")
     if picture:
         link.plot_comparison(table, picture)
-
-    candidates = ["EPA5-low", "EVA5-low", "EVA70-low", "ETU300-low"]
-    fast = link.compare(
-        "EVA70-low", [9, 17], 100_000, seed=2027, candidates=candidates, policies=["olla", "predictive"]
-    )
-    print(fast.to_string())
 
     print("MCS for a report of 13 dB (10 dB on each of two antennas), and random / known at 10 dB:")
     for report in "long-term", "wideband", "per-subcarrier":
