@@ -108,6 +108,16 @@ def test_a_users_arrays_in_any_common_form(command):
         pd.testing.assert_frame_equal(found, expected, atol=0.1)
 
 
+def test_a_damaged_text_beside_the_array_is_never_read(command):
+    with h5py.File("noted.mat", "w", userblock_size=512) as file:
+        file["srs"], file["notes"] = Y.T, ["a note"]
+    content = bytearray(Path("noted.mat").read_bytes())
+    entry = content.index(b"GCOL") + 16
+    content[entry : entry + 512] = bytes(512)
+    Path("noted.mat").write_bytes(content)
+    assert json.loads(command("recognize", "noted.mat", "--json"))["counts"] == {"EVA5-low": len(Y)}
+
+
 def test_tones_that_are_not_srs(command):
     indices = np.r_[-28:0, 1:29]
     h = phy.frequency_response("TDL-A50-20", np.arange(600) * 2e-3, indices * 312.5e3, seed=1, num_rx=3)[0, :, 0]
@@ -170,6 +180,10 @@ def test_link_writes_its_picture_rows_and_tables(command):
         ("recognize two.mat", "--variable: a, b"),
         ("recognize text.h5", "not an HDF5"),
         ("recognize nan.npy --model text.h5", "damaged"),
+        ("link -o f.csv --tables ./f.csv", "named for two outputs"),
+        ("train -o a.safetensors --checkpoint a.safetensors", "named for two outputs"),
+        ("train text.h5 -o a.safetensors --checkpoint text.h5", "is an input"),
+        ("recognize nan.npy -o f.csv -o f.csv", "named for two outputs"),
     ],
 )
 def test_errors_name_the_cause(command, words, message):

@@ -49,6 +49,7 @@ def run(
         o.check_output(output, (".csv",) if file else (".png", ".csv"))
     if tables:
         o.check_output(tables, (".csv",))
+    o.check_distinct([*(outputs or []), tables], [file, model])
     import pandas as pd
 
     from fastchan import link, phy, wct

@@ -39,6 +39,7 @@ def run(
     """Name the channel type of each slot, with its probability and estimates."""
     for output in outputs or []:
         o.check_output(output, (".csv", ".png"))
+    o.check_distinct(outputs or [], [file, model])
     from fastchan import phy, wct
     from fastchan.wct.captures import as_slots, read_array
 

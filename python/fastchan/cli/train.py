@@ -32,6 +32,7 @@ def run(
 ) -> None:
     """Train a network that recognises channel types."""
     o.check_output(output, (".safetensors",))
+    o.check_distinct([output, checkpoint], [data])
     from fastchan import phy, wct
     from fastchan._checks import one_of
     from fastchan.phy.impairments import is_impaired

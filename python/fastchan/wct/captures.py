@@ -35,12 +35,14 @@ def _variables(path: Path) -> dict[str, NDArray[Any]]:
     stored = {}
 
     def keep(name: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset) and item.nbytes <= MAX_BYTES and item.ndim and not name.startswith("#"):
+        # Only complex arrays: reading a damaged text can hang HDF5.
+        usable = isinstance(item, h5py.Dataset) and (item.dtype.kind == "c" or item.dtype.names == ("real", "imag"))
+        if usable and item.nbytes <= MAX_BYTES and item.ndim and not name.startswith("#"):
             stored[name.replace("/", ".")] = item[()].T
 
     with h5py.File(path) as file:  # MATLAB's -v7.3, which reverses the axes and makes structs groups
         file.visititems(keep)
-    return {name: a["real"] + 1j * a["imag"] if a.dtype.names == ("real", "imag") else a for name, a in stored.items()}
+    return {name: a["real"] + 1j * a["imag"] if a.dtype.names else a for name, a in stored.items()}
 
 
 def read_array(path: Path, variable: str | None) -> NDArray[Any]:
