@@ -1,7 +1,9 @@
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info
 
 from fastchan import link, phy
 from fastchan.link.prediction import window_moments
@@ -140,3 +142,12 @@ def test_bad_input_changes_nothing():
         with pytest.raises(ValueError, match=message):
             call()
     assert pickle.dumps(adapter) == before
+
+
+def test_adapters_in_threads_agree_and_leave_blas_as_it_was():
+    run, before = trajectory("EVA40", slots=600), threadpool_info()
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(drive, [run] * 4))
+    assert threadpool_info() == before
+    for chosen in results:
+        np.testing.assert_array_equal(chosen, results[0])

@@ -5,10 +5,12 @@ squares to its own past and drawn towards what all modes share.
 """
 
 import math
+import threading
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, linalg, special
+from threadpoolctl import ThreadpoolController
 
 from fastchan.link.information import Vector
 from fastchan.link.model import Link
@@ -22,6 +24,10 @@ _MAX_AGES = 4  # predictions over one SRS period
 _REACH = 4  # SRS on each side that interpolate the channel between two of them
 _SHARED_ROWS = 30.0  # the weight of the shared Doppler spectrum, in samples of a mode's own
 _STRONG = 30.0  # modes this far above the noise count alike in that spectrum
+
+# NumPy and SciPy each bring a BLAS whose idle threads spin, which makes a fit twenty times slower than on one thread.
+# The limit holds for the whole process, so fits take turns, or one would restore what another had set.
+_BLAS, _ONE_FIT_AT_A_TIME = ThreadpoolController().select(user_api="blas"), threading.Lock()
 
 
 def horizons(link: Link) -> Vector:
@@ -66,16 +72,17 @@ class Predictor:
 
     def expected(self) -> Samples:
         """The next SRS."""
-        return (self._modes @ self._ahead[:, -1]).reshape(self.link.num_rx, -1)
+        return np.vecdot(self._ahead[:, -1].conj(), self._modes).reshape(self.link.num_rx, -1)
 
     def add(self, srs: Samples) -> NDArray[np.float32]:
         """[row, tone]: the sum of |h|² over antennas."""
         self._past[self.count] = flat = srs.ravel()
         self.count += 1
         if self.count == self._next_fit:
-            self._fit()
+            with _ONE_FIT_AT_A_TIME, _BLAS.limit(limits=1):
+                self._fit()
         else:
-            self._series[:, self._end] = flat @ self._into
+            self._series[:, self._end] = np.vecdot(self._mode_rows, flat)  # a product would wake BLAS's threads
             self._end += 1
         self._ahead = np.vecdot(self._filters, self._series[:, None, self._end - TAPS : self._end])
         h = (self._ahead.T[:-1] @ self._onto_tones).reshape(len(self._missed), self.link.num_rx, -1)
@@ -94,7 +101,7 @@ class Predictor:
         past = self._past[: self.count]
         series, powers = self._find_modes(past)
         on_tones = self._modes.T.reshape(len(powers), self.link.num_rx, -1)[..., self.link.tones]
-        self._into, self._onto_tones = self._modes.conj(), on_tones.reshape(len(powers), -1)
+        self._mode_rows, self._onto_tones = np.ascontiguousarray(self._modes.T), on_tones.reshape(len(powers), -1)
         self._series, self._end = np.zeros((len(powers), TAPS + _REFIT), np.complex64), TAPS
         self._series[:, :TAPS] = series[:, np.arange(-TAPS, 0).clip(-self.count)]
 
