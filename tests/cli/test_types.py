@@ -173,6 +173,7 @@ def test_link_writes_its_picture_rows_and_tables(command):
         ("recognize short.npy", "does not fit this layout"),
         ("recognize nan.npy", "slot 2 holds NaN"),
         ("link nan.npy", "NaN, infinite or huge samples in slot 4"),
+        ("link smooth.npy --num-symbols 1", "does not show its SNR"),
         ("link nan.npy --snr 5", "--snr is for a simulation"),
         ("recognize grid.npy --grid", "ambiguous.*--axes subcarrier,symbol,rx,slot"),
         ("recognize short.npy --tones 1:50", "--tones needs --spacing-khz"),
@@ -188,6 +189,7 @@ def test_link_writes_its_picture_rows_and_tables(command):
 )
 def test_errors_name_the_cause(command, words, message):
     np.save("real.npy", Y.real)
+    np.save("smooth.npy", sum(np.pad(Y[:, :, :, :1], [(0, 0)] * 4 + [(k, 4 - k)], "edge") for k in range(5))[..., 2:-2])
     np.save("short.npy", Y[..., :50])
     np.save("nan.npy", np.where(np.arange(6).reshape(-1, 1, 1, 1, 1) == 2, np.nan, Y))
     np.save("grid.npy", np.ones((192, 2, 2, 200), np.complex64))

@@ -151,3 +151,16 @@ def test_adapters_in_threads_agree_and_leave_blas_as_it_was():
     assert threadpool_info() == before
     for chosen in results:
         np.testing.assert_array_equal(chosen, results[0])
+
+
+def test_a_repeated_ack_counts_once():
+    run, chosen = trajectory("AWGN", slots=200), []
+    for repeats in 1, 5:
+        adapter = link.Adapter()
+        for index, y in enumerate(run.y):
+            adapter.hear(y, 2 * index)
+        mcs = adapter.choose(204)
+        for _ in range(repeats):
+            adapter.acknowledge(204, mcs, False)
+        chosen.append(adapter.choose(205))
+    assert chosen[0] == chosen[1] < mcs

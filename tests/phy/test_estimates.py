@@ -120,3 +120,35 @@ def test_bad_input():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.parametrize("impairments", [None, JUMPS])
+@pytest.mark.parametrize("pattern", [[0, 1, 1, 1], [1, 0], [1, 1, 1, 0, 0], np.random.default_rng(0).random(900) < 0.5])
+def test_missing_slots_leave_the_doppler_alone(pattern, impairments):
+    y = phy.sound("EVA30-low", SRS, 900, 20, 7, continuous=True, impairments=impairments)
+    whole = last(y, SRS)
+    y[np.resize(pattern, len(y)) == 0] = 0
+    assert last(y, SRS)[:2] == pytest.approx(whole[:2], rel=0.1)
+    assert last(y, SRS).doppler_hz == pytest.approx(whole.doppler_hz, rel=0.15)
+
+
+@pytest.mark.parametrize("delays_ns", [520.0 * (np.arange(600) >= 300), np.arange(600.0)])
+def test_a_step_or_drift_of_timing_is_not_delay_spread(delays_ns):
+    y = phy.sound("EPA30-low", SRS, 600, 20, 7, continuous=True)
+    y = y * np.exp(-2e-9j * np.pi * delays_ns.reshape(-1, 1, 1, 1, 1) * SRS.offsets_hz)
+    assert 0.6 * 43 < last(y, SRS).delay_spread_ns < 1.1 * 43  # as with a receiver that jumps, it reads low
+
+
+def test_one_clean_slot_does_not_outweigh_the_rest():
+    y = phy.sound("EVA30-low", SRS, 600, 20, 7, continuous=True)
+    whole, y[100] = last(y, SRS), 1
+    assert last(y, SRS)[:2] == pytest.approx(whole[:2], rel=0.05)
+
+
+def test_symbols_that_are_copies_of_their_mean_keep_their_noise(device):
+    y = phy.sound("EVA5", SRS, 200, 20, 1).mean(axis=3, keepdims=True).repeat(2, axis=3)
+    assert noise_of(y, SRS, device).variance.mean() == pytest.approx(0.01, rel=0.06)
+
+
+def test_a_weak_signal_reads_its_snr():
+    assert last(phy.sound("AWGN", SRS, 1000, -15, 1, continuous=True), SRS).snr_db == pytest.approx(-15, abs=1.5)

@@ -7,7 +7,7 @@ from typer import Argument, Context, Option
 from fastchan.cli import capture
 from fastchan.cli import options as o
 
-_ROWS_SHOWN = 12
+_ROWS_SHOWN, _SRS_CHECKED = 12, 1024
 _SIMULATION_ONLY = "types", "candidates", "snr", "slots", "seed", "policies", "report", "model", "tables", "jumps"
 
 
@@ -121,7 +121,7 @@ def _adapt(y: Any, setup: Any, outputs: list[Path], as_json: bool) -> None:
     """For each SRS, the MCS of the first slot that can use it."""
     import pandas as pd
 
-    from fastchan import link
+    from fastchan import link, phy
     from fastchan._files import replacing
     from fastchan._progress import tracked
 
@@ -131,6 +131,12 @@ def _adapt(y: Any, setup: Any, outputs: list[Path], as_json: bool) -> None:
     for index in tracked(range(len(y)), "Adapting"):
         adapter.hear(y[index], slot := index * setup.srs.period_slots)
         rows.append((index, slot + setup.delay_slots, adapter.choose(slot + setup.delay_slots)))
+    heard = 1 + next((index for index in reversed(range(len(y))) if y[index].any()), 0)
+    if math.isnan(phy.estimate(y[max(heard - _SRS_CHECKED, 0) : heard], setup.srs, continuous=True).snr_db[-1]):
+        raise ValueError(
+            "the capture does not show its SNR, which the MCS depends on: it needs a signal with its noise, "
+            "not smoothed, on enough tones or on two symbols"
+        )
     table = pd.DataFrame(rows, columns=["srs", "slot", "mcs"])
     table["tbs_bits"] = setup.schemes.bits[table["mcs"]]
     for output in outputs:

@@ -27,6 +27,7 @@ def run(
         str | None, Option(help="Not SRS: the tones' indices, such as -28:-1,1:28, which are --spacing-khz apart.")
     ] = None,
     period_ms: Annotated[float | None, Option(help="With --tones and --continuous: the time between rows.")] = None,
+    period_slots: Annotated[int | None, Option(help="Slots from one SRS to the next; 1 if not given.")] = None,
     first_slot: Annotated[int, Option(help="The first grid's SRS number, for hopping.")] = 0,
     num_rb: o.NumRb = None,
     comb: o.Comb = None,
@@ -46,7 +47,8 @@ def run(
     if model and types:
         raise ValueError("a model has its own types: leave --types out")
     network = wct.load(model) if model else None
-    layout = o.srs_options(settings, spacing_khz, num_rb=num_rb, comb=comb, num_symbols=num_symbols)
+    sizes = {"num_rb": num_rb, "comb": comb, "num_symbols": num_symbols}
+    layout = o.srs_options(settings, spacing_khz, period_slots=period_slots, **sizes)
     with ExitStack() as stack:
         dataset: Any = None
         channels: Any
@@ -58,7 +60,7 @@ def run(
             elif network or not tones or list(layout) != ["spacing_hz"] or (continuous and period_ms is None):
                 raise ValueError(
                     "--tones needs --spacing-khz, and --period-ms if --continuous, and takes no --model "
-                    "or SRS options; for SRS, give the period as --srs period_slots=N"
+                    "or SRS options; for SRS, give the period as --period-slots"
                 )
             else:
                 indices = [tone for part in o.names(tones) for tone in o.numbers("--tones", part)]

@@ -101,6 +101,7 @@ class Selector:
         self._price, self._usual_bits = _Price(link), 0.0
         self._streak, self._probe = 0, _PROBE * (link.bler_target / 0.1) ** 2
         self._sent: list[tuple[int, int, list[_Bet]]] = [(-1, 0, [])] * (link.delay_slots + _LATE_SLOTS)
+        self._answered = [-1] * len(self._sent)
 
     def restart(self) -> None:
         """The channel has changed, and the last errors were its doing rather than the receiver's."""
@@ -129,9 +130,12 @@ class Selector:
         return mcs
 
     def acknowledge(self, slot: int, mcs: int, ack: bool) -> None:
+        if self._answered[place := slot % len(self._sent)] == slot:
+            return
+        self._answered[place] = slot
         if ack or mcs:  # no price prevents the errors of the lowest MCS
             self._price.update(ack)
-        sent_slot, sent_mcs, bets = self._sent[slot % len(self._sent)]
+        sent_slot, sent_mcs, bets = self._sent[place]
         if (sent_slot, sent_mcs) == (slot, mcs):
             self._streak = self._streak + 1 if ack and mcs + 1 < len(self._bits) else 0
             probe = self._probe * self._streak

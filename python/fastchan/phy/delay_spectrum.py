@@ -123,4 +123,10 @@ def noise_of(y: NDArray[np.complex64], layout: Layout, device: str | None = None
             _limits(backend, _factors(looks), size),
         )
         backend.run("SlotNoise", *slots, on(delays.view(np.float32)), looks, size, *limits, out)
-        return Noise(*backend.to_host(out))
+        noise = Noise(*backend.to_host(out))
+    if (copied := noise.between_symbols < 1.01 * _LEAST_NOISE * noise.power).any():
+        copied &= (rows == rows[:, :, :, :1]).all(axis=(1, 2, 3, 4))
+        # A receiver that logs the mean of its symbols for each leaves one look, with a share of their noise.
+        noise.variance[copied] = symbols * noise_of(rows[copied, :, :, :1], layout, device).variance
+        noise.between_symbols[copied] = np.inf
+    return noise

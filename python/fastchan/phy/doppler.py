@@ -1,5 +1,6 @@
 """The Doppler of consecutive slots, from their correlation over time."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,17 +29,25 @@ def aliasing_limit_hz(srs: Layout) -> float:
     return 0.5 / srs.period_s
 
 
+def _pairs(heard: Any) -> Iterator[tuple[int, int, NDArray[np.bool_], Vector]]:
+    """Each lag's place and size, the pairs with both slots heard, and their count so far; NaN before the first."""
+    for place, lag in enumerate(lag for lag in _LAGS if lag < len(heard)):
+        count = np.cumsum(both := heard[lag:] & heard[:-lag])
+        yield place, lag, both, np.where(count > 0, count, np.nan)
+
+
 def _coherent(h: NDArray[np.complex64], noise: Vector) -> tuple[Vector, Vector]:
     """The magnitude of the correlation of `h` [slot, link, tone], which a frequency offset leaves alone."""
     flat = h.reshape(len(h), h.shape[1] * h.shape[2])
     noise = noise * flat.shape[1]
     signal = np.vecdot(flat, flat).real - noise
     seen, error = np.full((2, len(h), len(_LAGS)), np.nan)
-    for place, lag in enumerate(lag for lag in _LAGS if lag < len(h)):
-        power = np.maximum(np.cumsum(signal[lag:] + signal[:-lag]) / 2, 1e-300)
+    for place, lag, both, pairs in _pairs(flat.any(axis=1)):
+        power = np.maximum(np.cumsum((signal[lag:] + signal[:-lag]) * both) / 2, 1e-300)
+        power[np.isnan(pairs)] = np.nan
         seen[lag:, place] = np.minimum(abs(np.cumsum(np.vecdot(flat[:-lag], flat[lag:]), dtype=complex)), power) / power
-        share = np.minimum(np.cumsum(noise[lag:]), 1e3 * power) / power
-        error[lag:, place] = 1e-5 + share * (0.03 + 4 / np.sqrt(np.arange(1, len(power) + 1) * flat.shape[1]))
+        share = np.minimum(np.cumsum(noise[lag:] * both), 1e3 * power) / power
+        error[lag:, place] = 1e-5 + share * (0.03 + 4 / np.sqrt(pairs * flat.shape[1]))
     return seen, error
 
 
@@ -52,29 +61,30 @@ def _envelope(h: NDArray[np.complex64], noise: Vector, by_noise: bool = False) -
     scale = np.maximum(noise, 1e-37) if by_noise else power
     # In the cosine transform a ripple has few terms, and the rest, which hold only noise, can be left out.
     ripple = fft.dct(gains / scale[:, None, None], norm="ortho")[..., 1:]
-    share = np.minimum(noise / power, 1) * gains.any(axis=(1, 2))
+    share = np.minimum(noise / power, 1) * (heard := gains.any(axis=(1, 2)))
     blur = h.shape[1] * share * (2 - share) * (power / scale) ** 2
     energy, blurs = np.einsum("nld,nld->nd", ripple, ripple), np.cumsum(blur)
-    count = np.arange(1, len(h) + 1)
+    count = np.cumsum(heard).clip(1)
     kept = np.cumsum(energy, axis=0, dtype=float) > (blurs * (3 + 20 / np.sqrt(count * h.shape[1])) + 1e-9)[:, None]
     used = kept.any(axis=0)
     ripple, energy, kept = ripple[..., used], energy[:, used] - blur[:, None], kept[:, used]
     seen, error = np.full((2, len(h), len(_LAGS)), np.nan)
-    for place, lag in enumerate(lag for lag in _LAGS if lag < len(h)):
-        products, powers = np.einsum("nld,nld->nd", ripple[lag:], ripple[:-lag]), (energy[lag:] + energy[:-lag]) / 2
+    for place, lag, both, pairs in _pairs(heard):
+        products = np.einsum("nld,nld->nd", ripple[lag:], ripple[:-lag])
+        powers = (energy[lag:] + energy[:-lag]) / 2 * both[:, None]
         product, power = (
             (np.cumsum(part, axis=0, dtype=float) * kept[lag:]).sum(axis=1) for part in (products, powers)
         )
         power[power <= 0] = np.nan
         seen[lag:, place] = np.minimum(product / power, 1)
         terms = kept[lag:].sum(axis=1)
-        error[lag:, place] = 1e-3 + blurs[lag:] / power * (0.15 * terms + 2 * np.sqrt(terms / count[:-lag]))
+        error[lag:, place] = 1e-3 + blurs[lag:] / power * (0.15 * terms + 2 * np.sqrt(terms / pairs))
     return seen, error
 
 
 def _from_lag_zero(seen: Vector, error: Vector) -> tuple[Vector, Vector]:
     """Without the drop between lags 0 and 1 that slow fading cannot make: noise that was not seen, or small jumps."""
-    drop = np.where(seen[:, 2] > 0.5, 1 - seen[:, :3] @ [1.5, -0.6, 0.1], 0).clip(0, 0.5)[:, None]
+    drop = np.nan_to_num((seen[:, 2] > 0.5) * (1 - seen[:, :3] @ [1.5, -0.6, 0.1])).clip(0, 0.5)[:, None]
     return np.minimum(seen / (1 - drop), 1), error + 0.2 * drop
 
 
@@ -88,16 +98,18 @@ def correlations(y: NDArray[np.complex64], layout: Layout, noise: Noise) -> Corr
     coherent, error = _coherent(h, noise.variance / y.shape[3])
     envelope, envelope_error = _envelope(h, noise.variance / y.shape[3])
 
+    paired = np.isfinite(coherent[:, :_NEAR_LAGS])
+    lags = np.where(paired.any(axis=1), paired.sum(axis=1), np.nan)
+
     def near(values: Vector) -> Any:
-        lags = np.arange(count).clip(1, _NEAR_LAGS)
-        return np.cumsum(values[:, :_NEAR_LAGS], axis=1)[np.arange(count), lags - 1] / lags
+        return values[:, :_NEAR_LAGS].sum(axis=1, where=paired) / lags
 
     own, other, doubt = near(coherent**2), near(envelope), near(envelope_error + 2 * error)
-    chance = 1 / np.sqrt(np.arange(1, count + 1) * h.shape[1])
+    chance = 1 / np.sqrt(np.cumsum(noise.power > 0).clip(1) * h.shape[1])
     jumps = (1 - own > 4 * (1 - other + doubt)) | (other - 1.5 * own > chance * (1 - other) + doubt * other)
     jumps |= np.isfinite(other) & (own < _NO_COHERENCE)
     # A flat channel has no ripple, so there fast fading cannot be told from jumps of phase.
-    unsure = np.isnan(other) & ~(coherent[:, 0] > 0.8)
+    unsure = np.isnan(other) & ~(coherent[np.arange(count), paired.argmax(axis=1)] > 0.8)
     magnitude, error = _from_lag_zero(np.where(unsure[:, None], np.nan, coherent), error)
     if jumps.any():
         by_power, by_noise = (

@@ -25,6 +25,8 @@ _MOST_LOOKS = 2048  # more would sharpen the floor's tests past a real receiver'
 _UNKNOWN_FLOOR = 3e-3  # of the strongest bin: the cut-off for paths where the noise is not white
 _LEAST_RATIO = 0.45  # of two antennas' envelopes; with less, too little fading has been seen
 _MOST_MOVED = 0.4  # of the difference between symbols; if fading makes more of it, it does not show the noise
+_MOST_LEAD = 3.0  # nepers; a slot counts as no cleaner than this against the usual one, or it could outweigh them all
+_MOST_WIDENING = 2.5  # of the delay spread by the movement of the mean delay; more is the receiver's timing
 _CLOSE_NS = 20.0  # a delay spread that is known this closely is given, however small it is
 _MOST_SPREAD = 1 / 8  # of the span of delays that the tone spacing tells apart; longer channels wrap round it
 
@@ -79,8 +81,12 @@ class _Pool:
         heard, logs = noise.power > 0, np.log(noise.variance)
         # A slot's own noise is used only where it stands out, since weights that follow chance bias the pooled floor.
         usual = np.cumsum(logs * heard) / np.cumsum(heard) if continuous else logs
+        logs = np.where(abs(logs - usual) < chance_nepers(samples), usual, logs)
+        if continuous:
+            snrs = np.log(noise.power / noise.variance, where=heard, out=np.zeros(len(logs)))
+            logs += (np.minimum(snrs - np.cumsum(snrs) / np.cumsum(heard), usual - logs) - _MOST_LEAD).clip(0)
         self.continuous = continuous
-        self.weights = heard * np.exp(-np.where(abs(logs - usual) < chance_nepers(samples), usual, logs))
+        self.weights = np.where(heard, np.exp(-logs), 0)
         self.count = np.cumsum(heard) if continuous else heard
 
     def __call__(self, values: NDArray[Any], order: int = 1) -> Any:
@@ -146,11 +152,16 @@ def estimate(y: ArrayLike, srs: Layout, continuous: bool = False) -> Estimates:
         seen = doppler.correlations(slots, layout, noise) if continuous else None
         jumps = np.zeros(len(slots), bool) if seen is None else seen.jumps
         spread_ns, level = _delay_spread(rows, layout, pool, jumps)
+        if continuous and not jumps.all():
+            centred_ns = _delay_spread(rows, layout, pool, np.ones_like(jumps))[0]
+            spread_ns = np.where(spread_ns > _MOST_WIDENING * centred_ns + _CLOSE_NS, centred_ns, spread_ns)
         doppler_hz = missing if seen is None else doppler.doppler_hz(seen, layout)
         if isinstance(layout, SRS) and layout.symbols_together > 1:
             between = pool(noise.between_symbols)
             moved = pool(noise.power) * (np.pi * doppler_hz * layout.slot_duration_s / 14) ** 2
-            level = np.fmin(level, np.where(moved > _MOST_MOVED * between, np.nan, between))
+            # Under 0 dB the phase that is fitted between symbols follows the noise, which then reads low.
+            is_biased = (moved > _MOST_MOVED * between) | (pool(noise.power) < 2 * level)
+            level = np.fmin(level, np.where(is_biased, np.nan, between))
         snr_db = 10 * np.log10(pool(noise.power) / level - 1)
         h, variance = rows.mean(axis=3).reshape(*rows.shape[:2], -1), noise.variance / rows.shape[3]
         return Estimates(
