@@ -76,7 +76,7 @@ def test_a_checkpoint_resumes_exactly(tmp_path, monkeypatch):
                 fit(checkpoint=tmp_path / "run")
         resumed = fit(checkpoint=tmp_path / "run")
     assert resumed.history_ == fit().history_
-    with pytest.raises(ValueError, match="other data or settings"):
+    with pytest.raises(ValueError, match="other data, labels or settings"):
         fit(4, checkpoint=tmp_path / "run")
 
 
