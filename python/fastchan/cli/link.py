@@ -4,7 +4,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
-from fastchan.cli import capture
 from fastchan.cli import options as o
 
 _ROWS_SHOWN, _SRS_CHECKED = 12, 1024
@@ -30,15 +29,15 @@ def run(
     bler_target: float = 0.1,
     mcs_table: Annotated[str, Option(help="qam64, qam256 or qam64_low_se.")] = "qam64",
     transmissions: Annotated[int, Option(help="The most that a block gets; above 1 is HARQ.")] = 1,
-    jumps: capture.Jumps = False,
+    jumps: o.Jumps = False,
     num_rb: o.NumRb = None,
     comb: o.Comb = None,
     num_symbols: o.NumSymbols = None,
     num_rx: o.NumRx = None,
     spacing_khz: o.SpacingKhz = None,
     period_slots: Annotated[int, Option(help="Slots from one SRS to the next.")] = 2,
-    axes: capture.Axes = None,
-    variable: capture.Variable = None,
+    axes: o.Axes = None,
+    variable: o.Variable = None,
     as_json: o.Json = False,
 ) -> None:
     """Give the MCS for a capture, or compare ways of choosing it: median MCS, BLER and throughput against SNR."""

@@ -20,6 +20,9 @@ Cells = Annotated[
 
 Types = Annotated[str | None, Option(help="Channels, separated by commas; the five default types if not given.")]
 Snrs = Annotated[str, Option("--snr", help="In dB: a list such as 0,10,20, or first:last[:step].")]
+Axes = Annotated[str | None, Option(help="The array's axes, such as subcarrier,symbol,rx,slot.")]
+Variable = Annotated[str | None, Option(help="The array's name in a .mat file, such as srs or capture.srs.")]
+Jumps = Annotated[bool, Option("--jumps", help="An impaired receiver whose gain, phases and timing jump for each SRS.")]
 NumRb = Annotated[int | None, Option(help="Resource blocks sounded (16).")]
 Comb = Annotated[int | None, Option(help="2, 4 or 8 (2).")]
 NumSymbols = Annotated[int | None, Option(help="SRS symbols a slot: 1, 2 or 4 (2).")]

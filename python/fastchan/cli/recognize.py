@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from fastchan.cli import capture
 from fastchan.cli import options as o
 
 _BATCH_BYTES = 2**26
@@ -21,8 +20,8 @@ def run(
     impaired: o.Impaired = None,
     continuous: Annotated[bool, Option("--continuous", help="The slots follow one another on one link.")] = False,
     grid: Annotated[bool, Option("--grid", help="The array holds resource grids, to be descrambled.")] = False,
-    axes: capture.Axes = None,
-    variable: capture.Variable = None,
+    axes: o.Axes = None,
+    variable: o.Variable = None,
     tones: Annotated[
         str | None, Option(help="Not SRS: the tones' indices, such as -28:-1,1:28, which are --spacing-khz apart.")
     ] = None,

@@ -3,7 +3,6 @@ from typing import Annotated
 
 from typer import Option
 
-from fastchan.cli import capture
 from fastchan.cli import options as o
 
 
@@ -16,7 +15,7 @@ def run(
     split: Annotated[str, Option(help="Sets with different names, such as train and test, share nothing.")] = "train",
     impaired: o.Impaired = None,
     continuous: Annotated[bool, Option("--continuous", help="One trajectory for each type and SNR.")] = False,
-    jumps: capture.Jumps = False,
+    jumps: o.Jumps = False,
     num_rb: o.NumRb = None,
     comb: o.Comb = None,
     num_symbols: o.NumSymbols = None,

@@ -94,16 +94,14 @@ class _Pool:
         return np.cumsum(weighted, axis=0) if self.continuous else weighted
 
 
-def _delay_spread(
-    rows: NDArray[np.complex64], layout: Layout, pool: _Pool, jumps: NDArray[np.bool_]
-) -> tuple[Vector, Vector]:
+def _delay_spread(rows: NDArray[np.complex64], layout: Layout, pool: _Pool, centred: bool) -> tuple[Vector, Vector]:
     """In ns, and the pooled noise floor under the paths; NaN where that is not white."""
     spectrum = delay_spectrum(layout)
     own, looks = spectrum(rows), spectrum.looks(rows)
-    spectra = pool(own)
-    if jumps.any():  # each slot is moved to its own mean delay
+    if centred:  # each slot is moved to its own mean delay
         floor = floor_of(own, [looks])
-        spectra[jumps] = pool(spectrum(rows, _mean_delay((own - floor.level[:, None]) * floor.paths)))[jumps]
+        own = spectrum(rows, _mean_delay((own - floor.level[:, None]) * floor.paths))
+    spectra = pool(own)
     level, paths, is_white = floor_of(spectra, (looks * pool.count).clip(1, max(looks, _MOST_LOOKS)).tolist())
     strong = spectra > _UNKNOWN_FLOOR * spectra.max(axis=1, keepdims=True)
     strong |= np.roll(strong, 1, axis=1) | np.roll(strong, -1, axis=1)
@@ -151,10 +149,11 @@ def estimate(y: ArrayLike, srs: Layout, continuous: bool = False) -> Estimates:
         pool = _Pool(noise, rows[0].size, continuous)
         seen = doppler.correlations(slots, layout, noise) if continuous else None
         jumps = np.zeros(len(slots), bool) if seen is None else seen.jumps
-        spread_ns, level = _delay_spread(rows, layout, pool, jumps)
-        if continuous and not jumps.all():
-            centred_ns = _delay_spread(rows, layout, pool, np.ones_like(jumps))[0]
-            spread_ns = np.where(spread_ns > _MOST_WIDENING * centred_ns + _CLOSE_NS, centred_ns, spread_ns)
+        spread_ns, level = _delay_spread(rows, layout, pool, centred=False)
+        if continuous:
+            centred_ns, centred_level = _delay_spread(rows, layout, pool, centred=True)
+            timing_moves = jumps | (spread_ns > _MOST_WIDENING * centred_ns + _CLOSE_NS)
+            spread_ns, level = np.where(timing_moves, centred_ns, spread_ns), np.where(jumps, centred_level, level)
         doppler_hz = missing if seen is None else doppler.doppler_hz(seen, layout)
         if isinstance(layout, SRS) and layout.symbols_together > 1:
             between = pool(noise.between_symbols)
