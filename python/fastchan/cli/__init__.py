@@ -1,5 +1,7 @@
 """The `fastchan` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -24,6 +26,9 @@ for _module in (demo, map_command, compare, query, synth, train, recognize, link
 
 
 def main() -> None:
+    # Collecting the libraries' objects while they load, and again on exit, takes a tenth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {printable(message)}\n"
     try:
         with unwinding_on_signals():

@@ -45,7 +45,8 @@ def run(
     choice: dict[str, Any] = {"technology": technology, "operator": operator, "floor": floor, "quantity": quantity}
     comparison = maps.compare(next(surveys), next(surveys), threshold, cell_ids=cells or None, **choice)
     title = title or f"From {out.title_of([before])} to {out.title_of([after])}"
-    out.write_maps(comparison, outputs, title, under)
+    for write in out.writers(comparison, outputs, title, under):
+        write()
     for page in out.pages(outputs):
         maps.write_comparison_page(comparison, page, title=title, background=under)
     summary = comparison.summary() | {"outputs": list(map(str, outputs))}

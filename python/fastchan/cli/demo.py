@@ -65,4 +65,5 @@ def _munich(pictures: list[Path], device: str) -> None:
     }
     errors = {name: np.sqrt(np.mean((estimate - truth[scored]) ** 2)) for name, estimate in estimates.items()}
     o.say_table(["Model", "RMSE, dB"], [(name, f"{error:.2f}") for name, error in errors.items()])
-    out.write_maps(maps.Coverage.of(database), pictures, CREDIT)
+    for write in out.writers(maps.Coverage.of(database), pictures, CREDIT):
+        write()

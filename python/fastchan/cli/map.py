@@ -90,6 +90,7 @@ def run(
         )
 
     from fastchan import maps
+    from fastchan._threads import both
     from fastchan.maps.logs.quantities import known_unit, quantity_in
 
     reading: dict[str, Any] = {"value": value, "lat": lat, "lon": lon, "x": x, "y": y, "cell_id": cell_id, "time": time}
@@ -133,7 +134,8 @@ def run(
                 log, resolution, model=model or "auto", refine=refine, positions=positions, **side, **work
             )
         for path in () if overwrite else databases:
-            _refuse_to_lose(path, database, is_source=bool(stored) and path == stored[0].resolve())
+            if filters or not (stored and path == stored[0].resolve()):  # an update has all that it read
+                _refuse_to_lose(path, database)
         # The database goes first, so that a picture that fails does not cost the fit.
         for path in databases:
             database.save(path, overwrite=True)
@@ -148,8 +150,11 @@ def run(
     title = title or out.title_of(files) + (f": {names[0]}" if len(names) == 1 and names != ["all"] else "")
     if filters:
         title += f" ({'; '.join(_filter_text(name, given) for name, given in filters.items())})"
-    out.write_maps(coverage, outputs, title, under)
-    report = maps.summarize(database, coverage, validate, device)
+    # The writers are loaded here, since two threads that import at once can see half a module.
+    writers, summarize = out.writers(coverage, outputs, title, under), maps.summarize
+    report, _ = both(
+        lambda: summarize(database, coverage, validate, device, models=as_json), lambda: [write() for write in writers]
+    )
     report.update(log=read, outputs=list(map(str, outputs)))
     for page in out.pages(outputs):
         maps.write_page(database, page, coverage, title=title, background=under, log=log, held_out=report["held_out"])
@@ -164,11 +169,12 @@ def _filter_text(name: str, given: str | list[str]) -> str:
 
 
 def _position(log: "Log", text: str, cells: list[str] | None) -> dict[str, Any]:
+    from fastchan.maps.logs.transmitters import ids_ending_in
     from fastchan.maps.spatial.projection import project
 
     place, names = o.numbers("--transmitter", text), log.table["cell_id"].unique().tolist()
     if cells:
-        names = [name for name in names if any(f"/{name}".endswith(f"/{cell}") for cell in cells)]
+        names = sorted({name for cell in cells for name in ids_ending_in(cell, names)})
     if len(place) not in (2, 3) or len(names) != 1:
         raise ValueError("--transmitter takes LAT,LON or X,Y[,HEIGHT] of one transmitter: choose it with --cell")
     if log.crs is not None and "lat" in log.columns:
@@ -176,18 +182,11 @@ def _position(log: "Log", text: str, cells: list[str] | None) -> dict[str, Any]:
     return {names[0]: place}
 
 
-def _refuse_to_lose(path: Path, database: "ChannelDatabase", is_source: bool) -> None:
+def _refuse_to_lose(path: Path, database: "ChannelDatabase") -> None:
     try:
-        lost = database.lacks(path)
+        losses = database.lacks(path)
     except ValueError as error:
         raise ValueError(f"{error}; add --overwrite to replace it") from error
-    losses = [f"{lost:,} records"] * bool(lost)
-    if not (lost or is_source) and path.exists():
-        old = database.load(path)
-        losses += [name for name in old.measured if name not in database.measured and not old.holds_as_level(name)]
-        losses += [
-            name for name in ("sites", "buildings") if getattr(old.recipe, name) and not getattr(database.recipe, name)
-        ]
     if losses:
         raise ValueError(
             f"{path} holds {' and '.join(losses)} that would be lost: "

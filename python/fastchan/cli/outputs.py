@@ -1,5 +1,7 @@
 """Writing a map or a comparison to whichever files were named."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,19 +28,21 @@ def title_of(files: list[Path]) -> str:
     return files[0].resolve().name + f" and {len(files) - 1} more" * (len(files) > 1)
 
 
-def write_maps(sheet: Any, outputs: list[Path], title: str, background: Any = None) -> None:
-    """All but pages and databases."""
+def writers(sheet: Any, outputs: list[Path], title: str, background: Any = None) -> list[Callable[[], None]]:
+    """For all but pages and databases."""
     from fastchan import maps
 
+    found: list[Callable[[], None]] = []
     for output in outputs:
         if (suffix := output.suffix.lower()) in PICTURES:
-            maps.write_picture(sheet, output, printable(title), background)
+            found.append(partial(maps.write_picture, sheet, output, printable(title), background))
         elif suffix in RASTERS:
-            maps.write_geotiff(sheet, output)
+            found.append(partial(maps.write_geotiff, sheet, output))
         elif suffix == ".kmz":
-            maps.write_kmz(sheet, output, title)
+            found.append(partial(maps.write_kmz, sheet, output, title))
         elif suffix in VECTORS:
-            maps.write_vectors(sheet, output)
+            found.append(partial(maps.write_vectors, sheet, output))
+    return found
 
 
 def pages(outputs: list[Path]) -> list[Path]:

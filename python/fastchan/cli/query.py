@@ -4,6 +4,8 @@ import json
 import math
 import re
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +16,9 @@ from fastchan._text import spreadsheet_text
 from fastchan.cli import options as o
 from fastchan.cli.outputs import VECTORS
 
+Table = dict[str, Any]  # columns
+Row = tuple[Any, ...]
+Found = tuple[Table, str | None, Any]  # with its CRS, and which map answered if there is a choice
 Coordinates = Annotated[list[float] | None, Option(help="Repeat it for several places.")]
 
 
@@ -52,108 +57,137 @@ def run(
         o.check_output(output, (".csv", ".json", *(VECTORS if given or positions else ())))
         o.check_distinct([output], [database, positions])
 
+    filters = o.given(since=since, until=until, band=band, carrier=carrier, ssid=ssid, within=within)
+    choice: dict[str, Any] = {"cell_ids": cells or None, "technology": technology, "operator": operator, "floor": floor}
+    found = None
+    if given and not any([*filters, *choice.values(), quantity, phone]):
+        found = _from_default_map(database, given)
+    table, crs, key = found or _from_database(database, given, positions, filters, choice, quantity, phone)
+    if output is not None:
+        _write(table, output, crs)
+        o.say(f"Wrote {len(table['cell_id']):,} rows to {output}")
+    elif as_json or as_csv:
+        print(_json(table) if as_json else _csv(table), end="")
+    else:
+        if key is not None:
+            o.say(f"Network: {key.network}" + f"; floor {key.floor}" * bool(key.floor))
+        o.say_table(list(table), [[_spelled(cell, row) for cell in row] for row in _rows(table)])
+
+
+def _answers(query: Callable[..., Any], places: Any, unit: str | None) -> Table:
+    """At `places`, which have lat and lon, or x and y. With a `unit`, the intervals too."""
+    import numpy as np
+
+    where = (
+        {"lat": places["lat"], "lon": places["lon"]}
+        if "lat" in places
+        else {"xy": np.column_stack([places["x"], places["y"]])}
+    )
+    answer = query(**where)
+    numbers = {"value_db": answer.value_db, "std_db": answer.std_db}
+    if unit is not None:
+        numbers = dict(zip(("value", "std", "low_90", "high_90"), (*answer[:2], *answer.interval()), strict=True))
+    table = {name: values.astype(float).round(2) for name, values in numbers.items()} | {"cell_id": answer.cell_id}
+    return table if unit is None else table | {"unit": [unit] * len(answer.cell_id)}
+
+
+def _from_default_map(database: Path, places: Table) -> Found | None:
+    """The usual question needs neither the records nor pandas, which are most of the time of loading."""
+    from fastchan.maps.database.stored import read_served_maps
+
+    if not (maps := read_served_maps(database)):
+        return None
+    recipe = maps[0].tiles.recipe
+    answers = _answers(maps[0].query, places, recipe.unit if recipe.scale.name else None)
+    return places | answers, recipe.crs, maps[0].key if len(maps) > 1 else None
+
+
+def _from_database(
+    database: Path,
+    given: Table,
+    positions: Path | None,
+    filters: dict[str, Any],
+    choice: dict[str, Any],
+    quantity: str | None,
+    phone: str | None,
+) -> Found:
     import pandas as pd
 
     from fastchan import maps
     from fastchan.maps.logs.positions import read_positions
 
     db = maps.ChannelDatabase.load(database)
-    if filters := o.given(since=since, until=until, band=band, carrier=carrier, ssid=ssid, within=within):
-        db = db.filtered(**filters)
+    db = db.filtered(**filters) if filters else db
     db = db.of_quantity(quantity) if quantity else db
-    choice: dict[str, Any] = {"cell_ids": cells or None, "technology": technology, "operator": operator, "floor": floor}
-    if given or positions:
-        places = read_positions(positions, db.crs) if positions else pd.DataFrame(given)
-        if "floor" in places and floor is None and any(key.floor for key in db.maps):
-            parts = [(own, {"floor": name or None}) for name, own in places.groupby(places["floor"].fillna(""))]
-        else:
-            parts = [(places.drop(columns="floor", errors="ignore"), {})]
-        has_unit, choice = bool(quantity or db.recipe.scale.name), choice | {"phone": phone}
-        table = pd.concat(
-            [_answers(db, own, choice | more, has_unit, bool(positions)) for own, more in parts]
-        ).sort_index()
-        if positions and (blank := int(table["value" if has_unit else "value_db"].isna().sum())):
-            lacking = int(places.iloc[:, -1].isna().sum())
-            warnings.warn(
-                f"{blank:,} of {len(table):,} rows get no answer: "
-                f"{lacking:,} have no readable position, and {blank - lacking:,} lie off the map",
-                stacklevel=1,
-            )
-    else:
+    if not (given or positions):
         names, sizes = (
             db.select(**choice) if any(choice.values()) else list(db.layers),
             db.records["cell_id"].value_counts(),
         )
         rows = [(name, *db.network_of(name), int(sizes[name])) for name in names]
-        table = pd.DataFrame(rows, columns=["cell_id", "technology", "operator", "records"])
-    if output is not None:
-        _write(table, output, db.crs)
-        o.say(f"Wrote {len(table):,} rows to {output}")
-    elif as_json or as_csv:
-        print(_json(table) if as_json else _csv(table), end="")
+        return dict(pd.DataFrame(rows, columns=["cell_id", "technology", "operator", "records"])), db.crs, None
+    places = read_positions(positions, db.crs) if positions else pd.DataFrame(given)
+    if "floor" in places and choice["floor"] is None and any(key.floor for key in db.maps):
+        parts = [(own, {"floor": name or None}) for name, own in places.groupby(places["floor"].fillna(""))]
     else:
-        if (given or positions) and len(db.maps) > 1 and "floor" not in table:
-            key = db.choose(cells or None, technology, operator, floor)[0]
-            o.say(f"Network: {key.network}" + f"; floor {key.floor}" * bool(key.floor))
-        o.say_table(list(table), [[_spelled(cell, row) for cell in row] for row in _rows(table)])
+        parts = [(places.drop(columns="floor", errors="ignore"), {})]
+    unit, answered = db.unit if quantity or db.recipe.scale.name else None, []
+    for own, more in parts:
+        known = own.dropna(subset=own.columns[-2:]) if positions else own  # the others stay, unanswered
+        answers = _answers(partial(db.query, **choice | more, phone=phone), known, unit)
+        answered.append(own.join(pd.DataFrame(answers, known.index)).assign(**{} if unit is None else {"unit": unit}))
+    table = pd.concat(answered).sort_index()
+    if positions and (blank := int(table["value_db" if unit is None else "value"].isna().sum())):
+        lacking = int(places.iloc[:, -1].isna().sum())
+        warnings.warn(
+            f"{blank:,} of {len(table):,} rows get no answer: "
+            f"{lacking:,} have no readable position, and {blank - lacking:,} lie off the map",
+            stacklevel=1,
+        )
+    key = db.choose(**choice)[0] if len(db.maps) > 1 and "floor" not in table else None
+    return {name: column.to_numpy(na_value=math.nan) for name, column in table.items()}, db.crs, key
 
 
-def _answers(db: Any, places: Any, choice: dict[str, Any], with_interval: bool, may_lack: bool) -> Any:
-    """`places` with the answers beside them. If they `may_lack` a position, those rows stay, unanswered."""
-    import pandas as pd
-
-    known = places.dropna(subset=places.columns[-2:]) if may_lack else places
-    where = {"lat": known["lat"], "lon": known["lon"]} if "lat" in known else {"xy": known[["x", "y"]].to_numpy(float)}
-    answer = db.query(**where, **choice)
-    numbers = {"value_db": answer.value_db, "std_db": answer.std_db}
-    if with_interval:
-        numbers = dict(zip(("value", "std", "low_90", "high_90"), (*answer[:2], *answer.interval()), strict=True))
-    found = (
-        pd.DataFrame(numbers, known.index)
-        .astype(float)
-        .round(2)
-        .assign(cell_id=pd.Series(answer.cell_id, known.index, object))
-    )
-    return places.join(found).assign(**{"unit": db.unit} if with_interval else {})
+def _rows(table: Table) -> list[Row]:
+    """With None for NaN."""
+    columns = (column if isinstance(column, list) else column.tolist() for column in table.values())
+    return list(zip(*([None if cell != cell else cell for cell in column] for column in columns), strict=True))
 
 
-def _rows(table: Any) -> list[list[Any]]:
-    return table.astype(object).where(table.notna(), None).to_numpy().tolist()
-
-
-def _json(table: Any) -> str:
+def _json(table: Table) -> str:
     text = json.dumps([dict(zip(table, row, strict=True)) for row in _rows(table)], indent=2)
     # JSON has no word for infinity, but a number this large is read as one.
     return re.sub(r'(?m)^( +"value(?:_db)?": )-Infinity', r"\1-1e999", text) + "\n"
 
 
-def _csv(table: Any) -> str:
+def _csv(table: Table) -> str:
     safe = ([spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row] for row in _rows(table))
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows([list(table), *safe])
     return text.getvalue()
 
 
-def _write(table: Any, path: Path, crs: str | None) -> None:
+def _write(table: Table, path: Path, crs: str | None) -> None:
     if (suffix := path.suffix.lower()) in (".csv", ".json"):
         with replacing(path) as temporary:
             temporary.write_text(_csv(table) if suffix == ".csv" else _json(table), encoding="utf-8")
         return
     import numpy as np
+    import pandas as pd
     import shapely
 
     from fastchan.maps.output.vectors import write_layers
     from fastchan.maps.spatial.projection import project
 
-    xy = table[["lat", "lon"] if "lat" in table else ["x", "y"]].to_numpy(float, copy=True)
+    frame = pd.DataFrame(table)
+    xy = frame[["lat", "lon"] if "lat" in table else ["x", "y"]].to_numpy(float, copy=True)
     is_placed = ~np.isnan(xy).any(axis=1)
     if "lat" in table and crs:
         xy[is_placed] = project(xy[is_placed, 0], xy[is_placed, 1], crs)
-    points = np.where(is_placed, shapely.points(xy), None)
-    is_hole = (table == -math.inf).any(axis=1)
-    write_layers({"answers": table.mask(table == -math.inf).assign(no_service=is_hole, geometry=points)}, crs, path)
+    points, holes = np.where(is_placed, shapely.points(xy), None), frame == -math.inf
+    write_layers({"answers": frame.mask(holes).assign(no_service=holes.any(axis=1), geometry=points)}, crs, path)
 
 
-def _spelled(cell: object, row: list[Any]) -> object:
+def _spelled(cell: object, row: Row) -> object:
     if -math.inf in row:
         return "no service" if cell == -math.inf else "-" if cell is None else cell
     return "unknown" if cell is None else cell

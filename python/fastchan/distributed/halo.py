@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchan.maps.spatial.grid import Grid
-from fastchan.maps.spatial.resolution import Gaps
+from fastchan.maps.spatial.nearest import Gaps
 
 _MOST_WITNESSES = 1024  # positions a tile; more make the halos tighter
 _PROBES = 33  # along a tile's side

@@ -12,8 +12,8 @@ from .kriging.knn import knn_fill as knn_fill
 from .kriging.mmse import mmse_fill as mmse_fill
 from .kriging.shadowing import Shadowing as Shadowing
 from .kriging.trend import Trend as Trend
-from .logs import Log as Log
-from .logs import read_log as read_log
+from .logs.read import Log as Log
+from .logs.read import read_log as read_log
 from .output.background import Background as Background
 from .output.comparison import Comparison as Comparison
 from .output.comparison import compare as compare

@@ -112,9 +112,9 @@ def test_saving_does_not_lose_another_writers_records(tmp_path):
     for late in second, second.regridded(20):
         with pytest.raises(ValueError, match="gained 300 records from another writer"):
             late.save(path)
-    assert first.lacks(path) == 0
+    assert first.lacks(path) == []
     second.save(path, overwrite=True)
-    assert (first.lacks(path), [own.name for own in tmp_path.iterdir()]) == (300, ["db.nc"])
+    assert (first.lacks(path), [own.name for own in tmp_path.iterdir()]) == (["300 records"], ["db.nc"])
 
 
 def test_updates_at_once_all_land(tmp_path):

@@ -13,8 +13,8 @@ import pyogrio
 import pytest
 import shapely
 
-from fastchan.maps.logs import read_log
 from fastchan.maps.logs.files import limits
+from fastchan.maps.logs.read import read_log
 from fastchan.maps.spatial.projection import project
 
 FAULTS = Path(__file__).parents[2] / "data" / "faults"

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastchan.maps.logs import read_log
 from fastchan.maps.logs.files import limits
+from fastchan.maps.logs.read import read_log
 from fastchan.maps.spatial.projection import project
 
 SAMPLES = Path(__file__).parents[2] / "data" / "logs"

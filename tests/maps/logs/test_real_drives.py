@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastchan.maps.logs import read_log
+from fastchan.maps.logs.read import read_log
 from fastchan.maps.logs.scans import serving_rows
 from made_up_logs import drives
 

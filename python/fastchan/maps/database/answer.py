@@ -1,13 +1,16 @@
-"""What a query returns."""
+"""What a query takes and returns."""
 
 from statistics import NormalDist
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from fastchan._checks import number
 from fastchan.maps.database.scale import Scale
+from fastchan.maps.database.tiles import Tiles
+from fastchan.maps.spatial import inputs
+from fastchan.maps.spatial.projection import project
 
 Values = NDArray[np.float32]
 
@@ -46,3 +49,26 @@ class ScaledAnswer(Answer):
     def interval(self, share: float = 0.9) -> tuple[Values, Values]:
         low, high = np.sort([self._scale.inverse(end) for end in self._mapped.interval(share)], axis=0)
         return low, high
+
+
+def answer_of(scale: Scale, value: Values, std: Values, cell_id: NDArray[np.object_]) -> Answer:
+    return ScaledAnswer(scale, value, std, cell_id) if scale.name else Answer(value, std, cell_id)
+
+
+def positions_of(xy: ArrayLike | None, lat: ArrayLike | None, lon: ArrayLike | None, crs: str | None) -> ArrayLike:
+    if xy is not None and lat is None and lon is None:
+        return xy
+    if xy is not None or lat is None or lon is None:
+        raise ValueError("give either xy, or lat and lon")
+    if crs is None:
+        raise ValueError("this database is in local metres and has no CRS: query it by xy")
+    points = project(lat, lon, crs)
+    points[np.isinf(points)] = inputs.MAX_POSITION_M  # beyond the projection's reach, so unknown
+    return points
+
+
+def check_metres(xy: ArrayLike | None, value: Values, tiles: Tiles) -> None:
+    """Refuse degrees given as `xy`, which are unknown everywhere on the map."""
+    if xy is not None and len(value) and value[0] != value[0] and len(tiles.keys):
+        asked = inputs.Box(*np.concatenate(inputs.corners(np.asarray(xy, float).reshape(-1, 2))))
+        inputs.refuse_degrees(tiles.extent, asked)

@@ -1,11 +1,6 @@
-"""Maps packed for look-ups, and the rule for the best of several transmitters' layers.
+"""A map packed for look-ups."""
 
-Most phones log only the cell that serves them, so a layer knows nothing of the ground where it lost. A layer
-therefore competes only where its samples are about as near as any competitor's: otherwise its guess would
-paper over a weak spot that another transmitter's samples show.
-"""
-
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +8,6 @@ from numpy.typing import NDArray
 
 from fastchan import _jobs as jobs
 from fastchan._backend import backend_for
-from fastchan.maps.database.layer import Layer
-from fastchan.maps.database.recipe import Recipe
 from fastchan.maps.database.tiles import Tiles
 from fastchan.maps.spatial import inputs
 
@@ -68,31 +61,3 @@ class Atlas:
             if best[count] < count:
                 inputs.refuse_row(backend, int(best[count]), points)
         return value, std, best[:count]
-
-
-class LayerAtlas(Atlas):
-    def __init__(self, layers: Mapping[str, Layer], recipe: Recipe) -> None:
-        parts = [*(layer.tiles for layer in layers.values()), Tiles.blank(recipe, np.empty(0, np.int64))]
-        keys = np.concatenate([part.keys for part in parts])
-        owners = np.repeat(np.arange(len(parts), dtype=np.int32), [len(part.keys) for part in parts])
-        order = np.argsort(keys, kind="stable")
-        planes, places = np.empty((len(keys), *parts[0].planes.shape[1:]), np.float32), np.argsort(order)
-        for owner, part in enumerate(parts):
-            planes[places[owners == owner]] = part.planes
-        super().__init__(Tiles(recipe, keys[order], planes), list(layers), owners[order])
-        self._layers = layers
-
-    def awake(self, names: Collection[str]) -> NDArray[np.float32]:
-        """The `usual_gaps` that let only these layers compete."""
-        return np.array([layer.usual_gap_m if name in names else -1 for name, layer in self._layers.items()], "f4")
-
-
-def best_of(layers: Mapping[str, Layer], recipe: Recipe) -> Tiles:
-    """The layers as one map, with the planes of a served one."""
-    keys = np.unique(np.concatenate([layer.tiles.keys for layer in layers.values()]))
-    tiles, atlas = Tiles.blank(recipe, keys), LayerAtlas(layers, recipe)
-    awake = atlas.awake(layers)
-    for centers, planes in tiles.batches():
-        planes[:, 0], planes[:, 1], planes[:, 2] = atlas.look_up(centers, awake)
-        planes[:, 3] = 1
-    return tiles

@@ -1,8 +1,7 @@
 """The channel database: each network's served level, a layer per transmitter, their records, and queries."""
 
 import warnings
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
@@ -14,46 +13,41 @@ from numpy.typing import ArrayLike, NDArray
 from fastchan._checks import number, one_of, positive
 from fastchan._files import PathLike, locked
 from fastchan.maps.database import file
-from fastchan.maps.database.answer import Answer, ScaledAnswer
-from fastchan.maps.database.layer import MIN_CELLS, Layer
-from fastchan.maps.database.networks import (
-    MapKey,
-    Network,
-    records_by_map,
-    served_sizes,
-    with_defaults,
-    with_floors,
-)
-from fastchan.maps.database.quantities import check_against_unlabelled, quantities_of, records_of_quantity
-from fastchan.maps.database.recipe import Recipe, choose_cells
+from fastchan.maps.database.answer import Answer, answer_of, check_metres, positions_of
+from fastchan.maps.database.atlas import Atlas
+from fastchan.maps.database.cell_size import choose_cells
+from fastchan.maps.database.choosing import CellIds, Chooser, Floor
+from fastchan.maps.database.fitter import Fitter
+from fastchan.maps.database.keys import MapKey, Network
+from fastchan.maps.database.layer import Layer
+from fastchan.maps.database.layer_fitter import Mapper
+from fastchan.maps.database.merging import merged
+from fastchan.maps.database.networks import Floors
+from fastchan.maps.database.own_layer import MIN_CELLS
+from fastchan.maps.database.quantities import quantities_of, records_of_quantity
+from fastchan.maps.database.recipe import Recipe
 from fastchan.maps.database.records import (
-    MEASURED,
     Role,
     halved_with_age,
     heard_rows,
     measured_in,
     records_of,
-    with_joint_scans,
     with_roles,
 )
 from fastchan.maps.database.refitting import fit_maps
 from fastchan.maps.database.scale import Scale
-from fastchan.maps.database.served import Fitter, Mapper, ServedMap
+from fastchan.maps.database.served import ServedMap
 from fastchan.maps.database.side_information import with_side_information
-from fastchan.maps.logs import Log
-from fastchan.maps.logs.cells import floor_name, id_name
 from fastchan.maps.logs.filters import Filters, kept_rows
-from fastchan.maps.logs.merge import completed, held_rows
-from fastchan.maps.logs.quantities import QUANTITIES, find_quantity, quantity_called
+from fastchan.maps.logs.merge import held_rows
+from fastchan.maps.logs.quantities import find_quantity, quantity_called
+from fastchan.maps.logs.read import Log
 from fastchan.maps.logs.shapes import within_both
 from fastchan.maps.logs.sites import match_sites
-from fastchan.maps.logs.transmitters import is_operator, technology_name
 from fastchan.maps.spatial import inputs
-from fastchan.maps.spatial.projection import project
-from fastchan.maps.spatial.resolution import distinct
+from fastchan.maps.spatial.nearest import distinct
 
-CellIds = str | Iterable[str] | None
-Floor = str | float | None
+_MOST_CHOICES = 256  # of layers, whose look-ups are kept ready
 
 
 class ChannelDatabase:
@@ -64,34 +58,28 @@ class ChannelDatabase:
     `already_held` counts the records that the last update or regridding passed over.
     """
 
-    def __init__(self, recipe: Recipe, records: pd.DataFrame, maps: dict[MapKey, ServedMap]) -> None:
+    def __init__(
+        self, recipe: Recipe, records: pd.DataFrame, maps: dict[MapKey, ServedMap], floors: Floors | None = None
+    ) -> None:
         self.recipe, self.crs, self.unit, self.already_held = recipe, recipe.crs, recipe.unit, 0
         self._files: set[Path] = set()  # that this was loaded from or saved to
-        self._adopt(records, maps)
+        self._adopt(records, maps, floors or Floors(records))
 
-    def _adopt(self, records: pd.DataFrame, maps: dict[MapKey, ServedMap]) -> None:
-        self.records, sizes = records, served_sizes(mapped := with_floors(records))
-        # Once a second height turns up, the first build's records get a floor's name, and stay the default.
-        floor = self.recipe.floor if any(key.floor == self.recipe.floor for key in sizes) else mapped["floor"].iloc[0]
-        networks: Counter[Network] = Counter()
-        for key, size in sizes.items():
-            networks[key.network] += size
-
-        def rank(key: MapKey) -> tuple[Any, ...]:
-            first = key.network != self.recipe.network, -networks[key.network], key.network
-            return *first, key.floor != floor, -sizes[key]
-
-        self.maps = {key: maps[key] for key in sorted(maps, key=rank)}
-        self._networks = {key.network: networks[key.network] for key in self.maps}
+    def _adopt(self, records: pd.DataFrame, maps: dict[MapKey, ServedMap], floors: Floors) -> None:
+        self.records, self._floors = records, floors
+        self.maps = {key: maps[key] for key in floors.ranked(self.recipe)}
         self.layers: dict[str, Layer] = dict(
             sorted({name: layer for own in reversed(self.maps.values()) for name, layer in own.layers.items()}.items())
         )
-        named = records[records["cell_id"] != ""].groupby("cell_id")[["technology", "operator"]].first()
-        self._network_of = {name: Network(technology, operator) for name, technology, operator in named.itertuples()}
-        self.skipped = [name for name in self._network_of if name not in self.layers]
-        self._look_ups: dict[Any, tuple[ServedMap, NDArray[np.float32] | None]] = {}
-        self._by_quantity: dict[tuple[str, bool], ChannelDatabase] = {}
-        self._box = inputs.Box(*records[["x", "y"]].min(), *records[["x", "y"]].max())
+        self._chooser = Chooser(records, self.maps)
+        self._look_ups: dict[Any, tuple[ServedMap, Atlas, NDArray[np.float32] | None]] = {}
+        self._by_quantity: dict[str, ChannelDatabase] = {}
+        self._quantities: dict[Network, str] | None = None
+
+    @property
+    def skipped(self) -> list[str]:
+        """The transmitters that have too few samples for a layer."""
+        return [name for name in self._chooser.network_of if name not in self.layers]
 
     @property
     def resolution(self) -> float:
@@ -126,7 +114,7 @@ class ChannelDatabase:
         resolution, chosen = choose_cells(records, resolution, by_gps="lat" in log.table)
         x, y = (number("origin", part) for part in (chosen if origin is None else origin))
         places = {name: tuple(np.ravel(place).astype(float).tolist()) for name, place in (positions or {}).items()}
-        if strangers := set(places) - set(records["cell_id"].unique()):
+        if strangers := places and set(places) - set(records["cell_id"].unique()):
             raise ValueError(f"positions names {sorted(strangers)}, which the log does not have")
         recipe = Recipe(
             resolution,
@@ -139,19 +127,21 @@ class ChannelDatabase:
             crs=log.crs,
             unit=log.unit,
         )
-        recipe = with_side_information(with_defaults(recipe, records), records, log.crs, sites, buildings)
-        return cls._fitted(Fitter(recipe, device, mapper), records)
+        floors = Floors(records)
+        recipe = with_side_information(floors.with_defaults(recipe), records, log.crs, sites, buildings)
+        return cls._fitted(Fitter(recipe, device, mapper), records, floors)
 
     @classmethod
-    def _fitted(cls, fitter: Fitter, records: pd.DataFrame) -> "ChannelDatabase":
-        recipe, xy = fitter.recipe, records[["x", "y"]].to_numpy()
-        cells = len(distinct(recipe.cells_of(xy).astype(float)))
-        if cells < MIN_CELLS and np.ptp(xy, axis=0).max() < recipe.resolution / 2 and len(distinct(xy)) > cells:
+    def _fitted(cls, fitter: Fitter, records: pd.DataFrame, floors: Floors | None = None) -> "ChannelDatabase":
+        recipe, xy, floors = fitter.recipe, records[["x", "y"]].to_numpy(), floors or Floors(records)
+        if inputs.longer_side(xy) < recipe.resolution / 2 and len(distinct(xy)) > len(
+            distinct(recipe.cells_of(xy).astype(float))
+        ):
             raise ValueError(
                 f"no transmitter has samples in {MIN_CELLS} cells of {recipe.resolution:g} m: "
                 "the log needs more positions, or the resolution must be finer"
             )
-        return cls(recipe, records, fit_maps(fitter, records, {}, None))
+        return cls(recipe, records, fit_maps(fitter, floors, {}, None), floors)
 
     def regridded(
         self,
@@ -177,7 +167,7 @@ class ChannelDatabase:
     def filtered(self, *, device: str | None = None, **filters: Unpack[Filters]) -> "ChannelDatabase":
         """A new database, on the same grid, of the records that pass; as `Log.filtered`."""
         records = self.records[self.records["role"] != Role.BAD_FIX]
-        kept, area = kept_rows(records.assign(floor=with_floors(records)["floor"]), self.crs, filters)
+        kept, area = kept_rows(records.assign(floor=self._floors.records["floor"]), self.crs, filters)
         records = records[kept].reset_index(drop=True)
         if any(filters.get(name) is not None for name in ("band", "carrier", "ssid")):  # a scan's server may be gone
             roles = with_roles(records.assign(serving=records["may_serve"] > 0), self.crs is not None)["role"]
@@ -185,35 +175,32 @@ class ChannelDatabase:
         if not (records["role"] == Role.SERVING).any():
             raise ValueError("only neighbours' rows pass the filters, and none that served")
         recipe, usual = replace(self.recipe, area=within_both(self.recipe.area, area)), next(iter(self.maps))
-        if usual not in served_sizes(with_floors(records)):
-            recipe = with_defaults(recipe, records)
+        if usual not in (floors := Floors(records)).sizes:
+            recipe = floors.with_defaults(recipe)
             if recipe.network != usual.network and filters.keys() <= {"since", "until", "within"}:
                 warnings.warn(
                     f"no record of {usual.network} passes, so the default is {Network(*recipe.network)}", stacklevel=2
                 )
-        return self._fitted(Fitter(recipe, device), records)
+        return self._fitted(Fitter(recipe, device), records, floors)
 
-    def of_quantity(self, quantity: str, *, layers: bool = True, device: str | None = None) -> "ChannelDatabase":
-        """The maps of one of `measured`, such as "sinr". They are fitted when first asked for, and not stored.
-
-        Without `layers`, only the served maps are sure to be fitted.
-        """
+    def of_quantity(self, quantity: str, *, device: str | None = None) -> "ChannelDatabase":
+        """The maps of one of `measured`, such as "sinr". They are fitted when first asked for, and not stored."""
         if (name := find_quantity(quantity, self.measured)) is None:
             raise ValueError(
                 f"the database has no quantity {quantity!r}; there are: {', '.join(self.measured) or 'only levels'}"
             )
         if self.holds_as_level(name) and set(self.quantities.values()) == {name}:
             return self
-        if (known := self._by_quantity.get((name, True)) or self._by_quantity.get((name, layers))) is not None:
+        if (known := self._by_quantity.get(name)) is not None:
             return known
-        records = records_of_quantity(self.records, name)
+        records = records_of_quantity(self.records, self._floors, name)
         if not (records["role"] == Role.SERVING).any():
             raise ValueError(f"no serving row measured {name}")
         recipe = replace(
             self.recipe, scale=_scale_of(records), unit=quantity_called(name).unit, positions={}, refine=False
         )
-        self._by_quantity[name, layers] = self._fitted(Fitter(recipe, device, every_layer=layers), records)
-        return self._by_quantity[name, layers]
+        self._by_quantity[name] = self._fitted(Fitter(recipe, device), records)
+        return self._by_quantity[name]
 
     def holds_as_level(self, name: str) -> bool:
         """Whether the database's own maps hold all that there is of a quantity."""
@@ -231,32 +218,7 @@ class ChannelDatabase:
         return [name for place, (name, _) in enumerate(self.recipe.sites) if place not in matched]
 
     def _merged(self, newer: Log) -> tuple[pd.DataFrame, int]:
-        """The records, followed by those of `newer` that are not among them, and how many of its own were."""
-        added, old = records_of(newer, self.crs, self.unit), self.records
-        held = held_rows(added, old)
-        if held.all():
-            warnings.warn(f"the database already holds all {len(added):,} records of this log", stacklevel=3)
-        elif held.any():
-            warnings.warn(
-                f"the database already holds {held.sum():,} of this log's {len(added):,} records", stacklevel=3
-            )
-        if missing := [name for name in measured_in(old) if name not in (*QUANTITIES, *measured_in(added))]:
-            warnings.warn(f"the log was read without {', '.join(missing)}, so those maps do not change", stacklevel=3)
-        if held.any():
-            both, sources = pd.concat([old, added], ignore_index=True), np.repeat([0, 1], [len(old), len(added)])
-            old = completed(both, sources, [MEASURED + name for name in measured_in(added)])[: len(old)]
-        added = added[~held]
-        check_against_unlabelled(old, added)
-        known = {name.rpartition("/")[2]: name for name in self._network_of}
-        for name in set(added["cell_id"].unique()) - set(self._network_of):
-            if (twin := known.get(name.rpartition("/")[2])) and twin.count("/") != name.count("/"):
-                warnings.warn(
-                    f"{name} is kept apart from {twin}: their logs give different network columns", stacklevel=3
-                )
-        passes = added["pass"].mask(added["pass"] >= 0, added["pass"] + old["pass"].max() + 1)
-        records = pd.concat([old, added.assign(**{"pass": passes})], ignore_index=True)
-        quantities_of(records)
-        return with_joint_scans(records, len(old)), int(held.sum())
+        return merged(self.records, records_of(newer, self.crs, self.unit), self._chooser.network_of)
 
     def update(
         self,
@@ -276,18 +238,20 @@ class ChannelDatabase:
         old_weight, first_new = number("old_weight", old_weight, 0, 1), len(self.records)
         records, held = self._merged(newer)
         if len(records) > first_new:
-            records.loc[: first_new - 1, "weight"] *= old_weight
+            if old_weight < 1:
+                records.loc[: first_new - 1, "weight"] *= old_weight
             if half_life is not None:
                 records = halved_with_age(records, first_new, half_life)
+            floors = Floors(records)
             # Ageing and new levels of height can change any map.
-            local = (records["weight"] == 1).all() and set(self.maps) <= set(served_sizes(with_floors(records)))
+            local = (records["weight"] == 1).all() and self.maps.keys() <= floors.sizes.keys()
             recipe = _reaching(self.recipe, records)
             local &= recipe is self.recipe
-            maps = fit_maps(Fitter(recipe, device, mapper), records, self.maps, first_new if local else None)
+            maps = fit_maps(Fitter(recipe, device, mapper), floors, self.maps, first_new if local else None)
             self.recipe = recipe
-            self._adopt(records, maps)
+            self._adopt(records, maps, floors)
         else:  # the copies may have brought other quantities
-            self._adopt(records, self.maps)
+            self._adopt(records, self.maps, Floors(records))
         self.already_held = held
         return self
 
@@ -298,7 +262,7 @@ class ChannelDatabase:
         nothing is written and ValueError is raised, unless `overwrite` is set.
         """
         with locked(path):
-            if (target := Path(path).resolve()) in self._files and not overwrite and (lost := self.lacks(path)):
+            if (target := Path(path).resolve()) in self._files and not overwrite and (lost := self._lacks(path)[0]):
                 raise ValueError(
                     f"{path} has gained {lost:,} records from another writer, which saving would lose: "
                     "load it again and repeat the update, or pass overwrite=True"
@@ -306,9 +270,18 @@ class ChannelDatabase:
             file.write(path, file.Contents(self.recipe, self.records, self.maps))
         self._files.add(target)
 
-    def lacks(self, path: PathLike) -> int:
-        """How many records of the database at `path`, if there is one, are not in this one."""
-        return int((~held_rows(file.read_records(path), self.records)).sum()) if Path(path).exists() else 0
+    def _lacks(self, path: PathLike) -> tuple[int, list[str]]:
+        if not Path(path).exists():
+            return 0, []
+        recipe, records = file.read_records(path)
+        others = [name for name in measured_in(records) if name not in self.measured]
+        others += [name for name in ("sites", "buildings") if getattr(recipe, name) and not getattr(self.recipe, name)]
+        return int((~held_rows(records, self.records)).sum()), others
+
+    def lacks(self, path: PathLike) -> list[str]:
+        """What the database at `path`, if there is one, holds and this one does not: records, quantities and sites."""
+        lost, others = self._lacks(path)
+        return [f"{lost:,} records"] if lost else others
 
     @classmethod
     def load(cls, path: PathLike) -> "ChannelDatabase":
@@ -319,19 +292,21 @@ class ChannelDatabase:
     @property
     def quantities(self) -> dict[Network, str]:
         """What each network's levels measure, such as "RSRP", where its logs said."""
-        return quantities_of(self.records)
+        if self._quantities is None:
+            self._quantities = quantities_of(self.records)
+        return dict(self._quantities)
 
     @property
     def networks(self) -> dict[Network, int]:
         """The serving records of each technology and operator: the default first, then by size."""
-        return dict(self._networks)
+        return {key.network: self._floors.network_sizes[key.network] for key in self.maps}
 
     def records_of_map(self, key: MapKey) -> pd.DataFrame:
         """The records behind one of `maps`, with those that show where it has no service."""
-        return next(records_by_map(with_floors(self.records), [key]))[1]
+        return self._floors.records_of(key)
 
     def network_of(self, cell_id: str) -> Network:
-        return self._network_of[cell_id]
+        return self._chooser.network_of[cell_id]
 
     def choose(
         self, cell_ids: CellIds = None, technology: str | None = None, operator: str | None = None, floor: Floor = None
@@ -340,52 +315,13 @@ class ChannelDatabase:
 
         An id may be given without its leading technology and operator, if that is unambiguous.
         """
-        asked = Network(technology_name(technology or ""), str(operator or ""))
-        keys = [
-            key
-            for key in self.maps
-            if asked.technology.casefold() in ("", key.network.technology.casefold())
-            and (not asked.operator or is_operator(asked.operator, *self._operator_names(key.network.operator)))
-        ]
-        if not keys:
-            raise ValueError(
-                f"no transmitter is in the network {asked}; there are: {'; '.join(map(str, self.networks))}"
-            )
-        if floor is not None:
-            floors, wanted = dict.fromkeys(key.floor for key in keys if key.floor), floor_name(floor).casefold()
-            if not (keys := [key for key in keys if key.floor.casefold() in (wanted, f"{wanted} m")]):
-                raise ValueError(f"floor {floor!r} has no map; there are: {', '.join(floors) or 'no floors'}")
-        if cell_ids is None:
-            return keys[0], list(self.maps[keys[0]].layers)
-        names = {self._full_name(name) for name in ([cell_ids] if isinstance(cell_ids, str) else cell_ids)}
-        keys = [key for key in keys if names & self.maps[key].layers.keys()] or keys[:1]
-        if len(networks := dict.fromkeys(key.network for key in keys)) > 1:
-            raise ValueError(
-                f"cell_ids span networks whose levels do not compare ({'; '.join(map(str, networks))}): "
-                "name the technology or operator"
-            )
-        return keys[0], [name for name in self.maps[keys[0]].layers if name in names]
-
-    def _operator_names(self, operator: str) -> list[str]:
-        return [operator, *self.records.loc[self.records["operator"] == operator, "operator_name"].unique()]
+        return self._chooser.choose(cell_ids, technology, operator, floor)
 
     def select(
         self, cell_ids: CellIds = None, technology: str | None = None, operator: str | None = None, floor: Floor = None
     ) -> list[str]:
         """The transmitters that `choose` gives."""
         return self.choose(cell_ids, technology, operator, floor)[1]
-
-    def _full_name(self, name: object) -> str:
-        if (name := str(name)) in self._network_of:
-            return name
-        ending = f"/{id_name(name)}".casefold()
-        found = [full for full in self._network_of if f"/{full}".casefold().endswith(ending)]
-        if len(found) != 1:
-            listed = ", ".join((found or list(self._network_of))[:12])
-            raise ValueError(
-                f"cell_id {name!r} is {'ambiguous' if found else 'not in the database'}; there are: {listed}"
-            )
-        return found[0]
 
     def query(
         self,
@@ -410,44 +346,46 @@ class ChannelDatabase:
             return other.query(
                 xy, cell_ids, lat=lat, lon=lon, technology=technology, operator=operator, floor=floor, phone=phone
             )
-        if (xy is None) == (lat is None) or (lat is None) != (lon is None):
-            raise ValueError("give either xy, or lat and lon")
-        if lat is not None and lon is not None:
-            if self.crs is None:
-                raise ValueError("this database is in local metres and has no CRS: query it by xy")
-            xy = project(lat, lon, self.crs)
-            xy[np.isinf(xy)] = inputs.MAX_POSITION_M  # beyond the projection's reach, so unknown
+        points = positions_of(xy, lat, lon, self.crs)
         ids = cell_ids if cell_ids is None or isinstance(cell_ids, str) else tuple(cell_ids)
-        if (look_up := self._look_ups.get(choice := (ids, technology, operator, floor))) is None:
-            key, names = self.choose(*choice)
-            if len(self._look_ups) >= 256:
-                self._look_ups.clear()
-            served = self.maps[key]
-            look_up = self._look_ups[choice] = served, None if ids is None else served.layer_atlas.awake(names)
-        served, awake = look_up
-        atlas = served.atlas if awake is None else served.layer_atlas
-        value, std, best = atlas.look_up(xy, awake)
+        served, atlas, awake = self._look_up(ids, technology, operator, floor)
+        value, std, best = atlas.look_up(points, awake)
         if awake is not None and served.has_holes:  # no transmitter reaches where the network does not
-            hole = (served.atlas.look_up(xy)[0] == -np.inf) & (best >= 0)
+            hole = (served.atlas.look_up(points)[0] == -np.inf) & (best >= 0)
             value[hole], std[hole], best[hole] = -np.inf, np.nan, -1
-        if len(value) and value[0] != value[0] and lat is None:  # degrees are unknown everywhere
-            points = np.asarray(xy, float).reshape(-1, 2)
-            inputs.refuse_degrees(self._box, inputs.Box(*points.min(axis=0), *points.max(axis=0)))
+        check_metres(xy, value, served.tiles)
         servers, scale = atlas.ids.take(best), self.recipe.scale
         if phone is not None:
             if scale.name:
                 raise ValueError(f"phones have offsets only in levels, not in {scale.name}")
             value += served.phones.of(served.phones.named(phone), servers)
-        return ScaledAnswer(scale, value, std, servers) if scale.name else Answer(value, std, servers)
+        return answer_of(scale, value, std, servers)
+
+    def _look_up(self, *choice: Any) -> tuple[ServedMap, Atlas, NDArray[np.float32] | None]:
+        """The map that `choose` gives, the atlas to read, and which of its layers compete."""
+        if (found := self._look_ups.get(choice)) is None:
+            key, names = self.choose(*choice)
+            if len(self._look_ups) >= _MOST_CHOICES:
+                self._look_ups.clear()
+            if (served := self.maps[key]) and choice[0] is None:
+                found = served, served.atlas, None
+            else:
+                found = served, (atlas := served.atlas_with(names)), atlas.awake(names)
+            self._look_ups[choice] = found
+        return found
 
 
 def _reaching(recipe: Recipe, records: pd.DataFrame) -> Recipe:
     """Without its clipping area, once records lie outside it."""
-    return recipe if np.all(recipe.inside(records[["x", "y"]].to_numpy())) else replace(recipe, area=None)
+    return (
+        recipe
+        if recipe.area is None or np.all(recipe.inside(records[["x", "y"]].to_numpy()))
+        else replace(recipe, area=None)
+    )
 
 
 def _scale_of(records: pd.DataFrame) -> Scale:
-    serving = records[records["role"] == Role.SERVING]
+    serving = records.loc[records["role"] == Role.SERVING, ["quantity", "value_db"]]
     return Scale.suiting(
         names[0] if len(names := serving["quantity"].unique()) == 1 else "", serving["value_db"].to_numpy()
     )

@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fastchan.maps.database.records import Role
-from fastchan.maps.logs.tracks import square_numbers
+from fastchan.maps.spatial.squares import square_numbers
 
 _LEAST_GAP_M = 2.0
 _GAP_SPREADS = 3.0  # GPS altitude and terrain vary smoothly, so levels must lie this many of their own spreads apart
@@ -21,8 +21,10 @@ def floors_of(records: pd.DataFrame) -> pd.Series:
     floors = records["floor"]
     for column in "height_m", "altitude_m":
         heights = records[column].to_numpy()
-        known = np.isfinite(heights) & (floors == "").to_numpy(bool)
-        if known.any() and len(levels := _levels(records[known], column)) > 1:
+        if not (known := np.isfinite(heights)).any():
+            continue
+        known &= (floors == "").to_numpy(bool)
+        if known.any() and len(levels := _levels(records[["x", "y", "value_db", "role", column]][known], column)) > 1:
             names = np.array([f"{round(level)} m" for level in levels])
             return floors.mask(floors == "", names[_nearest(levels, np.where(known, heights, levels[0]))])
     return floors

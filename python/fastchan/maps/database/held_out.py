@@ -6,37 +6,62 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fastchan._arrays import group_means
 from fastchan._progress import tracked
-from fastchan.maps.database.atlas import best_of
 from fastchan.maps.database.driven import fit_pass_model
+from fastchan.maps.database.fitter import FOLDS, LEAST_REPEATED_SHARE, Fitter, held_out_folds
+from fastchan.maps.database.layer_atlas import best_of
+from fastchan.maps.database.layer_fitter import LayerFitter
+from fastchan.maps.database.phones import Phones
 from fastchan.maps.database.records import Role, current
-from fastchan.maps.database.served import FOLDS, LEAST_REPEATED_SHARE, Fitter, held_out_folds
+from fastchan.maps.database.tiles import Ground
 from fastchan.maps.kriging.shadowing import Z90
 from fastchan.maps.logs.scans import serving_rows
-from fastchan.maps.spatial.resolution import Gaps
+from fastchan.maps.spatial.nearest import Gaps
+from fastchan.maps.spatial.squares import near, some_patches, square_numbers
 
 Vector = NDArray[np.float64]
 
 BIN_M = 25.0
 NEAR_M = 50.0  # a held-out pass is scored where a given one came this close
 _LEAST_ROWS = 20
-_ROW_CELLS, _SITED_ROW_CELLS = 5, 14  # as many cells take as long as one row
-_BUDGET_CELLS = 1_500_000  # refitted over all folds
+_BUDGET_ROWS = 100_000  # refitted over all folds; one fold of this many settles the figures to about 2%
+_SITED_COST = 10  # a row takes this many times as long with sites
+_SCORED_ROWS, _PATCHES = 60_000, 100  # a survey past the budget is scored in patches
 
 
 def binned_mean(xy: Vector, values: Vector, targets: Vector) -> Vector:
     """What drive-test tools draw: the mean of the nearest bin that has rows."""
-    means = pd.Series(values).groupby([*(xy // BIN_M).T]).mean()
-    return means.to_numpy()[Gaps((means.index.to_frame().to_numpy() + 0.5) * BIN_M).nearest(targets)]
+    middles = (np.floor(xy / BIN_M) + 0.5) * BIN_M
+    means, _ = group_means(square_numbers(xy, BIN_M), [*middles.T, values])
+    means = means[np.lexsort(means.T[1::-1])]  # so that the rows' order does not decide a tie
+    return means[Gaps(means[:, :2].round(6)).nearest(targets), 2]
+
+
+def _refitted_at(
+    fitter: Fitter, training: pd.DataFrame, cell_ids: list[str] | None, xy: Vector
+) -> tuple[NDArray[np.float32], list[str], Phones] | None:
+    """The planes of the map of `training` at `xy`, its servers and its phones; None if it has no such layer."""
+    if cell_ids is None:
+        level, description, *_ = fitter.level(training, {})
+        ground = Ground(fitter.recipe, level.ground, description["reach_m"])
+        return ground.at(xy, level), level.servers, Phones(**description["phones"])
+    training, phones = fitter.prepared(training)
+    network = fit_pass_model(training[training["role"] == Role.SERVING], fitter.recipe, fitter.device)[0]
+    layer_fitter = LayerFitter(training, fitter.recipe, network, fitter.device)
+    if not (layers := layer_fitter.layers(layer_fitter.names(cell_ids))):
+        return None
+    return best_of(layers, fitter.recipe).at(xy), list(layers), phones
 
 
 def held_out_errors(
-    fitter: Fitter, records: pd.DataFrame, repeated_share: float, cells: int, cell_ids: list[str] | None
+    fitter: Fitter, records: pd.DataFrame, model: dict[str, Any], cell_ids: list[str] | None
 ) -> dict[str, Any] | None:
     """Refit the map of one network's records without a fifth of them, and look those up. None if they are too few.
 
-    The map is the served level, or with `cell_ids` the best of those layers. `cells` is its size.
+    The map is the served level, whose `model` this is, or with `cell_ids` the best of those layers.
     """
+    repeated_share = model["repeated_share"]
     recipe, records = fitter.recipe, current(records, fitter.recipe.resolution)
     by_pass, serving = repeated_share >= LEAST_REPEATED_SHARE, (records["role"] == Role.SERVING).to_numpy()
     scored = serving
@@ -54,27 +79,25 @@ def held_out_errors(
         own for own in range(FOLDS) if (scored & (folds == own)).any() and (serving & scored & (folds != own)).any()
     ]
     # Each fold of a refined model trains a network, so those get one.
-    row_cells = _SITED_ROW_CELLS if recipe.sites else _ROW_CELLS
-    most = 1 if recipe.refine else max(1, _BUDGET_CELLS // (cells + row_cells * len(records)))
+    most = 1 if recipe.refine else max(1, _BUDGET_ROWS // (len(records) * (_SITED_COST if recipe.sites else 1)))
+    # Where passes are held out, only the rows around a place bear on it, unless a model spans the whole network.
+    is_local = (
+        by_pass and cell_ids is None and not (recipe.sites or model["layers_share"]) and len(xy) > 2 * _BUDGET_ROWS
+    )
+    inner = some_patches(xy, _SCORED_ROWS, _PATCHES) if is_local else np.ones(len(xy), bool)
+    around = near(xy, xy[inner], NEAR_M) if is_local else inner
     parts: list[Vector] = []
     scale = recipe.scale
     for fold in tracked(usable, "Validating"):
-        given, held = scored & (folds != fold), scored & (folds == fold)
+        given, held = scored & around & (folds != fold), scored & inner & (folds == fold)
+        if len(parts) == most or not (serving & given).any():
+            continue
         if by_pass:
             held[held] = Gaps(xy[given])(xy[held]) <= NEAR_M
-        if len(parts) == most or not held.any():
+        if not held.any() or not (found := _refitted_at(fitter, records[around & (folds != fold)], cell_ids, xy[held])):
             continue
-        training = records[folds != fold]
-        if cell_ids is None:
-            served = fitter._replace(every_layer=False).served(training, {})
-            tiles, names, phones = served.tiles, served.servers, served.phones
-        else:
-            training, phones = fitter.prepared(training)
-            network = fit_pass_model(training[training["role"] == Role.SERVING], recipe, fitter.device)[0]
-            if not (layers := fitter.all_layers(training, cell_ids, network, fitter.joint(training))):
-                continue
-            tiles, names = best_of(layers, recipe), list(layers)
-        value, std, server, _ = tiles.at(xy[held]).T
+        planes, names, phones = found
+        value, std, server, _ = planes.T
         read = phones.levelled(records[held])["value_db"].to_numpy()  # each row is compared for its own phone
         low, high = np.sort([scale.inverse(value - Z90 * std), scale.inverse(value + Z90 * std)], axis=0)
         inside = (read >= low) & (read <= high)

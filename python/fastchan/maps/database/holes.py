@@ -12,7 +12,7 @@ from fastchan.maps.logs.outages import sustained
 from fastchan.maps.logs.tracks import group_numbers, seconds_of
 from fastchan.maps.logs.transmitters import SHORT_RANGE
 from fastchan.maps.spatial.kdtree import KDTree
-from fastchan.maps.spatial.resolution import Gaps
+from fastchan.maps.spatial.nearest import Gaps
 
 Vector = NDArray[np.float64]
 

@@ -17,9 +17,9 @@ from fastchan.maps.estimators.auto.blending import ByGap, fit_scale, fit_weights
 from fastchan.maps.kriging.joint_mmse import JointMMSE, JointShadowing, on_planes
 from fastchan.maps.kriging.pass_mmse import PassSamples
 from fastchan.maps.kriging.wide_field import Kin, WideShadowing
-from fastchan.maps.logs.tracks import square_numbers
-from fastchan.maps.spatial.resolution import Gaps
+from fastchan.maps.spatial.nearest import Gaps
 from fastchan.maps.spatial.sites import DIFFRACTION, NUM_FEATURES, Site
+from fastchan.maps.spatial.squares import square_numbers
 
 Vector = NDArray[np.float64]
 Rows = NDArray[np.intp]

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fastchan.maps.database.driven import reach_of
+from fastchan.maps.database.driven import reach_of, survey_size
 from fastchan.maps.database.joint import JointModel
-from fastchan.maps.database.layer import MIN_CELLS, CellMeans, Layer
+from fastchan.maps.database.layer import FittedLayer
+from fastchan.maps.database.own_layer import CellMeans
 from fastchan.maps.database.recipe import Recipe
 from fastchan.maps.database.records import is_driven
 from fastchan.maps.database.tiles import Tiles
-from fastchan.maps.spatial.resolution import Gaps, distinct
+from fastchan.maps.spatial.nearest import Gaps, distinct
 
 Vector = NDArray[np.float64]
 
@@ -61,13 +62,11 @@ class JointLayers:
             else 0.0
         )
 
-    def fit(self, cell_id: str, rows: pd.DataFrame) -> Layer | None:
+    def fit(self, cell_id: str, rows: pd.DataFrame) -> FittedLayer:
         joint, recipe, means = self._joint, self._recipe, CellMeans.of(rows, self._recipe)
         own, description, share = recipe.centers(means.cells), joint.description, 0.0
-        near_m = reach_of(means.xy, description["wide_shadowing"]["length_m"], recipe.resolution)
+        near_m = reach_of(survey_size(means.xy), description["wide_shadowing"]["length_m"], recipe.resolution)
         if joint.sites[joint.names.index(cell_id)] is None:
-            if len(own) < MIN_CELLS:
-                return None
             ground, reach_m = own, near_m
         else:
             ground, reach_m = self._ground(own)

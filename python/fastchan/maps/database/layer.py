@@ -1,47 +1,75 @@
-"""One transmitter's map: from its records to a level and a spread in every cell they say something about."""
+"""One transmitter's map, which is fitted or unpacked when it is first used."""
 
-import json
-import math
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from fastchan.maps.database.driven import UNSEEN_PASS_DB, PassModel, pass_samples, reach_of
-from fastchan.maps.database.recipe import Recipe
-from fastchan.maps.database.records import is_driven
-from fastchan.maps.database.tiles import Tiles
+from fastchan._progress import Bar
+from fastchan._threads import side_by_side
+from fastchan.maps.database.tiles import Tiles, check_size
 from fastchan.maps.logs.quantities import unit_of_differences
-from fastchan.maps.logs.tracks import run_starts
 from fastchan.maps.spatial.grid import Grid
+from fastchan.maps.spatial.nearest import Gaps
 from fastchan.maps.spatial.projection import parse_crs
-from fastchan.maps.spatial.resolution import Gaps
 
-Vector = NDArray[np.float64]
-
-MIN_CELLS = 5
-MAX_GRID_CELLS = 2**25
+MAX_ARRAY_CELLS = 2**25  # half a gigabyte, with four planes
 
 
-@dataclass(frozen=True, eq=False)
-class Layer:
-    """Arrays are [y, x] on `grid`; `value_db` and `std_db` are NaN where the records say nothing.
-
-    The planes of `tiles` are the level, its standard deviation, the gap to a sampled cell and the count of records.
-    """
+class FittedLayer(NamedTuple):
+    """The planes of `tiles` are the level, its standard deviation, the gap to a sample and the records' count."""
 
     tiles: Tiles
     model: dict[str, Any]
 
+
+class Layer:
+    """One transmitter's own map, from `ChannelDatabase.layers`. It is fitted when it is first used.
+
+    Attributes:
+        grid: The cells of the arrays.
+        value_db: The level [y, x] in the database's unit; NaN where the records say nothing.
+        std_db: The standard deviation [y, x] of a new measurement, in dB.
+        count: The records [y, x] in each cell.
+        model: The fitted model, as plain data.
+    """
+
+    def __init__(
+        self,
+        fit: FittedLayer | Callable[[], FittedLayer],
+        known_model: Callable[[], dict[str, Any] | None] | None = None,
+        is_stored: bool = False,
+    ) -> None:
+        self._fit, self._known_model, self._is_stored = fit, known_model, is_stored
+
+    @property
+    def awaits_fit(self) -> bool:
+        return callable(self._fit) and not self._is_stored
+
+    @property
+    def _fitted(self) -> FittedLayer:
+        # Not a cached_property, whose lock in Python 3.11 would let only one layer be fitted at a time.
+        if callable(fit := self._fit):
+            self._fit, self._known_model = (fit := fit()), None
+        return fit
+
+    @property
+    def tiles(self) -> Tiles:
+        return self._fitted.tiles
+
+    @property
+    def model(self) -> dict[str, Any]:
+        known = self._known_model
+        return (known and known()) or self._fitted.model
+
     @property
     def grid(self) -> Grid:
         low, high = self.tiles.box
-        if np.prod(high - low + 1.0) > MAX_GRID_CELLS:
+        if np.prod(high - low + 1.0) > MAX_ARRAY_CELLS:
             raise ValueError(
-                f"this layer spans more than the limit of {MAX_GRID_CELLS:,} cells for one array: "
+                f"this layer spans more than the limit of {MAX_ARRAY_CELLS:,} cells for one array: "
                 "query it, or write it as a GeoTIFF"
             )
         return self.tiles.recipe.grid(low, high)
@@ -90,72 +118,12 @@ class Layer:
         )
 
 
-class CellMeans(NamedTuple):
-    """One sample a cell, at its records' centroid, so that a receiver standing still counts once."""
-
-    cells: NDArray[np.int64]
-    xy: Vector
-    values: Vector
-    weights: Vector | None  # that of each cell's newest record; None if all are equal
-    counts: NDArray[np.int64]
-    scatter_db: float  # of records about the mean of their cell
-
-    @classmethod
-    def of(cls, records: pd.DataFrame, recipe: Recipe) -> "CellMeans":
-        """The records' order does not matter."""
-        rows = records[["x", "y", "value_db", "weight"]].to_numpy()
-        cells = recipe.cells_of(rows[:, :2])
-        order = np.lexsort((*rows.T, *cells.T))
-        rows, cells = rows[order], cells[order]
-        starts, weights = run_starts(*cells.T), rows[:, 3]
-        totals, counts = np.add.reduceat(weights, starts), np.diff(np.r_[starts, len(rows)])
-        means = np.add.reduceat(rows[:, :3] * weights[:, None], starts) / totals[:, None]
-        squares = np.add.reduceat(weights * (rows[:, 2] - np.repeat(means[:, 2], counts)) ** 2, starts)
-        newest, scatter = np.maximum.reduceat(weights, starts), math.sqrt(np.mean(squares / totals))
-        return cls(cells[starts], means[:, :2], means[:, 2], None if (newest == 1).all() else newest, counts, scatter)
-
-    def layer(self, tiles: Tiles, description: dict[str, Any]) -> Layer | None:
-        """With these cells' counts in it; None if clipping left none of them."""
-        rows = tiles.locate(self.cells) if len(tiles.keys) else np.full(len(self.cells), -1)
-        rows[rows >= 0] = np.where(np.isnan(tiles.flat[rows[rows >= 0], 0]), -1, rows[rows >= 0])
-        tiles.flat[rows[rows >= 0], 3] = self.counts[rows >= 0]
-        return Layer(tiles, json.loads(json.dumps(description))) if (rows >= 0).any() else None
-
-
-def uses_passes(cell_id: str, records: pd.DataFrame, recipe: Recipe) -> bool:
-    return is_driven(records) and not recipe.asks_for_estimator(cell_id)
-
-
-def fit_layer(
-    cell_id: str, records: pd.DataFrame, recipe: Recipe, network: PassModel | None, device: str | None = None
-) -> Layer | None:
-    """The layer of one transmitter's records; None if they fall in too few cells.
-
-    Drives take the covariance of their `network`, and other surveys the recipe's estimator.
-    """
-    means = CellMeans.of(records, recipe)
-    if len(means.cells) < MIN_CELLS:
-        return None
-    if network is not None and uses_passes(cell_id, records, recipe):
-        samples, _ = pass_samples(records, np.zeros(len(records), np.intp), recipe, network.side_m)
-        predictor, description = network.predictor(samples, device), network.description
-
-        def evaluate(xy: Vector, gaps: Vector) -> tuple[Vector, ...]:
-            found = predictor.predict(xy)
-            return found.mean, network.std_db(found.variance, gaps), gaps, np.zeros(len(xy))
-    else:
-        model = recipe.estimator(cell_id, device).fit(means.xy, means.values, means.weights)
-        # The estimators know nothing of passes: on a drive, they take the error of one for a feature of the ground.
-        added = math.hypot(means.scatter_db, UNSEEN_PASS_DB * is_driven(records))
-        description = {
-            "choice": getattr(model, "choice_", {"exponential": 1.0}),
-            "shadowing": asdict(model.shadowing_),
-            "trend": asdict(model.trend_) | {"transmitter": model.trend_.transmitter or ()},
-            "reach_m": reach_of(means.xy, model.shadowing_.distance_m, recipe.resolution),
-        }
-
-        def evaluate(xy: Vector, gaps: Vector) -> tuple[Vector, ...]:
-            mean, std = model.predict(xy, return_std=True)
-            return mean, np.hypot(std, added), gaps, np.zeros(len(xy))
-
-    return means.layer(Tiles.around(recipe, recipe.centers(means.cells), description["reach_m"], evaluate), description)
+def fit_all(layers: Collection[Layer]) -> list[Tiles]:
+    """Their tiles. Layers are small, so several are fitted side by side."""
+    found, cells = [], 0
+    with Bar("Mapping transmitters") as bar:
+        for tiles in side_by_side(lambda layer: layer.tiles, layers):
+            found.append(tiles)
+            check_size(cells := cells + len(tiles.flat), tiles.recipe)
+            bar(len(found) / len(layers))
+    return found

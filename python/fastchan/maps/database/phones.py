@@ -8,7 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fastchan.maps.database.records import Role
-from fastchan.maps.logs.tracks import group_numbers, square_numbers
+from fastchan.maps.logs.tracks import count_labels, group_numbers
+from fastchan.maps.spatial.squares import square_numbers
 
 Vector = NDArray[np.float64]
 
@@ -34,6 +35,8 @@ class Phones:
 
         Offsets count as far as they hold on blocks that were left out.
         """
+        if len(phones := count_labels(records, ["device"])) == 1 and (records["role"] != Role.NO_SERVICE).any():
+            return cls(*next(iter(phones)))
         rows = records.loc[records["role"] != Role.NO_SERVICE, ["x", "y", "value_db", "cell_id", "device"]]
         sizes = rows["device"].value_counts().sort_index().sort_values(ascending=False, kind="stable")
         if preferred:

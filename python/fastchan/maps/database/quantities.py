@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from fastchan.maps.database.networks import Network, records_by_map, served_sizes, with_floors
+from fastchan.maps.database.keys import Network
+from fastchan.maps.database.networks import Floors
 from fastchan.maps.database.records import MEASURED, Role
 from fastchan.maps.logs.quantities import quantity_called
-from fastchan.maps.spatial.resolution import Gaps
+from fastchan.maps.logs.tracks import count_labels
+from fastchan.maps.spatial.nearest import Gaps
 
 _NEAR_M = 50.0
 _LEAST_PAIRS = 10
@@ -17,7 +19,7 @@ _SIGN_AGAINST_OTHER = {"RSSI": 1, "RSRP": -1}
 def quantities_of(records: pd.DataFrame) -> dict[Network, str]:
     """What each network's records measure, where their logs said."""
     found: dict[Network, str] = {}
-    for technology, operator, quantity in records[["technology", "operator", "quantity"]].drop_duplicates().to_numpy():
+    for technology, operator, quantity in count_labels(records, ["technology", "operator", "quantity"]):
         if quantity and found.setdefault(network := Network(technology, operator), quantity) != quantity:
             raise ValueError(
                 f"the network ({network}) is mapped in {found[network]}, and the log holds {quantity}: "
@@ -26,7 +28,7 @@ def quantities_of(records: pd.DataFrame) -> dict[Network, str]:
     return found
 
 
-def records_of_quantity(records: pd.DataFrame, name: str) -> pd.DataFrame:
+def records_of_quantity(records: pd.DataFrame, floors: Floors, name: str) -> pd.DataFrame:
     """The rows that measured it, with it for their value, and those without service.
 
     Only a level means anything for a cell that does not serve.
@@ -35,9 +37,10 @@ def records_of_quantity(records: pd.DataFrame, name: str) -> pd.DataFrame:
     values = values.mask((records["quantity"] == name) | (records["role"] == Role.NO_SERVICE), records["value_db"])
     kept = values.notna() & ((records["role"] != Role.NEIGHBOR) | quantity_called(name).level)
     columns = [column for column in records if not column.startswith(MEASURED)]
-    parts, mapped = [records.loc[kept, columns].assign(value_db=values[kept], quantity=name)], with_floors(records)
+    parts = [records.loc[kept, columns].assign(value_db=values[kept], quantity=name)]
     # Where a phone fell back to 2G or 3G is a hole, though those rows lack the quantity.
-    for key, own in records_by_map(mapped, list(served_sizes(mapped))):
+    for key in floors.sizes:
+        own = floors.records_of(key)
         outages = own.index[(own["role"] == Role.NO_SERVICE) & ~kept[own.index]]
         parts.append(
             records.loc[outages, columns].assign(value_db=-np.inf, technology=key.network.technology, cell_id="")
@@ -50,6 +53,8 @@ def records_of_quantity(records: pd.DataFrame, name: str) -> pd.DataFrame:
 
 def check_against_unlabelled(old: pd.DataFrame, new: pd.DataFrame) -> None:
     """Where a database does not say what it holds, refuse levels as far from its own as RSSI is from RSRP."""
+    if not new["quantity"].isin(list(_SIGN_AGAINST_OTHER)).any():
+        return
     unlabelled = old[(old["quantity"] == "") & np.isfinite(old["value_db"])]
     rows = unlabelled.groupby("cell_id").indices
     for quantity, sign in _SIGN_AGAINST_OTHER.items():

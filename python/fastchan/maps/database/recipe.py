@@ -1,28 +1,15 @@
-"""What a database fixes at its first build, and the choice of its cells."""
+"""What a database fixes at its first build."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from fastchan._checks import positive
-from fastchan.maps.database.records import is_driven
 from fastchan.maps.database.scale import Scale
-from fastchan.maps.logs.tracks import square_numbers
 from fastchan.maps.spatial.buildings import Buildings
 from fastchan.maps.spatial.grid import Grid
-from fastchan.maps.spatial.lattice import find_lattice
-from fastchan.maps.spatial.regions import find_regions
-from fastchan.maps.spatial.resolution import round_length, round_resolution, spacing
 from fastchan.maps.spatial.sites import Site
-
-_FINEST_GPS_M = 2.0
-_COARSEST_DRIVEN_M = 10.0  # the level changes by a dB or so over this
-_TOTAL_CELLS = 2_500_000  # over the sampled extents of all layers, which `Auto` fills slowly
-_TOTAL_DRIVEN_CELLS = 16_000_000
-_ROUTE_WIDTH_M = 400.0
 
 
 @dataclass(frozen=True)
@@ -46,10 +33,15 @@ class Recipe:
 
     def cells_of(self, xy: NDArray[np.float64]) -> NDArray[np.int64]:
         """Each position's (column, row), counted from the origin."""
-        return np.floor((xy - self.origin) / self.resolution + 0.5).astype(np.int64)
+        # NumPy is slow to broadcast along rows of two, and several times as fast a column at a time.
+        columns = [(xy[..., axis] - self.origin[axis]) / self.resolution + 0.5 for axis in (0, 1)]
+        return np.floor(columns).astype(np.int64).T
 
     def centers(self, cells: Any) -> NDArray[np.float64]:
-        return np.multiply(cells, self.resolution, dtype=float) + self.origin
+        centers = np.multiply(cells, self.resolution, dtype=float, order="C")
+        for axis in 0, 1:
+            centers[..., axis] += self.origin[axis]
+        return centers
 
     def grid(self, low: Any, high: Any, step: int = 1) -> Grid:
         """The grid from cell `low` to cell `high`, each a (column, row), of every `step`-th cell."""
@@ -74,30 +66,3 @@ class Recipe:
 
     def asks_for_estimator(self, cell_id: str) -> bool:
         return self.model == "mmse" or self.refine or cell_id in self.positions
-
-
-def choose_cells(records: pd.DataFrame, resolution: float | None, by_gps: bool) -> tuple[float, tuple[float, float]]:
-    """The resolution and the origin. Samples on a lattice keep it; otherwise cells suit a typical transmitter.
-
-    Only the widest region sets the size, so that distant surveys do not coarsen one another.
-    """
-    xy, driven = records[["x", "y"]].to_numpy(), is_driven(records)
-    apart = spacing(xy)
-    region = find_regions(xy, apart)
-    lattice = None if driven else find_lattice(xy[region == 0], apart)
-    if lattice is not None and resolution in (None, lattice.step):
-        return lattice
-    if resolution is None:
-        groups = records[region == 0].groupby("cell_id")[["x", "y"]]
-        largest = (groups.get_group(name).to_numpy() for name in groups.size().nlargest(9).index)
-        sizes = [round_resolution(own, spacing(own)) for own in largest if np.ptp(own, axis=0).any()]
-        typical = min([float(np.median(sizes or [np.inf])), round_resolution(xy[region == 0], apart)])
-        if driven:
-            typical = min(typical, _COARSEST_DRIVEN_M)
-            squares = records.groupby(["cell_id", square_numbers(xy, _ROUTE_WIDTH_M)]).ngroups
-            affordable = _ROUTE_WIDTH_M * (2 * squares / _TOTAL_DRIVEN_CELLS) ** 0.5
-        else:
-            groups = records.groupby(["cell_id", region])[["x", "y"]]
-            affordable = float((groups.max() - groups.min()).prod(axis=1).sum() / _TOTAL_CELLS) ** 0.5
-        resolution = round_length(max(typical, by_gps * _FINEST_GPS_M, affordable))
-    return positive("resolution", resolution), (0.0, 0.0)

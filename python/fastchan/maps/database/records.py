@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fastchan.maps.logs import Log
 from fastchan.maps.logs.cells import floor_name, relabel
 from fastchan.maps.logs.quantities import QUANTITIES
+from fastchan.maps.logs.read import Log
 from fastchan.maps.logs.scans import serving_rows
-from fastchan.maps.logs.tracks import find_passes, find_tracks, group_numbers, run_starts, square_numbers
+from fastchan.maps.logs.tracks import find_passes, find_tracks, group_numbers, run_starts
 from fastchan.maps.spatial import inputs
 from fastchan.maps.spatial.lattice import find_lattice
 from fastchan.maps.spatial.projection import project, unproject
 from fastchan.maps.spatial.resolution import spacing
+from fastchan.maps.spatial.squares import square_numbers
 
 NUMBERS = ["x", "y", "value_db", "weight", "height_m", "altitude_m", "role", "pass", "may_serve"]
 LABELS = [
@@ -33,6 +34,7 @@ LABELS = [
 MEASURED = "measured "  # before a quantity's name, it heads that quantity's column
 _IMEI = r"(\d{8})\d{6,8}"
 _LEAST_LATTICE_SIDE = 5  # fewer rows than this are the lanes of a road
+_LATTICE_ROWS = 50_000  # these show the lattice of a survey up to 10,000 places wide
 SUPERSEDED = 0.01  # of the weight of a record nearby
 
 
@@ -60,7 +62,8 @@ def records_of(log: Log, crs: str | None, unit: str) -> pd.DataFrame:
     records = pd.DataFrame({name: table[name].to_numpy(float) for name in NUMBERS[:3]}).assign(weight=1.0)
     if crs is not None and log.crs is not None and log.crs != crs:
         records[["x", "y"]] = project(*unproject(records[["x", "y"]].to_numpy(), log.crs), crs)
-    if records.empty or not (records.replace({"value_db": -np.inf}, 0).abs() <= inputs.MAX_POSITION_M).all(axis=None):
+    sizes = records["x"].abs(), records["y"].abs(), records["value_db"].replace(-np.inf, 0).abs()
+    if records.empty or not all((size <= inputs.MAX_POSITION_M).all() for size in sizes):
         raise ValueError("the log's table must hold at least one row, with finite x, y and value_db in each")
     for name in "height_m", "altitude_m":
         records[name] = table[name].to_numpy(float) if name in table else np.nan
@@ -101,6 +104,7 @@ def with_roles(rows: pd.DataFrame, by_gps: bool) -> pd.DataFrame:
 
 def _is_grid_survey(rows: pd.DataFrame) -> bool:
     """Whether an area was sampled on a lattice, once. Listed row by row, that would look like a route."""
+    rows = rows[:_LATTICE_ROWS]
     places = group_numbers(rows, ["x", "y", "floor", "height_m", "altitude_m", "technology", "operator"])
     if rows.empty or len(run_starts(places)) > 1.3 * (places.max() + 1):
         return False

@@ -14,9 +14,9 @@ from fastchan._backend import backend_for
 from fastchan._checks import one_of, positive, whole_number
 from fastchan.maps.kriging.shadowing import Z90
 from fastchan.maps.spatial import inputs
+from fastchan.maps.spatial.squares import block_folds
 
 _LEAST_PARTS = 5
-_MOST_HALVINGS = 20  # past a ten-millionth of the survey, positions count as one place
 
 
 class BlockFolds(BaseCrossValidator):
@@ -38,17 +38,8 @@ class BlockFolds(BaseCrossValidator):
             points = inputs.positions(backend, xy)
             inputs.bounds(backend, points)
             points = backend.to_host(points)
-        offsets = points - points.min(axis=0)
-        if self.block_m is None:
-            sides = (offsets.max() / 9.999 or 1) / 2 ** np.arange(_MOST_HALVINGS + 1)
-        else:
-            sides = [positive("block_m", self.block_m)]
-        for side in sides:
-            column, row = (offsets // side).T
-            blocks, which = np.unique(row * (column.max() + 1) + column, return_inverse=True)
-            if len(blocks) >= n_splits:
-                break
-        return np.random.default_rng(self.seed).permutation(len(blocks))[which] % n_splits
+        block_m = None if self.block_m is None else positive("block_m", self.block_m)
+        return block_folds(points, n_splits, block_m, self.seed)
 
     def _iter_test_masks(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[NDArray[np.bool_]]:
         folds = self.fold_of(X)

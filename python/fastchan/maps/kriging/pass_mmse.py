@@ -8,6 +8,7 @@ serves there. So two passes that disagree are averaged, rather than read as a st
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +16,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fastchan import _jobs as jobs
+from fastchan._arrays import group_means
 from fastchan._backend import Array, Backend, backend_for
 from fastchan.maps.kriging.fitting import NEIGHBORS, neighborhoods, pad_lists
+from fastchan.maps.spatial.inputs import corners
 from fastchan.maps.spatial.kdtree import KDTree
-from fastchan.maps.spatial.resolution import Gaps
+from fastchan.maps.spatial.nearest import Gaps
+from fastchan.maps.spatial.squares import square_numbers
 
 Vector = NDArray[np.float64]
 Rows = NDArray[np.intp]
@@ -76,36 +80,50 @@ class PassSamples(NamedTuple):
     votes: Vector
 
     def take(self, rows: Rows | NDArray[np.bool_]) -> "PassSamples":
-        parts: list[Any] = [part[rows] for part in self]
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        parts: list[Any] = [part.take(rows, axis=0) for part in self]
         return PassSamples(*parts)
 
     def pooled(self, side_m: float) -> "PassSamples":
         """With the passes of each crowded square dealt into a few groups, so that a neighbourhood holds them all."""
-        column, row = ((self.xy - self.xy.min(axis=0)) // side_m).astype(np.int64).T
-        place = pd.factorize(row << 32 | column)[0] * (self.servers.max() + 2) + self.servers + 1
+        place = square_numbers(self.xy, side_m) * (self.servers.max() + 2) + self.servers + 1
         place, places = pd.factorize(place)
-        labels = self.passes.max() + 1
-        crowded = np.bincount(pd.unique(place * labels + self.passes) // labels, minlength=len(places)) > _MOST_PASSES
-        if not crowded.any():
+        labels, busy = self.passes.max() + 1, (np.bincount(place) > _MOST_PASSES)[place]
+        visited = pd.unique(place[busy] * labels + self.passes[busy]) // labels
+        if not (crowded := (np.bincount(visited, minlength=len(places)) > _MOST_PASSES)[place]).any():
             return self
-        passes = np.where(crowded[place], labels + self.passes % _MOST_PASSES, self.passes)
-        group = pd.factorize(place * (labels + _MOST_PASSES) + passes)[0]
-        weights, first = np.bincount(group, self.weights).astype(float), np.empty(group.max() + 1, np.intp)
+        own = self.take(crowded)
+        group, _ = pd.factorize(place[crowded] * _MOST_PASSES + own.passes % _MOST_PASSES)
+        first = np.empty(group.max() + 1, np.intp)
         first[group] = np.arange(len(group))
-        parts = *self.xy.T, self.values, self.readings, self.votes
-        x, y, values, readings, votes = (np.bincount(group, self.weights * part) / weights for part in parts)
-        return PassSamples(
-            np.column_stack([x, y]), values, passes[first], self.servers[first], weights, readings, votes
+        means, weights = group_means(group, [*own.xy.T, own.values, own.readings, own.votes], own.weights)
+        passes = labels + own.passes[first] % _MOST_PASSES
+        groups = PassSamples(means[:, :2], means[:, 2], passes, own.servers[first], weights, *means.T[3:])
+        parts: list[Any] = [np.concatenate(pair) for pair in zip(self.take(~crowded), groups, strict=True)]
+        return PassSamples(*parts)
+
+    @property
+    def levels(self) -> "Levels":
+        return Levels(
+            float(np.average(self.values, weights=self.weights)), float(self.values.min()), float(self.values.max())
         )
 
     def table(self, level_db: float) -> Vector:
-        columns = self.values - level_db, self.passes, self.servers, self.weights**-0.5, 1 / self.readings
-        return np.column_stack([self.xy, *columns, self.votes * self.weights])
+        columns = self.values - level_db, self.passes, self.servers, 1 / np.sqrt(self.weights), 1 / self.readings
+        return np.array([*self.xy.T, *columns, self.votes * self.weights]).T.copy()
 
     def folds(self) -> list[NDArray[np.bool_]]:
         """Masks that each hold out some whole passes; none if there is only one."""
         fold = pd.factorize(self.passes, sort=True)[0] % _FOLDS
         return [fold == number for number in range(fold.max() + 1)] if fold.any() else []
+
+
+class Levels(NamedTuple):
+    """The level far from every sample, and the range that an estimate keeps to, in dB."""
+
+    mean: float
+    low: float
+    high: float
 
 
 class PassEstimate(NamedTuple):
@@ -137,14 +155,19 @@ def krige(
 class PassMMSE:
     """`spacing_m` is the usual distance between the samples of one pass."""
 
-    def __init__(self, samples: PassSamples, model: PassShadowing, spacing_m: float, device: str | None) -> None:
-        self.level_db, self._device = float(np.average(samples.values, weights=samples.weights)), device
-        self._model = model, spacing_m
-        self._range = samples.values.min(), samples.values.max()
+    def __init__(
+        self,
+        samples: PassSamples,
+        model: PassShadowing,
+        spacing_m: float,
+        device: str | None,
+        levels: Levels | None = None,
+    ) -> None:
+        self._model, self._device, self.levels = (model, spacing_m), device, levels or samples.levels
         samples = samples.pooled(spacing_m)
         with backend_for(device=device) as backend:
             self._tree = KDTree(backend, backend.array(samples.xy))
-            self._table = backend.array(samples.table(self.level_db))
+            self._table = backend.array(samples.table(self.levels.mean))
 
     def predict(self, xy: Vector) -> PassEstimate:
         with backend_for(device=self._device) as backend:
@@ -153,29 +176,56 @@ class PassMMSE:
             mean, variance, misfit, server = krige(backend, points, None, indices, self._table, *self._model)
         # Passes agree on some stretches and not on others, so the spread follows the samples around the place.
         variance *= 1 + misfit / (_MISFIT_SAMPLES + _MISFIT_PRIOR)
-        return PassEstimate(np.clip(mean + self.level_db, *self._range), variance, server.astype(np.intp))
+        return PassEstimate(np.clip(mean + self.levels.mean, *self.levels[1:]), variance, server.astype(np.intp))
 
 
 def _passes_meet(samples: PassSamples, spacing_m: float) -> bool:
     """Only where two passes cover the same ground can a pass's error be told from the field."""
-    if len(np.unique(samples.passes)) == len(samples.passes):
+    if np.bincount(samples.passes).max() == 1:
         return False
-    gaps = (Gaps(samples.xy[~held])(samples.xy[held]) for held in samples.folds())
-    return sum(int((own <= 2 * spacing_m).sum()) for own in gaps) >= _LEAST_MEETINGS
+    meetings = (int((Gaps(samples.xy[~held])(samples.xy[held]) <= 2 * spacing_m).sum()) for held in samples.folds())
+    return any(total >= _LEAST_MEETINGS for total in accumulate(meetings))
+
+
+class _Trial(NamedTuple):
+    """Samples to predict, with a table of only those that they need, which stays in the cache."""
+
+    xy: Array
+    own_rows: Array | None
+    indices: Array
+    table: Array
+    observed: Vector
+
+    @classmethod
+    def of(
+        cls, backend: Backend, samples: PassSamples, mean_db: float, rows: Array, indices: Array, knows_server: bool
+    ) -> "_Trial":
+        lists = np.column_stack([backend.to_host(rows), backend.to_host(indices)])
+        used, lists[lists >= 0] = np.unique(lists[lists >= 0], return_inverse=True)
+        table, own = samples.take(used).table(mean_db), lists[:, 0]
+        own_rows = backend.array(own, np.int64) if knows_server else None
+        listed = backend.array(lists[:, 1:], np.int32)
+        return cls(backend.array(table[own, :2]), own_rows, listed, backend.array(table), table[own, 2])
 
 
 def fit_pass_shadowing(
-    samples: PassSamples, spacing_m: float, device: str | None, extent_m: float | None = None
+    samples: PassSamples,
+    spacing_m: float,
+    device: str | None,
+    extent_m: float | None = None,
+    patches: PassSamples | None = None,
 ) -> PassShadowing:
     """The likeliest model, when samples are predicted from other passes and from ever thinner subsets of all.
 
     With `extent_m`, the samples lie on planes of that size, and each is predicted with its server known.
+    Passes are compared only in the `patches` of a large survey.
     """
     spread, diagonal = (
         max(float(samples.values.std()), 0.5),
-        (extent_m or math.hypot(*np.ptp(samples.xy, axis=0))) + spacing_m,
+        (extent_m or math.dist(*corners(samples.xy))) + spacing_m,
     )
-    many_servers, shared_passes = np.ptp(samples.servers) > 0, _passes_meet(samples, spacing_m)
+    patches = patches or samples
+    many_servers, shared_passes = np.ptp(samples.servers) > 0, _passes_meet(patches, spacing_m)
     far = min(20 * spacing_m, diagonal)
     start = np.log([0.7 * spread, far, 0.5 * spread, far, 0.3 * spread, 5 * spacing_m, 0.2 * spread])
     present = np.array([1, 1, many_servers, 1, shared_passes, 1, 1])
@@ -188,27 +238,27 @@ def fit_pass_shadowing(
     stds, distances = np.log([spread * _LEAST_NOISE**0.5, 3 * spread]), np.log([spacing_m / 2, 2 * diagonal])
     bounds = np.array([stds, distances] * 3 + [stds])
     with backend_for(device=device) as backend:
-        xy, table = backend.array(samples.xy), backend.array(samples.table(float(samples.values.mean())))
-        rows, indices = pad_lists(backend.xp, neighborhoods(backend, xy, KDTree(backend, xy), _FIT_TARGETS // 3))
-        trials = [(rows, xy[rows], rows, indices)]
+        mean_db, xy = float(samples.values.mean()), backend.array(samples.xy)
+        lists = pad_lists(backend.xp, neighborhoods(backend, xy, KDTree(backend, xy), _FIT_TARGETS // 3))
+        trials = [_Trial.of(backend, samples, mean_db, *lists, knows_server=True)]
+        xy = backend.array(patches.xy)
         chosen, parts = np.random.default_rng(0).random(len(xy)) < _FIT_TARGETS / len(xy), []
-        for held in samples.folds() if shared_passes else []:
+        for held in patches.folds() if shared_passes else []:
             rows, pool = (backend.array(np.flatnonzero(mask), np.int64) for mask in (held & chosen, ~held))
             parts.append((rows, pool[KDTree(backend, xy[pool]).neighbors(backend, xy[rows], NEIGHBORS)]))
         if parts:
             # These are predicted as the map predicts, with the server unknown, so that servers' fields count only
             # as far as they help on another pass.
-            rows, indices = pad_lists(backend.xp, parts)
-            trials.append((rows, xy[rows], rows if extent_m else None, indices))
-        observed = np.concatenate([backend.to_host(table[trial[0]])[:, 2] for trial in trials])
+            trials.append(_Trial.of(backend, patches, mean_db, *pad_lists(backend.xp, parts), bool(extent_m)))
+        observed = np.concatenate([trial.observed for trial in trials])
 
         def predict(logs: Vector) -> Vector:
             model = model_of(logs)
-            mean, variance, *_ = np.hstack([krige(backend, *trial[1:], table, model, spacing_m) for trial in trials])
+            mean, variance, *_ = np.hstack([krige(backend, *trial[:4], model, spacing_m) for trial in trials])
             return np.array([observed - mean, np.log(variance + 1e-9)])
 
         # Samples serve as targets more than once, which must not outweigh the prior.
-        prior = len(observed) / min(len(xy), len(observed)) / _PRIOR_WIDTH**2
+        prior = len(observed) / min(len(samples.values), len(observed)) / _PRIOR_WIDTH**2
         return model_of(_fisher_scoring(predict, np.clip(start, *bounds.T), bounds, prior))
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 MAC_ADDRESS = r"(?:[0-9A-Fa-f]{2}:){5}[0-9A-Fa-f]{2}"
@@ -28,12 +29,13 @@ def numbers(cells: pd.Series) -> NDArray[np.float64]:
     if pd.api.types.is_float_dtype(cells):
         values = np.array(cells, dtype=np.float64)
     else:
-        spelled = text(cells).str.replace(",", ".", regex=False)
-        values = _plain(spelled)
-        odd = np.isnan(values)
-        if odd.any():
-            codes, distinct = pd.factorize(spelled[odd])
-            values[odd] = _decorated(pd.Series(distinct))[codes]
+        try:  # most columns hold nothing else, and this is ten times as fast as matching each cell
+            values = _floats(cells.astype("string[pyarrow]"))
+        except ValueError:
+            spelled = text(cells).str.replace(",", ".", regex=False)
+            if (odd := np.isnan(values := _plain(spelled))).any():
+                codes, distinct = pd.factorize(spelled[odd])
+                values[odd] = _decorated(pd.Series(distinct))[codes]
     values[np.isinf(values)] = np.nan
     return values
 
@@ -45,9 +47,12 @@ def metres(cells: pd.Series, unit: str = "") -> NDArray[np.float64]:
     return numbers(spelled.str.replace(_FEET, "", regex=True)) * np.where(in_feet, 0.3048, 1)
 
 
+def _floats(spelled: pd.Series) -> NDArray[np.float64]:
+    return np.array(pa.array(spelled).cast(pa.float64()).to_numpy(zero_copy_only=False))
+
+
 def _plain(spelled: pd.Series) -> NDArray[np.float64]:
-    valid = spelled.where(spelled.str.fullmatch(_PLAIN))
-    return np.array(valid.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan))
+    return _floats(spelled.where(spelled.str.fullmatch(_PLAIN)))
 
 
 def _decorated(spelled: pd.Series) -> NDArray[np.float64]:

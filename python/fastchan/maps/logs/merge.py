@@ -51,12 +51,28 @@ def completed(table: pd.DataFrame, sources: NDArray[np.integer], columns: list[s
     return table.assign(**{name: table[name].fillna(known[name]) for name in columns})
 
 
+def _beside(old: pd.DataFrame, new: pd.DataFrame) -> NDArray[np.bool_]:
+    """The rows of `old` that could be among `new`, so that the work follows the smaller table."""
+    return (old["x"].round(3) + 0.0).isin(new["x"].round(3) + 0.0).to_numpy()
+
+
+def completed_from(old: pd.DataFrame, new: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """`old`, with the gaps in `columns` filled from the copies in `new`."""
+    part = old[_beside(old, new)]
+    both, sources = pd.concat([part, new], ignore_index=True), np.repeat([0, 1], [len(part), len(new)])
+    known = completed(both, sources, columns)[: len(part)].set_axis(part.index)
+    return old.assign(
+        **{name: known[name].combine_first(old[name]) if name in old else known[name] for name in columns}
+    )
+
+
 def held_rows(new: pd.DataFrame, old: pd.DataFrame) -> NDArray[np.bool_]:
     """The rows of `new` that `old` has already."""
+    least, old = _SAME_LOG_SHARE * min(len(old), len(new)), old[_beside(old, new)]
     both, sources = pd.concat([old, new], ignore_index=True), np.repeat([0, 1], [len(old), len(new)])
     held = repeated_rows(both, sources)
     # Format 1 named no quantities, and its reader gave some logs other ids. Such a log matches in all else.
     if "quantity" in old and "quantity" in new and (old["quantity"] == "").any() and (new["quantity"] != "").any():
         alike = repeated_rows(both[["x", "y", "value_db", "time"]], sources) & both["time"].notna().to_numpy()
-        held |= alike & (alike.sum() >= _SAME_LOG_SHARE * min(len(old), len(new)))
+        held |= alike & (alike.sum() >= least)
     return held[len(old) :]

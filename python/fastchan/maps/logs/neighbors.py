@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from ..spatial.resolution import Gaps
+from ..spatial.nearest import Gaps
 from .tracks import group_numbers
 from .transmitters import prefix, qualify
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .cells import labels, numbers, text
 from .names import ALIASES, squash
 from .tables import Table
-from .tracks import group_numbers, run_starts, seconds_of
+from .tracks import group_numbers, rows_by_group, run_starts, seconds_of
 
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.intp]
@@ -81,8 +81,7 @@ def sustained(flagged: Mask, seconds: NDArray[np.float64], places: Rows) -> Mask
 def _receivers(rows: pd.DataFrame, among: Mask, columns: list[str]) -> Iterator[Rows]:
     """The rows of each group in the order of travel: as listed, unless their times are shuffled."""
     chosen, seconds = np.flatnonzero(among), seconds_of(rows)
-    groups = pd.Series(group_numbers(rows, ["device", *columns])[chosen])
-    for own in (chosen[part] for part in groups.groupby(groups).indices.values()):
+    for own in (chosen[part] for part in rows_by_group(group_numbers(rows, ["device", *columns])[chosen])):
         steps = np.diff(seconds[own])
         shuffled = min((steps < 0).sum(), (steps > 0).sum()) > 0.02 * len(own) + 2
         yield own[np.argsort(seconds[own], kind="stable")] if shuffled else own

@@ -14,6 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fastchan.maps.spatial import projection
+from fastchan.maps.spatial.squares import square_numbers
 
 from .columns import Options
 from .files import Label, read_tables
@@ -25,8 +26,7 @@ from .quantities import QUANTITIES, find_quantity
 from .records import Records, clean
 from .scans import serving_rows
 from .shapes import within_both
-from .strays import find_strays, on_sphere
-from .tracks import square_numbers
+from .strays import find_strays, on_plane
 from .transmitters import qualify
 
 _LABELS = ["cell_id", "technology", "operator", "carrier", "floor", "band", "ssid", "operator_name", "device"]
@@ -282,7 +282,7 @@ def _locate(log: Log, crs: str | None, parts: Sequence[tuple[Label, Records]]) -
     elif crs is not None and projection.parse_crs(crs).is_projected and not projection.is_metric(crs):
         raise ValueError(f"crs {crs} does not count in metres; give one that does, or none for UTM")
     # Before the zone is chosen, since a stray would pull the centre.
-    _drop_strays(log, on_sphere(*log.table[["lat", "lon"]].to_numpy().T), ["lat", "lon"])
+    _drop_strays(log, on_plane(*log.table[["lat", "lon"]].to_numpy().T), ["lat", "lon"])
     lat, lon = log.table[["lat", "lon"]].to_numpy().T
 
     def distortion(crs: str) -> float:

@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fastchan.maps.spatial.squares import square_numbers
+
+from ..spatial.nearest import place_numbers
 from ..spatial.resolution import spacing
 from .cells import MAC_ADDRESS
-from .tracks import find_tracks, group_numbers, run_starts, seconds_of, square_numbers
+from .tracks import find_tracks, group_numbers, rows_by_group, run_starts, seconds_of
 from .transmitters import CELLULAR, SHORT_RANGE, is_unnamed
 
 Mask = NDArray[np.bool_]
@@ -30,9 +33,8 @@ def serving_rows(table: pd.DataFrame) -> Mask:
     if "serving" in table:
         serving &= table["serving"].fillna(True).to_numpy(bool)
     rows = np.flatnonzero(serving)
-    networks = pd.Series(group_numbers(table, ["device", "technology", "operator", "floor"])[rows])
-    for own in networks.groupby(networks).indices.values():
-        serving[rows[own]] = _strongest(table.iloc[rows[own]])
+    for own in rows_by_group(group_numbers(table, ["device", "technology", "operator", "floor"])[rows]):
+        serving[rows[own]] = _strongest(table if len(own) == len(table) else table.iloc[rows[own]])
     return serving
 
 
@@ -58,14 +60,19 @@ def _strongest(table: pd.DataFrame) -> Mask:
 
 
 def _strongest_of_scans(table: pd.DataFrame, ids: Rows, unnamed: bool, hears_all: bool, is_lora: bool) -> Mask:
-    place, strongest = group_numbers(table, ["x", "y", "height_m"]), np.ones(len(table), bool)
-    if place.max() + 1 == len(table):
+    place, strongest = place_numbers(table[["x", "y"]].to_numpy()), np.ones(len(table), bool)
+    if (shared := np.bincount(place)[place] > 1).sum() == 0:
         return strongest
+    place = group_numbers(
+        pd.DataFrame({"place": place, "height": np.asarray(table.get("height_m", 0))}), ["place", "height"]
+    )
     seconds, values = seconds_of(table), table["value_db"].to_numpy()
     by_transmitter, timed = 1 < ids.max() + 1 == len(run_starts(ids)), np.isfinite(seconds)
     instants = timed.any() and place.max() < _MOST_PLACES_AT_ONCE * len(pd.unique(seconds[timed]))
 
-    order = np.lexsort((seconds, place))
+    # A row alone at its place is its own scan, and matters only in telling whether rows without ids are scans.
+    order = np.flatnonzero(shared | unnamed)
+    order = order[np.lexsort((seconds[order], place[order]))]
     place, seconds, ids, values = place[order], seconds[order], ids[order], values[order]
     joined = (np.diff(place) == 0) & ~(np.diff(seconds) > (_SWEEP_S if hears_all else _CELLULAR_SCAN_S))
     if not (hears_all or by_transmitter or instants):

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+
+from fastchan.maps.spatial.inputs import longer_side
+from fastchan.maps.spatial.squares import square_numbers
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
@@ -38,15 +41,35 @@ def seconds_of(table: pd.DataFrame) -> Floats:
 
 def group_numbers(table: pd.DataFrame, columns: list[str]) -> Rows:
     """A number for each combination of those `columns` that the table has, in order of first appearance."""
-    if not (present := [name for name in columns if name in table]):
-        return np.zeros(len(table), np.intp)
-    return np.asarray(table.groupby(present, sort=False, dropna=False).ngroup(), np.intp)
+    numbers = np.zeros(len(table), np.intp)
+    for column in (table[name] for name in columns if name in table and not _is_constant(table[name])):
+        own, distinct = pd.factorize(column, use_na_sentinel=False)
+        numbers = pd.factorize(numbers * len(distinct) + own)[0] if numbers.any() else own
+        if len(distinct) == len(table):
+            break
+    return numbers
 
 
-def square_numbers(points: Floats, side_m: float) -> Rows:
-    """A number for each occupied square or cube, in order of first appearance."""
-    squares = pd.DataFrame(np.floor(points / side_m).astype(np.int64))
-    return group_numbers(squares, list(squares))
+def _is_constant(column: pd.Series) -> bool:
+    """Most labels are, and comparing is several times as fast as numbering."""
+    return column.empty or bool(
+        (column.isna() if pd.isna(first := column.iloc[0]) else (column == first).fillna(False)).all()
+    )
+
+
+def count_labels(table: pd.DataFrame, columns: list[str]) -> dict[tuple[Any, ...], int]:
+    """How many rows have each combination of the `columns`, in order of first appearance."""
+    numbers = group_numbers(table, columns)
+    first = table[columns].iloc[run_starts(np.maximum.accumulate(numbers))]
+    return dict(zip(first.itertuples(index=False, name=None), np.bincount(numbers).tolist(), strict=True))
+
+
+def rows_by_group(numbers: Rows) -> list[Rows]:
+    """The rows of each number that occurs, from the least."""
+    if not numbers.any():
+        return [np.arange(len(numbers))] if len(numbers) else []
+    order = np.argsort(numbers, kind="stable")
+    return np.split(order, run_starts(numbers[order])[1:])
 
 
 def run_starts(*columns: NDArray[np.generic]) -> Rows:
@@ -59,7 +82,7 @@ def run_starts(*columns: NDArray[np.generic]) -> Rows:
 
 
 def steps_of(xy: Floats) -> Floats:
-    return np.hypot(*np.diff(xy, axis=0).T)
+    return np.sqrt(np.diff(xy[:, 0]) ** 2 + np.diff(xy[:, 1]) ** 2)
 
 
 def _moving_step(xy: Floats) -> float:
@@ -79,22 +102,21 @@ def _moving_step(xy: Floats) -> float:
 def find_tracks(table: pd.DataFrame) -> Iterator[Track]:
     """The rows of each file, device and operator, if they follow a route as listed or once sorted by time."""
     xy, seconds = table[["x", "y"]].to_numpy(), seconds_of(table)
-    receivers = pd.Series(group_numbers(table, ["drive", "device", "operator"]))
-    for rows in receivers.groupby(receivers).indices.values():
-        step = _moving_step(xy[rows])
+    for rows in rows_by_group(group_numbers(table, ["drive", "device", "operator"])):
+        step = _moving_step(own := xy if len(rows) == len(xy) else xy[rows])
         if (np.diff(seconds[rows]) < 0).any():
             by_time = rows[np.argsort(seconds[rows], kind="stable")]
             # Phones that ran together and were saved one after the other are in order as they stand.
             if (timed_step := _moving_step(xy[by_time])) < 0.8 * step:
-                rows, step = by_time, timed_step
+                rows, own, step = by_time, xy[by_time], timed_step
         if step < np.inf:
-            yield Track(rows, xy[rows], seconds[rows], step)
+            yield Track(rows, own, seconds[rows], step)
 
 
 def find_passes(track: Track, by_gps: bool) -> Rows:
     """The pass of each row, from 0. One ends at a pause, at a leap, and on coming back to ground that it covered."""
     least, most = _SQUARE_M
-    side = max(track.step_m, float(np.clip(np.ptp(track.xy, axis=0).max() / 100, least * by_gps, most)))
+    side = max(track.step_m, float(np.clip(longer_side(track.xy) / 100, least * by_gps, most)))
     gaps = abs(np.diff(track.seconds))
     pause = max(_PAUSE_S, _LEAP_STEPS * np.median(gaps[gaps > 0])) if (gaps > 0).any() else np.inf
     breaks = np.r_[False, (steps_of(track.xy) > max(_LEAP_STEPS * track.step_m, 3 * side)) | (gaps > pause)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -157,6 +158,12 @@ def _adopt_neighbors(who: pd.DataFrame, ids: pd.Series) -> pd.Series:
 def is_unnamed(cell_id: str) -> bool:
     """Whether this stands for whichever transmitter it was: the row, or its whole log, has no id."""
     return cell_id.rpartition("/")[2] in ("", "all")
+
+
+def ids_ending_in(name: str, cell_ids: Iterable[str]) -> list[str]:
+    """Those that are `name` in any case, with or without their technology and operator before it."""
+    ending = f"/{name}".casefold()
+    return [full for full in cell_ids if f"/{full}".casefold().endswith(ending)]
 
 
 def technology_name(spelling: str) -> str:

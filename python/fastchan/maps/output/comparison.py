@@ -8,16 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchan._backend import backend_for
-from fastchan.maps.database.database import CellIds, ChannelDatabase, Floor
+from fastchan.maps.database.choosing import CellIds, Floor
+from fastchan.maps.database.database import ChannelDatabase
 from fastchan.maps.database.tiles import Planes, Tiles
-from fastchan.maps.logs import Log
 from fastchan.maps.logs.quantities import unit_of_differences
-from fastchan.maps.logs.tracks import square_numbers
+from fastchan.maps.logs.read import Log
 from fastchan.maps.output.areas import Area, describe_area, find_areas
 from fastchan.maps.output.coverage import Coverage
 from fastchan.maps.output.sheet import Band, Sheet
 from fastchan.maps.spatial.kdtree import KDTree
 from fastchan.maps.spatial.projection import project, unproject
+from fastchan.maps.spatial.squares import square_numbers
 
 if TYPE_CHECKING:
     from fastchan.maps.output.classes import Classes

@@ -13,20 +13,21 @@ from numpy.typing import NDArray
 from scipy import special
 
 from fastchan._checks import number
-from fastchan.maps.database.database import CellIds, ChannelDatabase, Floor
-from fastchan.maps.database.layer import MAX_GRID_CELLS
-from fastchan.maps.database.networks import MapKey
+from fastchan.maps.database.choosing import CellIds, Floor
+from fastchan.maps.database.database import ChannelDatabase
+from fastchan.maps.database.keys import MapKey
+from fastchan.maps.database.layer import MAX_ARRAY_CELLS
 from fastchan.maps.database.records import Role, current, heard_rows
 from fastchan.maps.database.scale import Scale
 from fastchan.maps.database.tiles import Planes
 from fastchan.maps.logs.quantities import unit_of_differences
 from fastchan.maps.logs.sites import match_sites
-from fastchan.maps.logs.tracks import square_numbers
 from fastchan.maps.output.areas import Area, find_areas
 from fastchan.maps.output.sheet import Band, Sheet, Window
 from fastchan.maps.spatial.grid import Grid
-from fastchan.maps.spatial.resolution import distinct
+from fastchan.maps.spatial.nearest import distinct
 from fastchan.maps.spatial.sites import Site
+from fastchan.maps.spatial.squares import square_numbers
 
 if TYPE_CHECKING:
     from fastchan.maps.output.classes import Classes
@@ -178,7 +179,7 @@ class Coverage(Sheet):
     @cached_property
     def _whole(self) -> Window:
         (low, high), recipe = self.tiles.box, self.tiles.recipe
-        step = math.ceil(math.sqrt(np.prod(high - low + 1.0) / MAX_GRID_CELLS))
+        step = math.ceil(math.sqrt(np.prod(high - low + 1.0) / MAX_ARRAY_CELLS))
         if step > 1:
             warnings.warn(
                 f"the map spans too much for {recipe.resolution:g} m cells in one array, so it has "

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from fastchan._files import PathLike, replacing
-from fastchan.maps.database.layer import MAX_GRID_CELLS
+from fastchan.maps.database.layer import MAX_ARRAY_CELLS
 from fastchan.maps.output.qgis_style import NO_SERVICE_LEVEL, write_style
 from fastchan.maps.output.sheet import Sheet
 
@@ -32,7 +32,7 @@ def write_geotiff(coverage: Sheet, path: PathLike) -> None:
     west, north = tiles.recipe.centers([low[0] - 0.5, high[1] + 0.5]).tolist()
     profile = {"height": height, "width": width, "count": 4, "dtype": "float32", "nodata": np.nan}
     place = {"crs": coverage.crs, "transform": Affine(resolution, 0, west, 0, -resolution, north)}
-    if width * height <= MAX_GRID_CELLS:
+    if width * height <= MAX_ARRAY_CELLS:
         # Overviews pick cells rather than average them, since server numbers do not average.
         layout = {"driver": "COG", "level": 1, "predictor": "yes", "overview_resampling": "nearest"}
         side, blocks = max(width, height), np.zeros((1, 2), int)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastchan.maps.database.networks import MapKey
+from fastchan.maps.database.keys import MapKey
 from fastchan.maps.database.tiles import SIDE, Cells, Planes, Tiles
 from fastchan.maps.spatial.grid import Grid
 from fastchan.maps.spatial.regions import find_regions

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
+from fastchan._threads import side_by_side
 from fastchan.maps.database.database import ChannelDatabase
+from fastchan.maps.database.fitter import Fitter
 from fastchan.maps.database.held_out import held_out_errors
 from fastchan.maps.database.records import Role
-from fastchan.maps.database.served import Fitter
 from fastchan.maps.output.areas import describe_area, place_of
 from fastchan.maps.output.coverage import Coverage
 from fastchan.maps.output.figures import shares_passing
@@ -53,13 +54,18 @@ def _sites(database: ChannelDatabase) -> dict[str, Any] | None:
 def validated(database: ChannelDatabase, coverage: Coverage, device: str | None = None) -> dict[str, Any] | None:
     """The map's error on held-out samples; None if they are too few."""
     database = database if coverage.quantity is None else database.of_quantity(coverage.quantity)
-    chosen, cells = None if coverage.is_served else coverage.cell_ids, int((~np.isnan(coverage.tiles.flat[:, 0])).sum())
+    chosen = None if coverage.is_served else coverage.cell_ids
     records, fitter = database.records_of_map(coverage.key), Fitter(database.recipe, device)
-    return held_out_errors(fitter, records, coverage.model["repeated_share"], cells, chosen)
+    return held_out_errors(fitter, records, coverage.model, chosen)
 
 
 def summarize(
-    database: ChannelDatabase, coverage: Coverage, validation: bool = True, device: str | None = None
+    database: ChannelDatabase,
+    coverage: Coverage,
+    validation: bool = True,
+    device: str | None = None,
+    *,
+    models: bool = True,
 ) -> dict[str, Any]:
     """Plain data for JSON."""
     everything, database = database, database if coverage.quantity is None else database.of_quantity(coverage.quantity)
@@ -69,6 +75,10 @@ def summarize(
     shapes = [(high - low + 1)[::-1].tolist() for low, high in coverage.regions]
     shares = shares_passing(coverage, np.array([coverage.threshold_db]))
     names = list(served.layers) if coverage.is_served else coverage.cell_ids
+
+    def model_of(name: str) -> dict[str, Any] | None:
+        return served.layers[name].model if models or not coverage.is_served else None
+
     return {
         "crs": database.crs,
         "unit": database.unit,
@@ -90,7 +100,7 @@ def summarize(
         "passes": int(records.loc[records["pass"] >= 0, "pass"].nunique()),
         "served": served.model if coverage.is_served else None,
         "servers": coverage.cell_ids,
-        "transmitters": {name: served.layers[name].model for name in names},
+        "transmitters": dict(zip(names, side_by_side(model_of, names), strict=True)),
         "skipped": database.skipped,
         "mapped_km2": len(planes) * resolution**2 / 1e6,
         "mapped_share": round(len(planes) / sum(rows * columns for rows, columns in shapes), 4),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastchan import _jobs as jobs
-from fastchan._backend import Array, Backend
+from fastchan._backend import Array, Backend, backend_for
 from fastchan.maps.spatial import inputs
 from fastchan.maps.spatial.grid import Grid
 
@@ -18,6 +18,20 @@ def _spatial_sort(backend: Backend, xy: Array, box: inputs.Box) -> tuple[Array, 
     backend.run(jobs.MortonKeys(xy=xy, count=len(xy), box=bounds, keys=keys))
     backend.run(jobs.SortKeys(keys=keys, count=len(xy), order=order))
     return keys, order
+
+
+def sorted_rows(*columns: Array) -> Array:
+    """The stable order by the first of these host columns, then the next. They hold whole numbers from 0."""
+    bits = [int(column.max(initial=0)).bit_length() for column in columns]
+    if sum(bits) > 63 or len(columns[0]) == 0:
+        return np.lexsort(columns[::-1])
+    keys, order = np.zeros(len(columns[0]), np.int64), np.empty(len(columns[0]), np.int32)
+    for column, width in zip(columns, bits, strict=True):
+        keys <<= width
+        keys |= column
+    with backend_for() as backend:  # ten times as fast as lexsort
+        backend.run(jobs.SortKeys(keys=keys.view(np.uint64), count=len(keys), order=order))
+    return order.astype(np.intp)
 
 
 class Targets(NamedTuple):

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastchan.maps.spatial.inputs import corners
+
 Vector = NDArray[np.float64]
 
 _MAX_CELLS = 2**26
@@ -62,11 +64,11 @@ def find_lattice(xy: Vector, spacing: float) -> Lattice | None:
     """The lattice that the samples fill at least 1% of, if any. `spacing` is their usual distance apart."""
     if spacing == 0 or len(xy) < 4:
         return None
-    origin = xy.min(axis=0)
+    origin, far_corner = corners(xy)
     offsets = xy - origin
 
     def is_filled(step: float) -> bool:
-        return bool(np.prod(offsets.max(axis=0) / step + 1) <= min(len(xy) / _LEAST_FILL, _MAX_CELLS))
+        return bool(np.prod((far_corner - corners(xy)[0]) / step + 1) <= min(len(xy) / _LEAST_FILL, _MAX_CELLS))
 
     step = _exact_step(offsets)
     if step is None or not is_filled(step):

@@ -1,6 +1,7 @@
 """Telling apart surveys that lie far from each other."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 _LEAST_GAP_M = 500.0
@@ -9,16 +10,19 @@ _GAP_SPACINGS = 30
 
 def find_regions(xy: NDArray[np.float64], spacing_m: float) -> NDArray[np.intp]:
     """A number for each position's region, 0 for the widest. Far more than `spacing_m` lies between two regions."""
+    side_m = max(_LEAST_GAP_M, _GAP_SPACINGS * spacing_m)
+    column, row = (((axis - axis.min()) / side_m).astype(np.int64) for axis in xy.T)
+    if max(column.max(), row.max()) <= 1:
+        return np.zeros(len(xy), np.intp)
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
 
-    squares = ((xy - xy.min(axis=0)) // max(_LEAST_GAP_M, _GAP_SPACINGS * spacing_m)).astype(np.int64)
-    keys, which = np.unique(squares[:, 1] << 32 | squares[:, 0], return_inverse=True)
+    which, keys = pd.factorize(row << 32 | column, sort=True)
     beside = keys[:, None] + [1, (1 << 32) - 1, 1 << 32, (1 << 32) + 1]
     found = np.searchsorted(keys, beside).clip(max=len(keys) - 1)
     rows, sides = np.nonzero(keys[found] == beside)
     links = sparse.coo_array((np.ones(len(rows)), (rows, found[rows, sides])), (len(keys), len(keys)))
     region = connected_components(links, directed=False)[1]
     # Between regions of as many squares, the one with more positions comes first.
-    by_size = np.lexsort((-np.bincount(region[which]), -np.bincount(region)))
-    return np.argsort(by_size)[region[which]]
+    by_size = np.lexsort((-np.bincount(region, np.bincount(which)), -np.bincount(region)))
+    return np.argsort(by_size)[region][which]

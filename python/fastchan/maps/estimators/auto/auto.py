@@ -27,7 +27,8 @@ from fastchan.maps.estimators.gridded import MAX_CELLS, ArrayRegressor
 from fastchan.maps.estimators.mmse import MMSE, InnerMMSE
 from fastchan.maps.estimators.validation import BlockFolds
 from fastchan.maps.spatial.grid import Grid
-from fastchan.maps.spatial.resolution import Gaps, choose_cells, place_numbers, spacing
+from fastchan.maps.spatial.nearest import Gaps, place_numbers
+from fastchan.maps.spatial.resolution import choose_cells, spacing
 
 _MIN_SAMPLES = 20  # with fewer there is nothing to choose on
 _WANTED_HELD_OUT = 4000

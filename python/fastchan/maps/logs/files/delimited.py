@@ -8,6 +8,9 @@ from functools import partial
 
 import charset_normalizer
 import pandas as pd
+import pyarrow as pa
+
+from fastchan._backend import num_threads
 
 from ..columns import Options
 from .headers import HEAD_ROWS, MAX_COLUMNS, find_header
@@ -16,6 +19,7 @@ from .sheets import NotALogError, Sheet
 
 # Among all code pages, the few accents of a mostly numeric file match the wrong one.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
+_LARGE_BYTES = 100_000  # smaller files take a few milliseconds either way
 
 
 def to_utf8(data: bytes) -> bytes:
@@ -45,8 +49,26 @@ def read_delimited(data: bytes, options: Options) -> Sheet:
     if layouts[sep][0][0] < 2 and not layouts[sep][0][1] and layouts[" "][0][1]:
         sep = " "
     _, start, header = layouts[sep]
-    body = memoryview(data)[bom + sum(map(len, lines[:start])) :]
-    return Sheet(header, partial(_load, body, sep, len(header)))
+    start = bom + sum(map(len, lines[:start]))
+    is_plain = sep != " " and data.find(b'"', start) < 0 and len(data) > _LARGE_BYTES
+    return Sheet(header, partial(_load_plain if is_plain else _load, memoryview(data)[start:], sep, len(header)))
+
+
+def _load_plain(body: memoryview, sep: str, width: int, wanted: list[int]) -> tuple[pd.DataFrame, int]:
+    """Arrow splits text eight times as fast as pandas, but only if every row is as wide as the header."""
+    from pyarrow import csv as arrow_csv
+
+    names = [str(column) for column in sorted(wanted)]
+    try:
+        table = arrow_csv.read_csv(
+            pa.py_buffer(body),
+            arrow_csv.ReadOptions(column_names=list(map(str, range(width))), use_threads=num_threads() > 1),
+            arrow_csv.ParseOptions(delimiter=sep),
+            arrow_csv.ConvertOptions(include_columns=names, column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid:
+        return _load(body, sep, width, wanted)
+    return pd.DataFrame({int(name): pd.arrays.ArrowStringArray(table[name]) for name in names}), 0
 
 
 def _load(body: memoryview, sep: str, spare: int, wanted: list[int]) -> tuple[pd.DataFrame, int]:

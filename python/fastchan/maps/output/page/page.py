@@ -14,7 +14,7 @@ from fastchan._files import PathLike, replacing
 from fastchan._text import printable
 from fastchan.maps.database.database import ChannelDatabase
 from fastchan.maps.database.tiles import SIDE
-from fastchan.maps.logs import Log
+from fastchan.maps.logs.read import Log
 from fastchan.maps.output.background import Background
 from fastchan.maps.output.classes import NO_SERVICE_COLOR, OUTLINE_COLOR
 from fastchan.maps.output.comparison import Comparison
@@ -43,7 +43,7 @@ def _other_maps(database: ChannelDatabase, first: Coverage, notes: list[str]) ->
             notes.append(f"{quantity} is left out of this page for its size: ask for it with --quantity")
             continue
         try:
-            source = database if quantity is None else database.of_quantity(quantity, layers=quantity == first.quantity)
+            source = database if quantity is None else database.of_quantity(quantity)
         except ValueError as error:
             notes.append(f"{quantity} is left out: {error}")
             continue

@@ -1,0 +1,32 @@
+"""Running Python work side by side, where most of its time is spent in kernels and NumPy."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from fastchan._backend import num_threads
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MOST_THREADS = 4  # more would wait for the interpreter's lock, and the kernels start threads of their own
+
+
+def side_by_side(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """As `map`. After an error or an interrupt, the items that have not started are dropped."""
+    items = list(items)
+    if (threads := min(num_threads(), len(items), _MOST_THREADS)) < 2:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(work, items)
+
+
+def both(first: Callable[[], Result], second: Callable[[], Item]) -> tuple[Result, Item]:
+    """`first` runs on this thread, where it can be interrupted, and `second` beside it."""
+    if num_threads() < 2:
+        later = second()
+        return first(), later
+    with ThreadPoolExecutor(1) as pool:
+        beside = pool.submit(second)
+        return first(), beside.result()

@@ -1,0 +1,18 @@
+"""What names a map: a network and a floor."""
+
+from typing import NamedTuple
+
+
+class Network(NamedTuple):
+    """Levels compare only within one. A part that the log did not give is empty."""
+
+    technology: str
+    operator: str
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, [self.technology, self.operator and f"operator {self.operator}"])) or "unnamed"
+
+
+class MapKey(NamedTuple):
+    network: Network
+    floor: str

@@ -1,0 +1,119 @@
+"""Opening the database's netCDF file and checking it. It needs no pandas, so that one look-up is quick."""
+
+import io
+import json
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastchan._files import PathLike, parsing
+from fastchan._hdf5 import check_heaps
+from fastchan.maps.database.answer import Answer, answer_of, check_metres, positions_of
+from fastchan.maps.database.atlas import Atlas
+from fastchan.maps.database.keys import MapKey, Network
+from fastchan.maps.database.recipe import Recipe
+from fastchan.maps.database.scale import Scale
+from fastchan.maps.database.tiles import SIDE, Tiles, keys_of
+from fastchan.maps.spatial.buildings import Buildings
+from fastchan.maps.spatial.grid import Grid
+from fastchan.maps.spatial.sites import Site
+
+FORMAT, FORMAT_VERSION = "fastchan-channel-database", 2
+ATTRIBUTES = ("format", "format_version", "crs", "unit", "resolution_m", "recipe")
+SERVED_PLANES = ("served_value_db", "served_std_db", "served_server", "served_share")
+# Each checksum, and how the names of the variables that it covers begin.
+CHECKSUMS = {"crc32": ("",), "served_crc32": ("map_", "tile_", "served_")}
+
+Data = dict[str, NDArray[Any]]
+
+
+def checksum(attributes: Mapping[str, Any], data: Data, prefixes: tuple[str, ...]) -> int:
+    """Format 1's left out the attributes and the names, and took NaN for 0."""
+    whole, crc = int(attributes["format_version"]) != 1, 0
+    if whole:
+        crc = zlib.crc32(json.dumps([str(attributes[name]) for name in ATTRIBUTES]).encode())
+    for name in sorted(name for name in data if name.startswith(prefixes)):
+        content: Any = np.ascontiguousarray(values := data[name])
+        if values.dtype.kind not in "fiu":
+            content = json.dumps(values.tolist()).encode()
+        elif values.dtype.kind == "f" and (unknown := np.isnan(values)).any():
+            content = np.where(unknown, values.dtype.type("nan"), content) if whole else np.nan_to_num(values)
+        crc = zlib.crc32(f"{name}{values.shape}".encode() * whole, crc)
+        crc = zlib.crc32(content, crc)
+    return crc
+
+
+def read_checked(path: PathLike, covered_by: str = "crc32") -> tuple[dict[str, Any], Data]:
+    """The attributes, and the variables that a checksum covers; all of them, if the file has no such checksum."""
+    import h5netcdf
+    import h5py
+
+    with parsing(path, "a netCDF-4 file"):
+        check_heaps(content := Path(path).read_bytes())
+        with h5py.File(io.BytesIO(content)) as root:  # h5netcdf complains on stderr if it fails this early
+            dict(root.attrs)
+        with h5netcdf.File(io.BytesIO(content), decode_vlen_strings=True, phony_dims="access") as file:
+            attributes = dict(file.attrs)
+            version = int(attributes["format_version"]) if attributes.get("format") == FORMAT else None
+            if version is not None and version <= FORMAT_VERSION:
+                prefixes = CHECKSUMS[name := covered_by if covered_by in attributes else "crc32"]
+                data = {own: values[...] for own, values in file.variables.items() if own.startswith(prefixes)}
+                intact = attributes[name] == checksum(attributes, data, prefixes)
+    if version is None:
+        raise ValueError(f"{path} is not a fastchan channel database, or is damaged")
+    if version > FORMAT_VERSION:
+        raise ValueError(f"{path} has format {version}, from a newer fastchan: upgrade to read it")
+    if not intact:
+        raise ValueError(f"{path} is damaged: its contents do not match their checksum")
+    return attributes, data
+
+
+def recipe_of(attributes: Mapping[str, Any], data: Data) -> Recipe:
+    """With its buildings, if `data` holds them."""
+    fields: dict[str, Any] = {
+        name: tuple(part) if isinstance(part, list) else part for name, part in json.loads(attributes["recipe"]).items()
+    }
+    fields["positions"] = {name: tuple(place) for name, place in fields["positions"].items()}
+    fields["sites"] = tuple((name, Site(*site)) for name, site in fields.get("sites", ()))
+    fields["scale"] = Scale(**fields.get("scale", {}))
+    if (grid := fields.pop("buildings", None)) and "building_height_m" in data:
+        fields["buildings"] = Buildings(data["building_height_m"], Grid(**grid))
+    return Recipe(**fields, crs=None if attributes["crs"] == "none" else attributes["crs"], unit=attributes["unit"])
+
+
+class StoredMap(NamedTuple):
+    key: MapKey
+    tiles: Tiles
+    servers: list[str]
+    model: dict[str, Any]
+
+    def query(
+        self, xy: ArrayLike | None = None, *, lat: ArrayLike | None = None, lon: ArrayLike | None = None
+    ) -> Answer:
+        """As the database's."""
+        recipe, atlas = self.tiles.recipe, Atlas(self.tiles, self.servers)
+        value, std, best = atlas.look_up(positions_of(xy, lat, lon, recipe.crs))
+        check_metres(xy, value, self.tiles)
+        return answer_of(recipe.scale, value, std, atlas.ids.take(best))
+
+
+def served_maps(data: Data, recipe: Recipe) -> list[StoredMap]:
+    keys = keys_of(recipe.cells_of(np.column_stack([data["tile_x_min"], data["tile_y_min"]])))
+    planes = np.stack([data[name] for name in SERVED_PLANES], axis=-1).reshape(-1, SIDE, SIDE, 4)
+    columns = (data[f"map_{name}"].tolist() for name in ("technology", "operator", "floor", "servers", "model"))
+    maps = []
+    for number, (technology, operator, floor, servers, model) in enumerate(zip(*columns, strict=True)):
+        own = slice(*np.searchsorted(data["tile_map"], [number, number + 1]))
+        key, tiles = MapKey(Network(technology, operator), floor), Tiles(recipe, keys[own], planes[own])
+        maps.append(StoredMap(key, tiles, json.loads(servers), json.loads(model)))
+    return maps
+
+
+def read_served_maps(path: PathLike) -> list[StoredMap]:
+    """The default first, without reading the records and layers. Format 1 has none."""
+    attributes, data = read_checked(path, "served_crc32")
+    return served_maps(data, recipe_of(attributes, data)) if "tile_map" in data else []
