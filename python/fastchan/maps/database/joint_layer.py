@@ -14,6 +14,7 @@ from fastchan.maps.database.recipe import Recipe
 from fastchan.maps.database.records import is_driven
 from fastchan.maps.database.tiles import Tiles
 from fastchan.maps.spatial.nearest import Gaps, distinct
+from fastchan.maps.spatial.squares import square_numbers
 
 Vector = NDArray[np.float64]
 
@@ -36,7 +37,7 @@ class JointLayers:
         """The surveyed cells that a layer with a site covers, and its reach from them: all, or else the nearest."""
         most_m2 = _SITED_CELLS / sum(site is not None for site in self._joint.sites) * self._recipe.resolution**2
         reach_m = min(self._reach_m, math.sqrt(most_m2) / 8)
-        squares = pd.factorize((self._surveyed // reach_m).astype(np.int64) @ [1, 1 << 32])[0]
+        squares = square_numbers(self._surveyed, reach_m)
         gaps = pd.Series(Gaps(own)(self._surveyed)).groupby(squares).min()
         nearest = gaps.index[(gaps == 0) | (gaps.rank(method="first") <= most_m2 / (2 * reach_m) ** 2)]
         return self._surveyed[np.isin(squares, nearest)], reach_m
@@ -47,7 +48,7 @@ class JointLayers:
         Where samples are dense, an estimator may see fringes or a direction that the network's model cannot.
         """
         if self._trial is None:
-            cells = pd.factorize(self._recipe.cells_of(self._records[["x", "y"]].to_numpy()) @ [1, 1 << 32])[0]
+            cells = square_numbers(self._recipe.cells_of(self._records[["x", "y"]].to_numpy()), 1)
             held = (np.random.default_rng(0).random(cells.max() + 1) < _TRIAL_SHARE)[cells]
             self._trial = held, self._joint.refitted(self._records[~held])
         held = self._trial[0][self._records.index.get_indexer(rows.index)]

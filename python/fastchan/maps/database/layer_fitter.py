@@ -17,6 +17,7 @@ from fastchan.maps.database.recipe import Recipe
 from fastchan.maps.database.records import heard_rows, is_driven
 from fastchan.maps.logs.sites import match_sites
 from fastchan.maps.spatial.sites import Site
+from fastchan.maps.spatial.squares import square_numbers
 
 Mapper = Callable[..., Iterable[FittedLayer]]
 
