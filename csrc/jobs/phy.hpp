@@ -349,4 +349,23 @@ struct SlotNoise {
   }
 };
 
+// `magnitude` and `error` are [slot, lag], NaN where not measured. `deficits` [lag, Doppler] is 1 less the magnitude of
+// the correlation that each Doppler gives. `scores` [slot, Doppler] is a pair's log-likelihood, averaged over the lags.
+struct DopplerScores {
+  View<const double> magnitude, error;
+  Index count, lags;
+  View<const float> deficits;
+  Index dopplers;
+  View<float> scores;
+  FASTCHAN_FIELDS(DopplerScores, magnitude, error, count, lags, deficits, dopplers, scores)
+
+  void check(Needs& needs) const {
+    needs.that(dopplers % 16 == 0, "dopplers is a multiple of 16");
+    needs.length(magnitude, count * lags);
+    needs.length(error, count * lags);
+    needs.length(deficits, lags * dopplers);
+    needs.length(scores, count * dopplers);
+  }
+};
+
 }  // namespace fastchan

@@ -251,6 +251,16 @@ class MixAntennas(Job):
     rank: int
 
 @dataclass(kw_only=True)
+class DopplerScores(Job):
+    magnitude: NDArray[np.float64]
+    error: NDArray[np.float64]
+    count: int
+    lags: int
+    deficits: NDArray[np.float32]
+    dopplers: int
+    scores: NDArray[np.float32]
+
+@dataclass(kw_only=True)
 class PhiloxWords(Job):
     key: int
     counters: NDArray[np.uint32]

@@ -16,8 +16,7 @@ FASTCHAN_INLINE void run(const KnnSearch& job, Index item, Scratch scratch) {
   }
   if (open == 0) return;
 
-  const Slice<Doubles> best = scratch.take<Doubles>(job.k);
-  search(job.tree, packet.x, packet.y, job.k, best);
+  const Slice<Doubles> best = search(job.tree, packet.x, packet.y, job.k, scratch);
   Doubles sum = 0.0, total = 0.0;
   for (int i = 0; i < job.k; ++i) {
     Doubles values = 0.0;

@@ -71,12 +71,23 @@ FASTCHAN_INLINE Doubles least_key(const Node& node, Doubles x, Doubles y) {
                   lesser(greater(y, Doubles(box.y_min)), Doubles(box.y_max)) - y, node.least_index);
 }
 
+// The keys that some lane held for a while. They were too many to keep if `count` passes `room`.
+struct Candidates {
+  Slice<Doubles> keys;
+  int room, count = 0;
+};
+
 #if FASTCHAN_LANES == 1
 
 // The k least keys so far, as a heap: a thread can follow its own path down it, which a lane cannot.
+template <int kUnused>
 struct Nearest {
   Slice<Doubles> keys;
   int k;
+
+  FASTCHAN_INLINE Nearest(Slice<Doubles> list, int count, Candidates* /*unused*/) : keys(list), k(count) {
+    for (int i = 0; i < k; ++i) keys[i] = kInfinity;
+  }
 
   FASTCHAN_INLINE Doubles worst() const { return keys[0]; }
 
@@ -116,58 +127,111 @@ struct Nearest {
 
 #else
 
-// The k least keys so far, in order. Candidates pass through the list a few at a time, to share its loads and stores.
+FASTCHAN_INLINE void exchange(Half& low, Half& high) {
+  const Half larger = greater(low, high);
+  low = lesser(low, high);
+  high = larger;
+}
+
+// Batcher's odd-even merge of the two sorted halves of every kStep-th of the kCount entries from kFirst.
+template <int kFirst, int kCount, int kStep = 1>
+FASTCHAN_INLINE void merge_halves(Half* entries) {
+  if constexpr (2 * kStep < kCount) {
+    merge_halves<kFirst, kCount, 2 * kStep>(entries);
+    merge_halves<kFirst + kStep, kCount, 2 * kStep>(entries);
+    FASTCHAN_UNROLL
+    for (int i = kStep; i + kStep < kCount; i += 2 * kStep) exchange(entries[kFirst + i], entries[kFirst + i + kStep]);
+  } else {
+    exchange(entries[kFirst], entries[kFirst + kStep]);
+  }
+}
+
+template <int kFirst, int kCount>
+FASTCHAN_INLINE void sort_network(Half* entries) {
+  if constexpr (kCount > 1) {
+    sort_network<kFirst, kCount / 2>(entries);
+    sort_network<kFirst + kCount / 2, kCount / 2>(entries);
+    merge_halves<kFirst, kCount>(entries);
+  }
+}
+
+// The k least keys so far, in order. Candidates are sorted kBatch at a time and merged with each block of the list
+// in turn, which takes under half the comparisons of inserting them one by one.
+template <int kBatch>
 struct Nearest {
-  static constexpr int kBatch = kLanes == 16 ? 4 : 2;
   Slice<Doubles> keys;
   int k;
-  int used = 0;
+  Candidates* record;
+  int used = 0, waiting = 0;
+  Doubles candidates[kLeafSize + 2 * kBatch];
+
+  FASTCHAN_INLINE Nearest(Slice<Doubles> list, int count, Candidates* kept) : keys(list), k(count), record(kept) {
+    for (int i = 0; i < round_up(k, kBatch); ++i) keys[i] = kInfinity;
+  }
 
   FASTCHAN_INLINE Doubles worst() const { return keys[k - 1]; }
 
-  FASTCHAN_INLINE void insert(const Doubles* batch) {
-    Doubles carried[kBatch];
+  FASTCHAN_INLINE void merge(const Doubles* batch, Half Doubles::* half) const {
+    Half entries[2 * kBatch];
     FASTCHAN_UNROLL
-    for (int c = 0; c < kBatch; ++c) carried[c] = batch[c];
-    used = lesser(used + kBatch, k);
-    for (int i = 0; i < used; ++i) {
-      Doubles kept = keys[i];
+    for (int c = 0; c < kBatch; ++c) entries[kBatch + c] = batch[c].*half;
+    sort_network<kBatch, kBatch>(entries);
+    int first = 0;
+    while (first + kBatch < used && lanes_less(entries[kBatch], keys[first + kBatch - 1].*half) == 0) first += kBatch;
+    for (; first < used; first += kBatch) {
       FASTCHAN_UNROLL
-      for (int c = 0; c < kBatch; ++c) {
-        const Doubles larger = greater(kept, carried[c]);
-        kept = lesser(kept, carried[c]);
-        carried[c] = larger;
-      }
-      keys[i] = kept;
+      for (int c = 0; c < kBatch; ++c) entries[c] = keys[first + c].*half;
+      merge_halves<0, 2 * kBatch>(entries);
+      FASTCHAN_UNROLL
+      for (int c = 0; c < kBatch; ++c) keys[first + c].*half = entries[c];
     }
+  }
+
+  FASTCHAN_INLINE void take_batch() {
+    const int size = lesser(waiting, kBatch);
+    for (; waiting < kBatch; ++waiting) candidates[waiting] = kInfinity;
+    waiting -= kBatch;
+    used = lesser(used + kBatch, k);
+    if (record != nullptr && (record->count += size) <= record->room) {
+      for (int c = 0; c < size; ++c) record->keys[record->count - size + c] = candidates[waiting + c];
+    }
+    for (int half = 0; half < 2; ++half) merge(candidates + waiting, half == 0 ? &Doubles::low : &Doubles::high);
   }
 
   FASTCHAN_INLINE void offer(Pointer<const Point> points, int count, Doubles x, Doubles y) {
-    Doubles candidates[kLeafSize + kBatch];
     const Doubles limit = worst();
-    int useful = 0;
+    int end = waiting;
     for (int i = 0; i < count; ++i) {
       const Doubles key = key_of(points[i], x, y);
-      candidates[useful] = key;
-      useful += lanes_less(key, limit) != 0 ? 1 : 0;
+      candidates[end] = key;
+      end += lanes_less(key, limit) != 0 ? 1 : 0;
     }
-    for (int c = 0; c + 1 < kBatch; ++c) candidates[useful + c] = kInfinity;
-    for (int i = 0; i < useful; i += kBatch) insert(candidates + i);
+    for (waiting = end; waiting >= kBatch;) take_batch();
   }
 
-  FASTCHAN_INLINE void sort() const {}
+  FASTCHAN_INLINE void sort() {
+    if (waiting > 0) take_batch();
+  }
 };
-
 #endif
 
-// Fills `best` with the keys of the k nearest points, nearest first. The tree holds at least k.
-FASTCHAN_INLINE void search(const Tree& tree, Doubles x, Doubles y, int k, Slice<Doubles> best) {
-  for (int i = 0; i < k; ++i) best[i] = kInfinity;
-  Nearest nearest{best, k};
-  std::int32_t pending[kMaxDepth];
+template <class List>
+FASTCHAN_INLINE void walk(const Tree& tree, Doubles x, Doubles y, List&& nearest) {
+  std::int32_t pending[kMaxDepth], current = 0;
   int depth = 0;
+  if constexpr (kLanes > 1) {
+    // Nothing can be ruled out before the first leaf, so one target finds the way there without the lanes.
+    const double first_x = get(x, kLanes / 2), first_y = get(y, kLanes / 2);
+    while (tree.nodes[current].count == 0) {
+      const std::int32_t first = tree.nodes[current].first;
+      const Box &a = tree.nodes[first].box, &b = tree.nodes[first + 1].box;
+      const int second_first = a.x_max < b.x_min ? 2 * first_x > a.x_max + b.x_min : 2 * first_y > a.y_max + b.y_min;
+      current = first + second_first;
+      pending[depth++] = first + 1 - second_first;
+    }
+  }
   // Descending in a loop of its own lets a warp's threads reach their leaves before any scans one.
-  for (std::int32_t current = 0; current >= 0;) {
+  while (current >= 0) {
     while (current >= 0 && tree.nodes[current].count == 0) {
       const std::int32_t first = tree.nodes[current].first;
       const Doubles a = least_key(tree.nodes[first], x, y), b = least_key(tree.nodes[first + 1], x, y);
@@ -188,16 +252,30 @@ FASTCHAN_INLINE void search(const Tree& tree, Doubles x, Doubles y, int k, Slice
   nearest.sort();
 }
 
+// Two batches fill half of AVX-512's registers, or of the other levels'.
+constexpr int kWidestBatch = kLanes == 1 ? 1 : (kLanes == 16 ? 8 : 4);
+
+// The keys of the k nearest points, nearest first. The tree holds at least k.
+FASTCHAN_INLINE Slice<Doubles> search(const Tree& tree, Doubles x, Doubles y, int k, Scratch& scratch,
+                                      Candidates* record = nullptr) {
+  const Slice<Doubles> best = scratch.take<Doubles>(round_up(k, kWidestBatch));
+  if (kWidestBatch > 4 && k <= 4) {
+    walk(tree, x, y, Nearest<4>(best, k, record));
+  } else {
+    walk(tree, x, y, Nearest<kWidestBatch>(best, k, record));
+  }
+  return best;
+}
+
 FASTCHAN_INLINE Plan plan_search(const Targets& targets, int k) {
-  return {count_packets(targets), k * Index{sizeof(Doubles)}, 500 + 50 * Index{k}};
+  return {count_packets(targets), round_up(k, kWidestBatch) * Index{sizeof(Doubles)}, 500 + 50 * Index{k}};
 }
 
 inline Plan plan(const FindNeighbors& job) { return plan_search(job.targets, job.k); }
 
 FASTCHAN_INLINE void run(const FindNeighbors& job, Index item, Scratch scratch) {
   const Packet packet = load_packet(job.targets, item);
-  const Slice<Doubles> best = scratch.take<Doubles>(job.k);
-  search(job.tree, packet.x, packet.y, job.k, best);
+  const Slice<Doubles> best = search(job.tree, packet.x, packet.y, job.k, scratch);
   for (int lane = 0; lane < kLanes; ++lane) {
     for (int i = 0; i < job.k; ++i) {
       job.indices[packet.slot[lane] * job.k + i] = static_cast<std::int32_t>(key_index(best[i], lane));

@@ -54,12 +54,12 @@ def run(
     from fastchan import link, phy, wct
     from fastchan._files import replacing
     from fastchan.link.plots import averaged
-    from fastchan.wct.captures import as_slots, read_array
+    from fastchan.wct.captures import in_standard_order, read_array
 
     sizes = {"num_rb": num_rb, "comb": comb, "num_symbols": num_symbols}
     srs = phy.SRS(**o.srs_options(None, spacing_khz, period_slots=period_slots, **sizes))
     if file:
-        y = as_slots(read_array(file, variable), srs, num_rx, o.names(axes or ""), False, 0)
+        y = in_standard_order(read_array(file, variable), srs, num_rx, o.names(axes or ""), False)
         setup = link.Link(srs, y.shape[1], delay_ms, mcs_table, bler_target, max_transmissions=transmissions)
         _adapt(y, setup, outputs or [], as_json)
         return

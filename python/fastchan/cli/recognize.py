@@ -8,7 +8,6 @@ from typer import Argument, Option
 
 from fastchan.cli import options as o
 
-_BATCH_BYTES = 2**26
 _ROWS_SHOWN = 12
 
 
@@ -41,7 +40,7 @@ def run(
         o.check_output(output, (".csv", ".png"))
     o.check_distinct(outputs or [], [file, model])
     from fastchan import phy, wct
-    from fastchan.wct.captures import as_slots, read_array
+    from fastchan.wct.captures import in_standard_order, read_array, read_batches
 
     if model and types:
         raise ValueError("a model has its own types: leave --types out")
@@ -66,13 +65,15 @@ def run(
                 whole = [int(index) if index.is_integer() else index for index in indices]
                 sounding = phy.Tones(whole, layout["spacing_hz"], 1e-3 * (1 if period_ms is None else period_ms))
             array = read_array(file, variable)
-            y = as_slots(array, sounding, network.num_rx if network else num_rx, o.names(axes or ""), grid, first_slot)
+            y = in_standard_order(array, sounding, network.num_rx if network else num_rx, o.names(axes or ""), grid)
+            batches = read_batches(y, sounding if grid else None, first_slot)
             channels, impairments = o.type_names(types, y.shape[1]), phy.Impairments()
         else:
             dataset, stored = stack.enter_context(phy.open_dataset(file))
             if layout or num_rx or grid or axes or tones or period_ms:
                 raise ValueError(f"{file} records its own layout: leave the layout options out")
             y, sounding, impairments = stored["y"], dataset.srs, dataset.impairments
+            batches = read_batches(y)
             known = set(dataset.channels) <= set(wct.DEFAULT_TYPES) and dataset.num_rx > 1
             channels = o.names(types) if types else wct.DEFAULT_TYPES if known else dataset.channels
         if impaired is not None:
@@ -88,7 +89,7 @@ def run(
                 f"{file} holds {'several links, so --continuous does not apply' if len(y) else 'no slots'}"
             )
         likelihood = wct.Likelihood(network.types if network else channels, sounding, y.shape[1], impairments)
-        table = _recognize(y, likelihood, network, continuous)
+        table = _recognize(batches, len(y), likelihood, network, continuous)
     if dataset is not None:
         labels, snr_db = dataset.labels()
         table = table.assign(true_type=[dataset.names[label] for label in labels], true_snr_db=snr_db)
@@ -96,22 +97,19 @@ def run(
     _report(table, continuous, as_json, outputs or [])
 
 
-def _recognize(y: Any, likelihood: Any, network: Any, continuous: bool) -> Any:
+def _recognize(batches: Any, count: int, likelihood: Any, network: Any, continuous: bool) -> Any:
     import numpy as np
     import pandas as pd
 
-    from fastchan._progress import tracked
+    from fastchan._progress import Bar
+    from fastchan.wct.pipeline import recognize
 
-    step, parts = len(y) if continuous else max(1, _BATCH_BYTES // y[0].nbytes), []
-    for start in tracked(range(0, len(y), step), "Recognising"):
-        slots, recognizer = np.asarray(y[start : start + step]), network or likelihood
-        if (bad := ~np.isfinite(slots).reshape(len(slots), -1).all(axis=1)).any():
-            raise ValueError(f"slot {start + bad.argmax()} holds NaN or infinite samples: drop it")
-        names, probabilities = (
-            recognizer.accumulate(slots) if continuous else (recognizer.predict(slots), recognizer.predict_proba(slots))
-        )
-        columns = {"type": names, "probability": np.where(names == "unknown", np.nan, probabilities.max(axis=1))}
-        parts.append(pd.DataFrame(columns | likelihood.estimate(slots, continuous)._asdict()))
+    parts, done = [], 0
+    with Bar("Recognising") as bar:
+        for (names, probabilities), found in recognize(batches, likelihood, network, continuous):
+            probability = np.where(names == "unknown", np.nan, probabilities.max(axis=1))
+            parts.append(pd.DataFrame({"type": names, "probability": probability} | found._asdict()))
+            bar((done := done + len(names)) / count)
     return pd.concat(parts, ignore_index=True).rename_axis("slot").round(3).dropna(axis=1, how="all")
 
 

@@ -67,13 +67,19 @@ class DelaySpectrum:
         parts = (y if self._segments is None else y[..., self._segments]).reshape(len(y), self.looks(y), self.size)
         taper = (xp := array_module(y)).asarray(self.taper)
         if shifts is not None:
-            taper = (taper * np.exp(2j * np.pi * shifts[:, None, None] * xp.arange(self.size))).astype(np.complex64)
+            turns = (2 * np.pi * shifts[:, None, None]).astype(np.float32) * xp.arange(self.size, dtype=np.float32)
+            taper = taper * np.stack([np.cos(turns), np.sin(turns)], axis=-1).view(np.complex64)[..., 0]
         return scipy_module("fft", y).ifft(parts * taper, norm="forward", overwrite_x=True)
 
     def __call__(self, y: NDArray[np.complex64], shifts: Vector | None = None) -> NDArray[np.float32]:
         """[slot, bin]: the mean power of `transform`. White noise of variance 1 reads 1."""
-        delays = self.transform(y, shifts)
-        return (delays.real**2 + delays.imag**2).mean(axis=1)
+        return mean_power(self.transform(y, shifts))
+
+
+def mean_power(delays: NDArray[np.complex64]) -> NDArray[np.float32]:
+    parts = array_module(delays).ascontiguousarray(delays).view(np.float32)
+    squares = np.einsum("nlb,nlb->nb", parts, parts)
+    return (squares[:, ::2] + squares[:, 1::2]) / np.float32(delays.shape[1])
 
 
 delay_spectrum = lru_cache(maxsize=16)(DelaySpectrum)
@@ -122,14 +128,15 @@ def floor_of(spectra: Array, looks: int, slots: Array | None = None) -> Floor:
         return floor
 
 
-def noise_of(y: Array, layout: Layout) -> Noise:
+def noise_of(y: Array, layout: Layout, delays: Array | None = None) -> Noise:
     """The floor of each slot's delay spectrum, or what differs between its symbols.
 
     Weak paths raise the first and movement the second, so if they disagree the lesser is taken. Only the second
-    holds for estimates that were smoothed over tones.
+    holds for estimates that were smoothed over tones. `delays` is the slots' `transform`, if it is at hand.
     """
     rows = array_module(y).ascontiguousarray(y[:, :, :, : layout.symbols_together])
-    delays, (count, rx, ports, symbols, tones) = delay_spectrum(layout).transform(rows), rows.shape
+    delays = delay_spectrum(layout).transform(rows) if delays is None else delays
+    count, rx, ports, symbols, tones = rows.shape
     with backend_for(y) as backend:
         out, (_, looks, size) = backend.xp.empty((3, count)), delays.shape
         backend.run(

@@ -1,20 +1,22 @@
 """The Doppler of consecutive slots, from their correlation over time."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from fastchan._backend import array_module, scipy_module, vecdot
+from fastchan import _jobs as jobs
+from fastchan._backend import array_module, backend_for, scipy_module, vecdot
 from fastchan.phy.delay_spectrum import Noise, Vector
+from fastchan.phy.running import Running
 from fastchan.phy.tones import Layout
 
 _LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _NEAR_LAGS = 4  # those that show a receiver's jumps
 _NO_COHERENCE = 0.015  # their mean squared correlation; up to the aliasing limit, fading leaves twice as much
 _DOPPLER_STEPS = 120
+_WIDEST_LANES = 16
 
 
 class Correlations(NamedTuple):
@@ -30,56 +32,85 @@ def aliasing_limit_hz(srs: Layout) -> float:
     return 0.5 / srs.period_s
 
 
-def _pairs(heard: Any) -> Iterator[tuple[int, int, NDArray[np.bool_], Vector]]:
-    """Each lag's place and size, the pairs with both slots heard, and their count so far; NaN before the first."""
-    for place, lag in enumerate(lag for lag in _LAGS if lag < len(heard)):
-        count = np.cumsum(both := heard[lag:] & heard[:-lag])
-        yield place, lag, both, np.where(count > 0, count, np.nan)
+def _lagged(running: Running, name: str, values: Any) -> list[Any]:
+    """For each lag, the values of that many slots earlier."""
+    joined = running.with_earlier(name, values, _LAGS[-1])
+    return [joined[_LAGS[-1] - lag : len(joined) - lag] for lag in _LAGS]
 
 
-def _coherent(h: NDArray[np.complex64], noise: Vector) -> tuple[Vector, Vector]:
+class _Pairs(NamedTuple):
+    both: Any  # [slot, lag]: it and the earlier slot were heard
+    so_far: Vector  # their number; NaN before the first
+
+
+def _coherent(running: Running, h: NDArray[np.complex64], noise: Vector, pairs: _Pairs) -> tuple[Vector, Vector]:
     """The magnitude of the correlation of `h` [slot, link, tone], which a frequency offset leaves alone."""
     flat = h.reshape(len(h), h.shape[1] * h.shape[2])
     noise = noise * flat.shape[1]
     signal = vecdot(flat, flat).real - noise
-    seen, error = array_module(h).full((2, len(h), len(_LAGS)), np.nan)
-    for place, lag, both, pairs in _pairs(flat.any(axis=1)):
-        power = np.maximum(np.cumsum((signal[lag:] + signal[:-lag]) * both) / 2, 1e-300)
-        power[np.isnan(pairs)] = np.nan
-        seen[lag:, place] = np.minimum(abs(np.cumsum(vecdot(flat[:-lag], flat[lag:]), dtype=complex)), power) / power
-        share = np.minimum(np.cumsum(noise[lag:] * both), 1e3 * power) / power
-        error[lag:, place] = 1e-5 + share * (0.03 + 4 / np.sqrt(pairs * flat.shape[1]))
-    return seen, error
+    signals = (signal[:, None] + np.stack(_lagged(running, "signal", signal), axis=1)) / 2
+    power = np.where(np.isnan(pairs.so_far), np.nan, np.maximum(running.sums("power", signals * pairs.both), 1e-300))
+    products = np.stack([vecdot(earlier, flat) for earlier in _lagged(running, "channel", flat)], axis=1)
+    share = np.minimum(running.sums("noise", noise[:, None] * pairs.both), 1e3 * power) / power
+    seen = np.minimum(abs(running.sums("products", products)), power) / power
+    return seen, 1e-5 + share * (0.03 + 4 / np.sqrt(pairs.so_far * flat.shape[1]))
 
 
-def _envelope(h: NDArray[np.complex64], noise: Vector, by_noise: bool = False) -> tuple[Vector, Vector]:
-    """The correlation of the ripple of |h|² over tones: that of h squared, whatever the phase and timing.
+class _Ripple(NamedTuple):
+    """Of |h|² over tones, less each slot's power. Its correlation is that of h squared, whatever the phase."""
 
-    The gain is removed with each slot's power, which makes slow fading look up to a third faster, or `by_noise`.
-    """
-    gains = h.real**2 + h.imag**2
-    power = np.maximum(gains.mean(axis=(1, 2)), 1e-37)
-    scale = np.maximum(noise, 1e-37) if by_noise else power
-    # In the cosine transform a ripple has few terms, and the rest, which hold only noise, can be left out.
-    ripple = scipy_module("fft", h).dct(gains / scale[:, None, None], norm="ortho")[..., 1:]
-    share = np.minimum(noise / power, 1) * (heard := gains.any(axis=(1, 2)))
-    blur = h.shape[1] * share * (2 - share) * (power / scale) ** 2
-    energy, blurs = np.einsum("nld,nld->nd", ripple, ripple), np.cumsum(blur)
-    count = np.cumsum(heard).clip(1)
-    kept = np.cumsum(energy, axis=0, dtype=float) > (blurs * (3 + 20 / np.sqrt(count * h.shape[1])) + 1e-9)[:, None]
-    used = kept.any(axis=0)
-    ripple, energy, kept = ripple[..., used], energy[:, used] - blur[:, None], kept[:, used]
-    seen, error = array_module(h).full((2, len(h), len(_LAGS)), np.nan)
-    for place, lag, both, pairs in _pairs(heard):
-        products = np.einsum("nld,nld->nd", ripple[lag:], ripple[:-lag])
-        powers = (energy[lag:] + energy[:-lag]) / 2 * both[:, None]
-        product, power = (
-            (np.cumsum(part, axis=0, dtype=float) * kept[lag:]).sum(axis=1) for part in (products, powers)
+    energy: Any  # [slot, term]
+    products: list[Any]  # [slot, term] for each lag
+    blur: Vector  # [slot]: the noise's part of each term's energy
+    snr: Vector  # [slot]: the power over the noise
+    links: int
+
+    @classmethod
+    def of(cls, running: Running, h: NDArray[np.complex64], noise: Vector, heard: Any) -> "_Ripple":
+        gains = h.real**2 + h.imag**2
+        power = np.maximum(gains.mean(axis=(1, 2)), 1e-37)
+        # In the cosine transform a ripple has few terms, and the rest, which hold only noise, can be left out.
+        terms = scipy_module("fft", h).dct(gains / power[:, None, None], norm="ortho", overwrite_x=True)
+        terms[..., 0] = 0
+        energy, *products = (
+            np.einsum("nld,nld->nd", terms, own) for own in [terms, *_lagged(running, "ripple", terms)]
         )
+        share = np.minimum(noise / power, 1) * heard
+        return cls(energy, products, h.shape[1] * share * (2 - share), power / np.maximum(noise, 1e-37), h.shape[1])
+
+
+def _envelope(
+    running: Running, ripple: _Ripple, scale: Vector, pairs: _Pairs, count: Vector, is_wanted: bool = True
+) -> tuple[Vector, Vector]:
+    """The correlation of the ripple, each slot's times its `scale`. Unless it `is_wanted`, only the totals move on."""
+    xp, blur = array_module(scale), ripple.blur * scale**2
+    blurs, before = running.sums("blur", blur), running.total("energy")
+    running.add("energy", ((scale**2).astype(np.float32) @ ripple.energy).astype(float))
+    least = blurs * (3 + 20 / np.sqrt(count * ripple.links)) + 1e-9
+    # Energies only grow, so a term that ends the batch under the least limit was never kept.
+    used = xp.flatnonzero((running.total("energy") > least.min()) & is_wanted)
+
+    def sums(values: Any, totals: Any) -> Any:
+        """[term, slot], of those used; cumsum is several times as fast along rows."""
+        return np.cumsum(values, axis=1, dtype=float) + (totals + xp.zeros(ripple.energy.shape[1]))[used, None]
+
+    kept = sums(ripple.energy.T[used] * scale**2, before) > least
+    energy, terms = (
+        ripple.energy * (scale**2).astype(np.float32)[:, None] - blur.astype(np.float32)[:, None],
+        kept.sum(axis=0),
+    )
+    seen, error = xp.empty((2, len(scale), len(_LAGS)))
+    earlier = zip(_lagged(running, "scale", scale), _lagged(running, "own", energy), ripple.products, strict=True)
+    for place, (earlier_scale, earlier_energy, products) in enumerate(earlier):
+        weights, half = (scale * earlier_scale).astype(np.float32), pairs.both[:, place].astype(np.float32) / 2
+        product = (sums(products.T[used] * weights, running.total(f"product {place}")) * kept).sum(axis=0)
+        powers = (energy.T[used] + earlier_energy.T[used]) * half
+        power = (sums(powers, running.total(f"power {place}")) * kept).sum(axis=0)
+        running.add(f"product {place}", (weights @ products).astype(float))
+        running.add(f"power {place}", (half @ energy + half @ earlier_energy).astype(float))
         power[power <= 0] = np.nan
-        seen[lag:, place] = np.minimum(product / power, 1)
-        terms = kept[lag:].sum(axis=1)
-        error[lag:, place] = 1e-3 + blurs[lag:] / power * (0.15 * terms + 2 * np.sqrt(terms / pairs))
+        seen[:, place] = np.minimum(product / power, 1)
+        error[:, place] = 1e-3 + blurs / power * (0.15 * terms + 2 * np.sqrt(terms / pairs.so_far[:, place]))
     return seen, error
 
 
@@ -90,50 +121,76 @@ def _from_lag_zero(seen: Vector, error: Vector) -> tuple[Vector, Vector]:
     return np.minimum(seen / (1 - drop), 1), error + 0.2 * drop
 
 
-def correlations(y: NDArray[np.complex64], layout: Layout, noise: Noise) -> Correlations:
-    """From the complex channel, unless its envelope shows that the receiver jumps; then from the envelope."""
-    count, xp = len(y), array_module(y)
-    if layout.hops:
-        missing = xp.full((count, len(_LAGS)), np.nan)
-        return Correlations(missing, missing, xp.zeros(count, bool))
-    h = y.mean(axis=3).reshape(count, y.shape[1] * y.shape[2], y.shape[4])
-    coherent, error = _coherent(h, noise.variance / y.shape[3])
-    envelope, envelope_error = _envelope(h, noise.variance / y.shape[3])
+class Correlator:
+    """From the complex channel, unless its envelope shows that the receiver jumps; then from the envelope.
 
-    paired = np.isfinite(coherent[:, :_NEAR_LAGS])
-    lags = np.where(paired.any(axis=1), paired.sum(axis=1), np.nan)
+    Call it with one batch of consecutive slots after another.
+    """
 
-    def near(values: Vector) -> Any:
-        return np.where(paired, values[:, :_NEAR_LAGS], 0).sum(axis=1) / lags
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._running, self._by_power, self._by_noise = layout, Running(), Running(), Running()
 
-    own, other, doubt = near(coherent**2), near(envelope), near(envelope_error + 2 * error)
-    chance = 1 / np.sqrt(np.cumsum(noise.power > 0).clip(1) * h.shape[1])
-    jumps = (1 - own > 4 * (1 - other + doubt)) | (other - 1.5 * own > chance * (1 - other) + doubt * other)
-    jumps |= np.isfinite(other) & (own < _NO_COHERENCE)
-    # A flat channel has no ripple, so there fast fading cannot be told from jumps of phase.
-    unsure = np.isnan(other) & ~(coherent[xp.arange(count), paired.argmax(axis=1)] > 0.8)
-    magnitude, error = _from_lag_zero(np.where(unsure[:, None], np.nan, coherent), error)
-    if jumps.any():
-        by_power, by_noise = (
-            np.stack(_from_lag_zero(np.sqrt(seen.clip(0)), blur))
-            for seen, blur in ((envelope, envelope_error), _envelope(h, noise.variance / y.shape[3], by_noise=True))
-        )
-        # The noise shows the receiver's gain but not the transmitter's. The wrong scale loses correlation.
-        better = np.nansum(by_noise[0], axis=1) > np.nansum(by_power[0], axis=1)
-        magnitude[jumps], error[jumps] = np.where(better[:, None], by_noise, by_power)[:, jumps]
-    return Correlations(magnitude, error, jumps | unsure)
+    def __call__(self, y: NDArray[np.complex64], noise: Noise) -> Correlations:
+        count, xp, running = len(y), array_module(y), self._running
+        if self._layout.hops or not count:
+            missing = xp.full((count, len(_LAGS)), np.nan)
+            return Correlations(missing, missing, xp.zeros(count, bool))
+        h, variance = symbol_mean(y).reshape(count, y.shape[1] * y.shape[2], y.shape[4]), noise.variance / y.shape[3]
+        heard: Any = h.view(np.float32).reshape(count, -1).any(axis=1)
+        so_far = running.sums("pairs", both := heard[:, None] & np.stack(_lagged(running, "heard", heard), axis=1))
+        pairs, slots = _Pairs(both, np.where(so_far > 0, so_far, np.nan)), running.sums("slots", heard).clip(1)
+        coherent, error = _coherent(running, h, variance, pairs)
+        # Taking out each slot's power makes slow fading look up to a third faster.
+        ripple = _Ripple.of(running, h, variance, heard)
+        envelope, envelope_error = _envelope(self._by_power, ripple, xp.ones(count), pairs, slots)
+        paired = np.isfinite(coherent[:, :_NEAR_LAGS])
+        lags = np.where(paired.any(axis=1), paired.sum(axis=1), np.nan)
+
+        def near(values: Vector) -> Any:
+            return np.where(paired, values[:, :_NEAR_LAGS], 0).sum(axis=1) / lags
+
+        own, other, doubt = near(coherent**2), near(envelope), near(envelope_error + 2 * error)
+        chance = 1 / np.sqrt(slots * h.shape[1])
+        jumps = (1 - own > 4 * (1 - other + doubt)) | (other - 1.5 * own > chance * (1 - other) + doubt * other)
+        jumps |= np.isfinite(other) & (own < _NO_COHERENCE)
+        # A flat channel has no ripple, so there fast fading cannot be told from jumps of phase.
+        is_flat = np.isnan(other) & ~(coherent[xp.arange(count), paired.argmax(axis=1)] > 0.8)
+        magnitude, error = _from_lag_zero(np.where(is_flat[:, None], np.nan, coherent), error)
+        over_noise = _envelope(self._by_noise, ripple, ripple.snr * heard, pairs, slots, bool(jumps.any()))
+        if jumps.any():
+            by_power, by_noise = (
+                np.stack(_from_lag_zero(np.sqrt(seen.clip(0)), blur))
+                for seen, blur in ((envelope, envelope_error), over_noise)
+            )
+            # The noise shows the receiver's gain but not the transmitter's. The wrong scale loses correlation.
+            better = np.nansum(by_noise[0], axis=1) > np.nansum(by_power[0], axis=1)
+            magnitude[jumps], error[jumps] = np.where(better[:, None], by_noise, by_power)[:, jumps]
+        return Correlations(magnitude, error, jumps | is_flat)
 
 
-def doppler_scores(seen: Correlations, layout: Layout, dopplers_hz: Vector) -> Vector:
+def symbol_mean(y: NDArray[np.complex64]) -> NDArray[np.complex64]:
+    """[slot, rx, port, tone]. NumPy's own mean divides by a complex number, which takes three times as long."""
+    return sum((y[:, :, :, symbol] for symbol in range(1, y.shape[3])), y[:, :, :, 0]) * np.float32(1 / y.shape[3])
+
+
+def doppler_scores(seen: Correlations, layout: Layout, dopplers_hz: Vector) -> NDArray[np.float32]:
     """[slot, Doppler]: the log-likelihood of one pair of slots, averaged over the lags; 0 where none is measured."""
-    xp = array_module(seen.magnitude)
-    scores, measured = xp.zeros((len(seen.jumps), len(dopplers_hz))), np.isfinite(seen.magnitude)
-    for lag, magnitude, error, rows in zip(_LAGS, seen.magnitude.T, seen.error.T, measured.T, strict=True):
-        sharpness = 1 / (1 + error[rows, None])
-        expected = sharpness * xp.asarray(abs(special.j0(2 * np.pi * dopplers_hz * lag * layout.period_s)))
-        rest = 1 - expected**2
-        scores[rows] -= np.log(rest) + 2 * (1 - expected * sharpness * magnitude[rows, None]) / rest
-    return scores / np.maximum(measured.sum(axis=1, keepdims=True), 1)
+    padded = np.resize(dopplers_hz, -(-len(dopplers_hz) // _WIDEST_LANES) * _WIDEST_LANES)
+    deficits = 1 - abs(special.j0(2 * np.pi * layout.period_s * np.outer(_LAGS, padded)))
+    with backend_for(seen.magnitude) as backend:
+        scores = backend.xp.empty((len(seen.jumps), len(padded)), np.float32)
+        backend.run(
+            jobs.DopplerScores(
+                magnitude=backend.array(seen.magnitude),
+                error=backend.array(seen.error),
+                count=len(scores),
+                lags=len(_LAGS),
+                deficits=backend.array(deficits, np.float32),
+                dopplers=len(padded),
+                scores=scores,
+            )
+        )
+    return scores[:, : len(dopplers_hz)]
 
 
 def doppler_grid_hz(layout: Layout, steps: int = _DOPPLER_STEPS) -> Vector:

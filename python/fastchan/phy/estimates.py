@@ -1,5 +1,7 @@
 """A channel's parameters measured from its SRS, with no assumption about its type."""
 
+import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +17,16 @@ from fastchan.phy.delay_spectrum import (
     chance_nepers,
     delay_spectrum,
     floor_of,
+    mean_power,
     noise_of,
 )
+from fastchan.phy.running import Running
 from fastchan.phy.srs import SRS
 from fastchan.phy.tones import Layout, checked_layout
 
 MAX_POWER = 1e30  # of a sample; float32 holds the sums of no more
+_BATCH_BYTES = {"cpu": 2**22, "cuda": 2**29}  # on the CPU, a batch and its spectra stay in the cache
+_LEAST_BATCH = 64  # slots; each batch is joined to the 32 before it
 _UNKNOWN_FLOOR = 3e-3  # of the strongest bin: the cut-off for paths where the noise is not white
 _LEAST_RATIO = 0.45  # of two antennas' envelopes; with less, too little fading has been seen
 _MOST_MOVED = 0.4  # of the difference between symbols; if fading makes more of it, it does not show the noise
@@ -57,12 +63,13 @@ def refuse_slot(slot: int) -> ValueError:
 
 
 def _shares(spectra: NDArray[Any]) -> Vector:
-    return array_module(spectra).arange(spectra.shape[1]) / spectra.shape[1]
+    return array_module(spectra).arange(spectra.shape[1], dtype=np.float32) / np.float32(spectra.shape[1])
 
 
 def _mean_delay(spectra: NDArray[Any]) -> Vector:
     """As a share of the span of delays, round the circle."""
-    return np.angle(spectra @ np.exp(2j * np.pi * _shares(spectra))) / (2 * np.pi)
+    turns = 2 * np.pi * _shares(spectra)
+    return np.arctan2(vecdot(spectra, np.sin(turns)), vecdot(spectra, np.cos(turns))) / (2 * np.pi)
 
 
 def _squared_offsets(profiles: NDArray[Any]) -> tuple[Vector, Vector]:
@@ -70,7 +77,8 @@ def _squared_offsets(profiles: NDArray[Any]) -> tuple[Vector, Vector]:
 
     Paths are taken to lie from 0.3 of the span before their mean to 0.7 after.
     """
-    delays = (_shares(profiles) - _mean_delay(profiles)[:, None] + 0.3) % 1
+    delays = _shares(profiles) - (_mean_delay(profiles)[:, None] - 0.3)
+    delays -= np.floor(delays)
     weights = profiles / profiles.sum(axis=1, keepdims=True)
     squares = (delays - vecdot(weights, delays)[:, None]) ** 2
     return squares, vecdot(weights, squares)
@@ -79,51 +87,64 @@ def _squared_offsets(profiles: NDArray[Any]) -> tuple[Vector, Vector]:
 class _Pool:
     """Sums over the slots so far, or single slots. Each counts by its SNR, which undoes jumps in the gain."""
 
-    def __init__(self, noise: Noise, samples: int, continuous: bool) -> None:
+    def __init__(self, noise: Noise, samples: int, running: Running | None) -> None:
         heard, logs = noise.power > 0, np.log(noise.variance)
+        self.running, self.continuous = running, running is not None
+        self.count = running.sums("heard", heard) if running else heard
         # A slot's own noise is used only where it stands out, since weights that follow chance bias the pooled floor.
-        usual = np.cumsum(logs * heard) / np.cumsum(heard) if continuous else logs
+        usual = running.sums("log noise", logs * heard) / self.count if running else logs
         logs = np.where(abs(logs - usual) < chance_nepers(samples), usual, logs)
-        if continuous:
+        if running:
             snrs = np.log(np.where(heard, noise.power / noise.variance, 1))
-            logs += (np.minimum(snrs - np.cumsum(snrs) / np.cumsum(heard), usual - logs) - _MOST_LEAD).clip(0)
-        self.continuous = continuous
+            logs += (np.minimum(snrs - running.sums("log SNR", snrs) / self.count, usual - logs) - _MOST_LEAD).clip(0)
         self.weights = np.where(heard, np.exp(-logs), 0)
-        self.count = np.cumsum(heard) if continuous else heard
 
-    def __call__(self, values: NDArray[Any], order: int = 1) -> Any:
+    def __call__(self, name: str, values: NDArray[Any], order: int = 1) -> Any:
         weighted = (values.T * self.weights**order).T
-        return np.cumsum(weighted, axis=0) if self.continuous else weighted
+        return self.running.sums(name, weighted) if self.running else weighted
 
 
-def _delay_spread(own: NDArray[np.float32], looks: int, layout: Layout, pool: _Pool) -> tuple[Vector, Vector]:
-    """In ns, and the pooled noise floor under the paths of the slots' `own` spectra; NaN where that is not white."""
-    spectrum, spectra = delay_spectrum(layout), pool(own)
+def _delay_spread(spectra: Vector, looks: int, layout: Layout, pool: _Pool) -> tuple[Vector, Vector]:
+    """In ns, and the pooled noise floor under the paths of pooled `spectra`; NaN where that is not white."""
+    spectrum = delay_spectrum(layout)
     level, paths, is_white = floor_of(spectra, looks, pool.count if pool.continuous else None)
-    strong = spectra > _UNKNOWN_FLOOR * spectra.max(axis=1, keepdims=True)
+    # The rest depends on shapes alone, which float32 holds.
+    peak = spectra.max(axis=1)
+    spectra, pooled_level, level = (
+        (spectra / peak[:, None]).astype(np.float32),
+        level,
+        (level / peak).astype(np.float32),
+    )
+    strong = spectra > _UNKNOWN_FLOOR
     strong |= np.roll(strong, 1, axis=1) | np.roll(strong, -1, axis=1)
     profiles = np.where(is_white[:, None], (spectra - level[:, None]) * paths, spectra * strong)
     squares, variance = _squared_offsets(profiles)
-    noisy = (profiles != 0) * level[:, None] * (2 * abs(profiles) + level[:, None]) / (looks * pool.count)[:, None]
-    error = np.sqrt(vecdot(noisy, (squares - variance[:, None]) ** 2)) / profiles.sum(axis=1)
+    noisy = (profiles != 0) * level[:, None] * (2 * abs(profiles) + level[:, None])
+    error = np.sqrt(vecdot(noisy, (squares - variance[:, None]) ** 2) / (looks * pool.count)) / profiles.sum(axis=1)
     blur = _squared_offsets(spectrum(np.ones((1, 1, layout.num_subcarriers), np.complex64)))[1].item()
-    variance -= blur
+    variance = variance.astype(float) - blur
     error += 0.5 * blur * level / profiles.sum(axis=1)  # the taper's skirts, as far as the noise hides them
     span_ns = 1e9 / spectrum.step_hz
     has_room = (~strong).sum(axis=1) >= max(LEAST_ROOM * spectrum.size, LEAST_BINS)
     is_shown = (is_white | has_room) & (variance < _MOST_SPREAD**2)
     is_shown &= error < np.maximum(0.4 * variance, (_CLOSE_NS / span_ns) ** 2)
-    return np.where(is_shown, np.sqrt(variance.clip(0)) * span_ns, np.nan), np.where(is_white, level, np.nan)
+    return np.where(is_shown, np.sqrt(variance.clip(0)) * span_ns, np.nan), np.where(is_white, pooled_level, np.nan)
 
 
 def _antenna_correlation(h: NDArray[np.complex64], noise: Vector, pool: _Pool, jumps: NDArray[np.bool_]) -> Vector:
     """Of `h` [slot, rx, entry], which holds noise of that variance."""
     first, last = h[:, 0], h[:, -1]
-    a, b = (abs(part).astype(float) ** 2 - noise[:, None] for part in (first, last))
-    coherent = abs(pool(vecdot(first, last))) / np.sqrt(pool(a.sum(axis=1)) * pool(b.sum(axis=1)))
+    a, b = (abs(part).astype(float) ** 2 for part in (first, last))
+    size, sums = h.shape[2], [a.sum(axis=1), b.sum(axis=1)]
+    powers = [pool(f"antenna {rx}", own - size * noise) for rx, own in enumerate(sums)]
+    coherent = abs(pool("antennas", vecdot(first, last))) / np.sqrt(powers[0] * powers[1])
     # Where each antenna's phase may jump, the envelopes serve: under Rayleigh fading this ratio is (1 + |rho|²) / 2.
-    squares = [pool((p**2 - noise[:, None] * (2 * p + noise[:, None])).sum(axis=1), 2) for p in (a, b)]
-    ratio = pool(vecdot(a, b), 2) / np.sqrt(squares[0] * squares[1])
+    squares = [
+        pool(f"envelope {rx}", vecdot(own, own) - 4 * noise * sums[rx] + 2 * size * noise**2, 2)
+        for rx, own in enumerate((a, b))
+    ]
+    products = vecdot(a, b) - noise * (sums[0] + sums[1]) + size * noise**2
+    ratio = pool("envelopes", products, 2) / np.sqrt(squares[0] * squares[1])
     envelope = np.where(ratio > _LEAST_RATIO, np.sqrt((2 * ratio - 1).clip(0)), np.nan)
     return np.where(jumps, envelope, coherent).clip(max=1)
 
@@ -137,43 +158,60 @@ def estimate(y: ArrayLike, srs: Layout, continuous: bool = False) -> Estimates:
     """
     layout = checked_layout(srs)
     with backend_for(y) as backend:
-        return Estimates(*map(backend.give, _estimate(checked_slots(backend, y, layout), layout, continuous)))
+        slots, estimator = checked_slots(backend, y, layout), Estimator(layout, continuous)
+        parts = [estimator(batch) for batch in batches_of(slots)]
+        return Estimates(*(backend.give(np.concatenate(part)) for part in zip(*parts, strict=True)))
 
 
-def _estimate(slots: Array, layout: Layout, continuous: bool) -> Estimates:
-    xp = array_module(slots)
-    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-        noise, rows = noise_of(slots, layout), slots[:, :, :, : layout.symbols_together]
+def batches_of(slots: Array) -> Iterator[Array]:
+    """At least one, even if it is empty."""
+    most = _BATCH_BYTES["cuda" if hasattr(slots, "__cuda_array_interface__") else "cpu"]
+    step = max(_LEAST_BATCH, most // (8 * math.prod(slots.shape[1:])))
+    return (slots[start : start + step] for start in range(0, max(len(slots), 1), step))
+
+
+class Estimator:
+    """Call it with one batch of slots after another. `seen` is the correlation over time of `continuous` ones."""
+
+    def __init__(self, layout: Layout, continuous: bool) -> None:
+        self._layout, self._running, self._first_slot = layout, Running() if continuous else None, 0
+        self._correlator = doppler.Correlator(layout)
+        self.seen: doppler.Correlations | None = None
+
+    def __call__(self, slots: Array) -> Estimates:
+        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+            return self._estimate(slots)
+
+    def _estimate(self, slots: Array) -> Estimates:
+        xp, layout = array_module(slots), self._layout
+        spectrum, rows, missing = (
+            delay_spectrum(layout),
+            slots[:, :, :, : layout.symbols_together],
+            xp.full(len(slots), np.nan),
+        )
+        noise = noise_of(slots, layout, delays := spectrum.transform(rows))
         if not (usable := noise.power < MAX_POWER).all():
-            raise refuse_slot(int(usable.argmin()))
-        missing = xp.full(len(slots), np.nan)
+            raise refuse_slot(self._first_slot + int(usable.argmin()))
         if not len(slots):
             return Estimates(*[missing] * 5)
-        pool = _Pool(noise, rows[0].size, continuous)
-        seen = doppler.correlations(slots, layout, noise) if continuous else None
-        jumps = xp.zeros(len(slots), bool) if seen is None else seen.jumps
-        spectrum = delay_spectrum(layout)
-        own, looks = spectrum(rows), spectrum.looks(rows)
-        spread_ns, level = _delay_spread(own, looks, layout, pool)
-        if continuous:  # with each slot moved to its own mean delay
-            floor = floor_of(own, looks)
-            centred = spectrum(rows, _mean_delay((own - floor.level[:, None]) * floor.paths))
-            centred_ns, centred_level = _delay_spread(centred, looks, layout, pool)
+        self._first_slot += len(slots)
+        pool, own, looks = _Pool(noise, rows[0].size, self._running), mean_power(delays), spectrum.looks(rows)
+        spread_ns, level = _delay_spread(pool("spectrum", own), looks, layout, pool)
+        jumps, doppler_hz, power = xp.zeros(len(slots), bool), missing, pool("power", noise.power)
+        if pool.continuous:
+            self.seen = self._correlator(slots, noise)
+            jumps, doppler_hz, floor = self.seen.jumps, doppler.doppler_hz(self.seen, layout), floor_of(own, looks)
+            # With each slot moved to its own mean delay.
+            centred = spectrum(rows, _mean_delay((own - floor.level.astype(np.float32)[:, None]) * floor.paths))
+            centred_ns, centred_level = _delay_spread(pool("centred spectrum", centred), looks, layout, pool)
             timing_moves = jumps | (spread_ns > _MOST_WIDENING * centred_ns + _CLOSE_NS)
             spread_ns, level = np.where(timing_moves, centred_ns, spread_ns), np.where(jumps, centred_level, level)
-        doppler_hz = missing if seen is None else doppler.doppler_hz(seen, layout)
         if isinstance(layout, SRS) and layout.symbols_together > 1:
-            between = pool(noise.between_symbols)
-            moved = pool(noise.power) * (np.pi * doppler_hz * layout.slot_duration_s / 14) ** 2
+            between = pool("between symbols", noise.between_symbols)
+            moved = power * (np.pi * doppler_hz * layout.slot_duration_s / 14) ** 2
             # Under 0 dB the phase that is fitted between symbols follows the noise, which then reads low.
-            is_biased = (moved > _MOST_MOVED * between) | (pool(noise.power) < 2 * level)
+            is_biased = (moved > _MOST_MOVED * between) | (power < 2 * level)
             level = np.fmin(level, np.where(is_biased, np.nan, between))
-        snr_db = 10 * np.log10(pool(noise.power) / level - 1)
-        h, variance = rows.mean(axis=3).reshape(*rows.shape[:2], -1), noise.variance / rows.shape[3]
-        return Estimates(
-            snr_db,
-            spread_ns,
-            _antenna_correlation(h, variance, pool, jumps) if h.shape[1] > 1 else missing,
-            missing,
-            doppler_hz,
-        )
+        h, variance = doppler.symbol_mean(rows).reshape(*rows.shape[:2], -1), noise.variance / rows.shape[3]
+        correlation = _antenna_correlation(h, variance, pool, jumps) if h.shape[1] > 1 else missing
+        return Estimates(10 * np.log10(power / level - 1), spread_ns, correlation, missing, doppler_hz)

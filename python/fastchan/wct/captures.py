@@ -1,5 +1,6 @@
 """A user's own array of SRS, from a .npy or .mat file."""
 
+import mmap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchan.phy import SRS, descramble
+from fastchan.phy.estimates import batches_of
 from fastchan.phy.tones import Layout
 
 AXES = ("slot", "rx", "port", "symbol", "subcarrier")
@@ -89,10 +91,10 @@ def _guess_axes(shape: tuple[int, ...], sizes: dict[str, tuple[int, ...]]) -> li
     return readings[0]
 
 
-def as_slots(
-    array: NDArray[Any], srs: Layout, num_rx: int | None, axes: list[str] | None, is_grid: bool, first_slot: int
+def in_standard_order(
+    array: NDArray[Any], srs: Layout, num_rx: int | None, axes: list[str] | None, is_grid: bool
 ) -> Any:
-    """Descrambled SRS [slot, rx, port, symbol, subcarrier], from an array of it or of resource grids."""
+    """A view [slot, rx, port, symbol, subcarrier] of an array of SRS, or of resource grids, which have one port."""
     on_grid = srs if is_grid and isinstance(srs, SRS) else None
     if is_grid and not on_grid:
         raise ValueError("--grid is for SRS: leave it out with --tones")
@@ -107,5 +109,16 @@ def as_slots(
     if len(axes) != array.ndim or len(set(axes) & set(AXES)) != len(axes):
         raise ValueError(f"--axes must name each of the array's {array.ndim} axes once, from {', '.join(AXES)}")
     order = axes + [name for name in AXES if name not in axes]
-    full = array.reshape(array.shape + (1,) * (len(AXES) - array.ndim)).transpose([order.index(name) for name in AXES])
-    return descramble(full[:, :, 0], on_grid, first_slot) if on_grid else full
+    return array.reshape(array.shape + (1,) * (len(AXES) - array.ndim)).transpose([order.index(name) for name in AXES])
+
+
+def read_batches(y: Any, on_grid: SRS | None = None, first_slot: int = 0) -> Iterator[NDArray[np.complex64]]:
+    """Descrambled slots, a few thousand at a time, from `in_standard_order` or from a data set."""
+    mapped = y
+    while not isinstance(mapped, mmap.mmap | None):
+        mapped = getattr(mapped, "base", None)
+    for batch in batches_of(y):
+        yield descramble(batch[:, :, 0], on_grid, first_slot) if on_grid else np.array(batch, np.complex64, order="C")
+        first_slot += len(batch)
+        if mapped is not None:  # or the pages that were read would count as the process's memory
+            mapped.madvise(mmap.MADV_DONTNEED)

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from fastchan._backend import Array, Backend, backend_for
+from fastchan._backend import Array, Backend, backend_for, on_host
 from fastchan._progress import Bar
 from fastchan.phy import estimates
 from fastchan.phy.channel import LOS_DOPPLER_SHARE, Channel
 from fastchan.phy.delays import delay_basis
 from fastchan.phy.impairments import Impairments, checked_impairments
 from fastchan.phy.resource_grid import port_window
+from fastchan.phy.running import Running
 from fastchan.phy.srs import SRS
 from fastchan.phy.tones import Layout
 from fastchan.wct import misalignment, tracking
@@ -32,6 +33,12 @@ class Scores(NamedTuple):
     timing_ns: NDArray[np.float64]  # [slot, type]
     aligned: NDArray[np.float64]  # the log-likelihood if the receiver keeps to its ranges,
     loose: NDArray[np.float64]  # and if it may also be late, or have unequal chains
+
+
+def mean_timing_ns(scores: Scores, running: Running | None) -> Array:
+    """Over the types; and with `running`, over the slots so far."""
+    timing_ns = (softmax(scores.log_likelihood) * scores.timing_ns).sum(axis=1)
+    return running.sums("timing", timing_ns) / running.sums("slots", np.ones_like(timing_ns)) if running else timing_ns
 
 
 class Likelihood(Recognizer):
@@ -160,8 +167,15 @@ class Likelihood(Recognizer):
     def predict(self, y: ArrayLike) -> NDArray[np.str_]:
         """A name for each slot, or "unknown" for pure noise, interference and channels that fit no type."""
         with backend_for(y) as backend:
-            scores = self._score(backend, y)
-            return self._labels[backend.to_host(np.where(scores.fits, scores.log_likelihood.argmax(axis=1), -1))]
+            return self._names_of(self._score(backend, y))
+
+    def _names_of(self, scores: Scores) -> NDArray[np.str_]:
+        best = np.where(scores.fits, scores.log_likelihood.argmax(axis=1), -1)
+        return self._labels[best if isinstance(best, np.ndarray) else on_host(best)]
+
+    def verdicts(self, scores: Scores) -> tracking.Track:
+        """What `predict` and `predict_proba` give, from one call of `score`."""
+        return tracking.Track(self._names_of(scores), softmax(scores.log_likelihood))
 
     def accumulate(self, y: ArrayLike, continuous: bool = True) -> tracking.Track:
         """The verdict after each slot, from all slots so far.
@@ -172,7 +186,8 @@ class Likelihood(Recognizer):
         with backend_for(y) as backend:
             slots = estimates.checked_slots(backend, y, self.srs, self.num_rx)
             scores = Scores(*map(backend.to_host, self._score(backend, slots)))
-            track = tracking.accumulate(self, slots if continuous else None, scores.aligned, scores.fits, scores.loose)
+            seen = tracking.correlations_of(slots, self.srs) if continuous else None
+            track = tracking.Tracker(self)(scores.aligned, scores.fits, scores.loose, seen)
             return track._replace(probabilities=backend.give(backend.array(track.probabilities)))
 
     def estimate(self, y: ArrayLike, continuous: bool = False) -> estimates.Estimates:
@@ -182,9 +197,6 @@ class Likelihood(Recognizer):
         """
         with backend_for(y) as backend:
             slots = estimates.checked_slots(backend, y, self.srs, self.num_rx)
-            scores = self._score(backend, slots)
-            timing_ns = (softmax(scores.log_likelihood) * scores.timing_ns).sum(axis=1)
-            if continuous:
-                timing_ns = np.cumsum(timing_ns) / backend.xp.arange(1, len(slots) + 1)
+            timing_ns = mean_timing_ns(self._score(backend, slots), Running() if continuous else None)
             found = estimates.estimate(slots, self.srs, continuous)._replace(timing_ns=timing_ns)
             return estimates.Estimates(*map(backend.give, found))

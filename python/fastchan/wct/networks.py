@@ -228,9 +228,8 @@ class _Network(Recognizer):
 
     def accumulate(self, y: ArrayLike, continuous: bool = True) -> tracking.Track:
         """As `Likelihood.accumulate`."""
-        scores = np.log(self.predict_proba(y) + 1e-300)
-        slots = self._tensor(y).cpu().numpy() if continuous else None
-        return tracking.accumulate(self, slots, scores, np.ones(len(scores), bool))
+        seen = tracking.correlations_of(self._tensor(y).cpu().numpy(), self.srs) if continuous else None
+        return tracking.Tracker(self).of_probabilities(self.predict_proba(y), seen)
 
     def _config(self) -> dict[str, Any]:
         layout = {

@@ -6,10 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from fastchan._arrays import Vector
 from fastchan._backend import on_host
 from fastchan.phy import doppler
 from fastchan.phy.delay_spectrum import noise_of
 from fastchan.phy.doppler import aliasing_limit_hz as aliasing_limit_hz
+from fastchan.phy.estimates import batches_of
+from fastchan.phy.running import Running
+from fastchan.phy.tones import Layout
 from fastchan.wct.catalog import UNKNOWN, Recognizer, softmax
 from fastchan.wct.misalignment import either
 
@@ -26,56 +30,73 @@ class Track(NamedTuple):
     probabilities: NDArray[np.float64]  # [slot, type]
 
 
-def independent_slots(count: int, doppler_hz: float, period_s: float) -> NDArray[np.float64]:
-    """How many independent slots the first 1, 2, ... are worth, for statistics of second order."""
-    n = np.arange(1, count + 1)
-    shared = np.cumsum(special.j0(2 * np.pi * doppler_hz * period_s * (n - 1)) ** 2)
-    return n**2 / np.cumsum(2 * shared - 1)
+class Tracker:
+    """Call it with one batch of slots after another. Everything that it is given is on the host."""
+
+    def __init__(self, recognizer: Recognizer) -> None:
+        self._recognizer, self._running = recognizer, Running()
+        self._grid = doppler.doppler_grid_hz(recognizer.srs, _DOPPLER_STEPS)
+        self._dopplers = np.array([channel.doppler_hz for channel in recognizer.types])
+
+    def _independent_slots(self, slots: NDArray[Any], dopplers_hz: Vector) -> Vector:
+        """[slot, Doppler]: how many independent slots the first so many are worth, for statistics of second order."""
+        distinct, which = np.unique(dopplers_hz, return_inverse=True)
+        turns = 2 * np.pi * self._recognizer.srs.period_s * np.outer(slots - 1, distinct)
+        shared = self._running.sums("shared", special.j0(turns) ** 2)
+        return (slots[:, None] ** 2 / self._running.sums("pairs", 2 * shared - 1))[:, which]
+
+    def _wrong_doppler(self, seen: doppler.Correlations, worth: Vector, own_worth: Vector) -> NDArray[np.bool_]:
+        """[slot, type]: whether the slots so far fade at a rate that is clearly not the type's.
+
+        `worth` is that of the slots at each Doppler of the grid, and `own_worth` at each type's.
+        """
+        grid, scores = self._grid, doppler.doppler_scores(seen, self._recognizer.srs, self._grid)
+        rows, best, wrong = np.arange(len(scores)), scores.argmax(axis=1), np.zeros(own_worth.shape, bool)
+        for place, channel in enumerate(self._recognizer.types):
+            own_hz = min(channel.doppler_hz, grid[-1])
+            # A direct path hides the Doppler of the rest, and the slowest rates cannot be told from standing still.
+            lowest = 0 if channel.taps.los_power_db is not None else own_hz / _DOPPLER_FACTOR
+            near = (grid >= lowest) & (grid <= max(own_hz * _DOPPLER_FACTOR, grid[-1] / 200))
+            pairs = 2 * np.maximum(worth[rows, best], own_worth[:, place])
+            wrong[:, place] = pairs * (scores[rows, best] - scores.T[near].max(axis=0)) > _DOPPLER_NATS
+        return wrong
+
+    def __call__(
+        self, scores: NDArray[Any], fits: NDArray[np.bool_], loose: Any, seen: doppler.Correlations | None
+    ) -> Track:
+        """From each slot's log-likelihoods [slot, type], and the `loose` ones of a misaligned receiver, or None.
+
+        `seen` is the correlation over time of consecutive slots, and None for independent ones.
+        """
+        recognizer, running, dopplers, rows = self._recognizer, self._running, self._dopplers, np.arange(len(scores))
+        both = np.stack([scores, scores if loose is None else loose], axis=1)
+        relative = np.maximum(both - both.max(axis=(1, 2), keepdims=True), -_MOST_NATS) * fits[:, None, None]
+        totals, slots = running.sums("evidence", relative).swapaxes(0, 1), running.sums("slots", np.ones_like(rows))
+        wrong = np.zeros(scores.shape, bool)
+        if seen is not None:
+            fading, pair = [not channel.is_awgn for channel in recognizer.types], np.zeros(scores.shape)
+            all_hz = np.r_[dopplers, np.minimum(dopplers, self._grid[-1]), self._grid]
+            worth, limited, on_grid = np.hsplit(self._independent_slots(slots, all_hz), [len(fading), 2 * len(fading)])
+            wrong = self._wrong_doppler(seen, on_grid, limited)
+            if len(set(dopplers[fading])) > 1:
+                pair = doppler.doppler_scores(seen, recognizer.srs, dopplers).astype(float)
+                pair = np.maximum(pair - pair.max(axis=1, keepdims=True), -_MOST_NATS)
+            # The slots are worth as much as at the Doppler that fits them best, and fading has at least two paths.
+            if any(fading):
+                worth = worth[:, fading][rows, (pair - 1e-9 * dopplers)[:, fading].argmax(axis=1), None]
+            totals = worth * (totals / slots[:, None] + 2 * pair)
+        total = totals[0] if loose is None else either(*totals)
+        best, labels = total.argmax(axis=1), np.array([*recognizer.names, UNKNOWN])
+        named = (2 * running.sums("fits", fits) >= slots) & ~wrong[rows, best]
+        return Track(labels[np.where(named, best, -1)], softmax(total))
+
+    def of_probabilities(self, probabilities: Vector, seen: doppler.Correlations | None) -> Track:
+        """From a network's [slot, type], which takes every slot for one of its types."""
+        return self(np.log(probabilities + 1e-300), np.ones(len(probabilities), bool), None, seen)
 
 
-def _wrong_doppler(recognizer: Recognizer, seen: doppler.Correlations) -> NDArray[np.bool_]:
-    """[slot, type]: whether the slots so far fade at a rate that is clearly not the type's."""
-    srs, count = recognizer.srs, len(seen.jumps)
-    grid = doppler.doppler_grid_hz(srs, _DOPPLER_STEPS)
-    scores, wrong = doppler.doppler_scores(seen, srs, grid), np.zeros((count, len(recognizer.types)), bool)
-    worth = np.array([independent_slots(count, hz, srs.period_s) for hz in grid])
-    worth = worth[scores.argmax(axis=1), np.arange(count)]
-    for place, channel in enumerate(recognizer.types):
-        own_hz = min(channel.doppler_hz, grid[-1])
-        # A direct path hides the Doppler of the rest, and the slowest rates cannot be told from standing still.
-        lowest = 0 if channel.taps.los_power_db is not None else own_hz / _DOPPLER_FACTOR
-        near = (grid >= lowest) & (grid <= max(own_hz * _DOPPLER_FACTOR, grid[-1] / 200))
-        pairs = 2 * np.maximum(worth, independent_slots(count, own_hz, srs.period_s))
-        wrong[:, place] = pairs * (scores.max(axis=1) - scores[:, near].max(axis=1)) > _DOPPLER_NATS
-    return wrong
-
-
-def accumulate(
-    recognizer: Recognizer, y: NDArray[Any] | None, scores: NDArray[Any], fits: NDArray[np.bool_], loose: Any = None
-) -> Track:
-    """From each slot's log-likelihoods [slot, type], and the `loose` ones of a misaligned receiver.
-
-    `y` holds the slots if they are consecutive, on any device; the rest is on the host.
-    """
-    count, srs = len(scores), recognizer.srs
-    both = np.stack([scores, scores if loose is None else loose])
-    relative = np.maximum(both - both.max(axis=(0, 2))[:, None], -_MOST_NATS) * fits[:, None]
-    totals, slots, wrong = np.cumsum(relative, axis=1), np.arange(1, count + 1), np.zeros(scores.shape, bool)
-    if y is not None:
-        dopplers = np.array([channel.doppler_hz for channel in recognizer.types])
-        fading = [not channel.is_awgn for channel in recognizer.types]
-        seen = doppler.Correlations(*map(on_host, doppler.correlations(y, srs, noise_of(y, srs))))
-        pair, wrong = np.zeros(scores.shape), _wrong_doppler(recognizer, seen)
-        if len(set(dopplers[fading])) > 1:
-            distinct, which = np.unique(dopplers, return_inverse=True)
-            pair = doppler.doppler_scores(seen, srs, distinct)[:, which]
-            pair = np.maximum(pair - pair.max(axis=1, keepdims=True), -_MOST_NATS)
-        # The slots are worth as much as at the Doppler that fits them best, and fading has at least two paths.
-        worth = np.array([independent_slots(count, hz, srs.period_s) for hz in dopplers]).T
-        if any(fading):
-            worth = worth[:, fading][np.arange(count), (pair - 1e-9 * dopplers)[:, fading].argmax(axis=1), None]
-        totals = worth * (totals / slots[:, None] + 2 * pair)
-    total = totals[0] if loose is None else either(*totals)
-    best, labels = total.argmax(axis=1), np.array([*recognizer.names, UNKNOWN])
-    named = (2 * np.cumsum(fits) >= slots) & ~wrong[np.arange(count), best]
-    return Track(labels[np.where(named, best, -1)], softmax(total))
+def correlations_of(y: Any, srs: Layout) -> doppler.Correlations:
+    """Of consecutive slots on any device, on the host."""
+    correlator = doppler.Correlator(srs)
+    parts = [correlator(batch, noise_of(batch, srs)) for batch in batches_of(y)]
+    return doppler.Correlations(*(on_host(np.concatenate(part)) for part in zip(*parts, strict=True)))

@@ -89,6 +89,11 @@ class Grid:
         rows, columns = np.nonzero(np.ones(self.shape, bool) if mask is None else mask)
         return np.column_stack([self.x[columns], self.y[rows]])
 
+    def snapped(self, xy: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The centres [n, 2] of the cells that hold `xy` [n, 2], on the grid's lattice even beyond its edges."""
+        origin = np.array([self.x_min, self.y_min])
+        return origin + self.resolution * np.floor((xy - origin) / self.resolution + 0.5)
+
     def locate(self, xy: NDArray[np.float64]) -> NDArray[np.int64]:
         """The flat index of the cell that holds each of `xy` [n, 2], or -1 outside the grid."""
         column = np.floor((xy[:, 0] - self.x_min) / self.resolution + 0.5)

@@ -25,14 +25,15 @@ from fastchan.maps.estimators.auto.candidates import (
 from fastchan.maps.estimators.base import with_aliases
 from fastchan.maps.estimators.gridded import MAX_CELLS, ArrayRegressor
 from fastchan.maps.estimators.mmse import MMSE, InnerMMSE
-from fastchan.maps.estimators.validation import BlockFolds
 from fastchan.maps.spatial.grid import Grid
+from fastchan.maps.spatial.inputs import corners
 from fastchan.maps.spatial.nearest import Gaps, place_numbers
 from fastchan.maps.spatial.resolution import choose_cells, spacing
+from fastchan.maps.spatial.squares import block_folds, some_patches
 
 _MIN_SAMPLES = 20  # with fewer there is nothing to choose on
 _WANTED_HELD_OUT = 4000
-_MAX_SELECTION_SAMPLES = 100_000
+_SELECTION_SAMPLES, _SELECTION_PATCHES = 30_000, 12  # a larger survey chooses on patches; they leave 4,000 held out
 _FOLDS = 5
 _DOUBT_DB = 6.0
 _BATCH = 2**20
@@ -63,16 +64,6 @@ class _Blend(NamedTuple):
         return on_host(np.vstack([errors, std, self.gaps(held_out.xy)]))
 
 
-def _selection_rows(xy: Vector, rng: np.random.Generator) -> NDArray[np.bool_] | slice:
-    """Whole neighbourhoods of a large survey, since thinning it would widen its gaps."""
-    if len(xy) <= _MAX_SELECTION_SAMPLES:
-        return slice(None)
-    kept, size = np.zeros(len(xy), bool), _MAX_SELECTION_SAMPLES // 8
-    for center in rng.choice(xy, 8):
-        kept[np.argpartition(np.abs(xy - center).max(axis=1), size)[:size]] = True
-    return kept
-
-
 def _held_out(xy: Vector, map_gap: float, apart: float, rng: np.random.Generator) -> list[NDArray[np.bool_]]:
     """Masks: random samples, and where the map has wider gaps than those leave, blocks of that size too."""
     parts = 10 if len(xy) >= 5000 else _FOLDS
@@ -83,7 +74,7 @@ def _held_out(xy: Vector, map_gap: float, apart: float, rng: np.random.Generator
         masks += [folds[places] == fold for fold in tried]
     if map_gap > 3 * apart > 0:
         block_m = min(5 * map_gap, float(np.ptp(xy, axis=0).max()) / 8)
-        folds = BlockFolds(_FOLDS, block_m, int(rng.integers(2**31))).fold_of(xy)
+        folds = block_folds(xy, _FOLDS, block_m, int(rng.integers(2**31)))
         masks += [folds == fold for fold in range(_FOLDS)]
     return [mask for mask in masks if 0 < mask.sum() < len(xy) - 1]
 
@@ -127,10 +118,11 @@ class Auto(ArrayRegressor):
         self.shadowing_, self.trend_ = base.shadowing_, base.trend_
         self._count = len(points)
 
-        sample = survey.take(rows := _selection_rows(points, rng))
+        rows = np.flatnonzero(some_patches(points, _SELECTION_SAMPLES, _SELECTION_PATCHES))
+        sample = survey.take(rows) if len(rows) < len(points) else survey
         kriging = kriging_candidates(sample, base, apart)
         candidates: dict[str, Callable[[Survey], Predictor]] = dict(kriging)
-        fits = np.prod(np.ptp(points, axis=0) / self.resolution_ + 1) <= MAX_CELLS
+        fits = np.prod(np.ptp(corners(points), axis=0) / self.resolution_ + 1) <= MAX_CELLS
         grid = Grid.covering(box, self.resolution_) if fits else None
         if grid is not None and has_fringes(sample, grid, kriging[BASE], rng):
             candidates["spectral"] = Spectral(grid)
@@ -141,7 +133,7 @@ class Auto(ArrayRegressor):
                 return _Blend(base, others, gaps)
             return _Blend(kriging[BASE].fit(given), others, Gaps(given.xy))
 
-        anywhere = backend.array(rng.uniform(points.min(axis=0), points.max(axis=0), (500, 2)))
+        anywhere = backend.array(rng.uniform(*corners(points), (500, 2)))
         map_gap = float(np.median(gaps(anywhere)))
         masks = _held_out(points[rows], map_gap, apart, rng) if len(points) >= _MIN_SAMPLES else []
         everything = np.ones(len(candidates), bool)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastchan._backend import backend_for, scipy_module
+from fastchan._backend import backend_for, on_host, scipy_module
 from fastchan.maps.estimators.gridded import look_up
 from fastchan.maps.estimators.mmse import MMSE, InnerMMSE
 from fastchan.maps.kriging.fitting import fit_two_scales, locate_transmitter
@@ -24,6 +24,11 @@ BASE = "exponential"
 _RICH_SAMPLES = 600  # fewer cannot pin down six covariance parameters
 _LOCATING_SAMPLES = 40
 _MIN_GRID_SAMPLES = 500
+_LEAST_SPECTRAL_FILL = 0.15  # of the cells; on sparser grids the fringes cannot be told from noise
+_HELD_SHARE = 0.1
+_WINDOWED_SAMPLES, _WINDOWS, _WINDOW_CELLS = 10_000, 3, 48
+_CLOSE_ENOUGH, _FAR_BEHIND = 1.05, 1.15  # in squared error; ray-traced fringes give 0.5 to 0.9
+_POOLED_SPACINGS = 16  # the least correlation distance that pooling assumes
 
 
 class Survey(NamedTuple):
@@ -96,14 +101,32 @@ def fills_an_area(survey: Survey, grid: Grid, share: float) -> bool:
     return len(density) >= _MIN_GRID_SAMPLES and bool(np.median(density) >= share)
 
 
+def _spectral_loss(survey: Survey, grid: Grid, rival: Kriging, held: NDArray[np.bool_]) -> Vector:
+    """The sums of the spectral model's squared errors and of its rival's, on the `held` samples."""
+    given, tested = survey.take(~held), survey.take(held)
+    errors = [on_host(fit(given)(tested.xy) - tested.values) for fit in (Spectral(grid), rival)]
+    return np.square(errors)[:, ~np.isnan(errors[0])].sum(axis=1)
+
+
 def has_fringes(survey: Survey, grid: Grid, rival: Kriging, rng: np.random.Generator) -> bool:
-    """Whether the spectral model, much the dearest, comes close enough on one split to be worth trying."""
-    if not fills_an_area(survey, grid, 0.15):
+    """Whether the spectral model, much the dearest, comes close enough on one split to be worth trying.
+
+    A few windows come first, which rule it out at a small part of the cost where it is far behind.
+    """
+    if not fills_an_area(survey, grid, _LEAST_SPECTRAL_FILL):
         return False
-    mask = rng.random(len(survey.xy)) < 0.1
-    given, held = survey.take(~mask), survey.take(mask)
-    spectral, kriging = (np.nanmean((fit(given)(held.xy) - held.values) ** 2) for fit in (Spectral(grid), rival))
-    return bool(spectral < 1.05 * kriging)
+    held, xy = rng.random(len(survey.xy)) < _HELD_SHARE, on_host(survey.xy)
+    if len(xy) >= _WINDOWED_SAMPLES:
+        losses = np.zeros(2)
+        for center in grid.snapped(xy[np.random.default_rng(0).integers(len(xy), size=_WINDOWS)]):
+            west, south = center - _WINDOW_CELLS // 2 * grid.resolution
+            window = Grid(west, south, grid.resolution, (_WINDOW_CELLS + 1, _WINDOW_CELLS + 1))
+            if 0 < held[rows := np.flatnonzero(window.locate(xy) >= 0)].sum() < len(rows):
+                losses += _spectral_loss(survey.take(rows), window, rival, held[rows])
+        if losses[0] > _FAR_BEHIND * losses[1]:
+            return False
+    spectral, kriging = _spectral_loss(survey, grid, rival, held)
+    return bool(spectral < _CLOSE_ENOUGH * kriging)
 
 
 def _two_scales(survey: Survey, single: MMSE) -> Shadowing:
@@ -129,6 +152,6 @@ def kriging_candidates(survey: Survey, base: MMSE, spacing: float) -> dict[str, 
             found[BASE + suffix] = Kriging(32, single.shadowing_, single.transmitter)
             continue
         model = found["two-scale" + suffix] = Kriging(64, _two_scales(survey, single), single.transmitter)
-        pool_m = math.sqrt(spacing * max(model.shadowing.distance_m, 16 * spacing))
+        pool_m = math.sqrt(spacing * max(model.shadowing.distance_m, _POOLED_SPACINGS * spacing))
         found["pooled two-scale" + suffix] = replace(model, neighbors=48, pool_m=pool_m)
     return found
