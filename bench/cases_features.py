@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from case import OURS, Case, Contenders
+from case import OURS, Case, Contenders, agreeing
 from drive_test import drive_test
 from fastchan import link, maps, phy, wct
 
@@ -22,6 +22,7 @@ def recognize(count: int, impaired: bool, srs: phy.SRS | None = None, num_rx: in
         which=which,
         impairments=recognizer.impairments,
     )
+    assert np.mean(recognizer.predict(y) == np.array(recognizer.names)[which]) > 0.8, "the answers are wrong"
     contenders: Contenders = {OURS: lambda: recognizer.predict(y)}
     if srs is None:
         import torch
@@ -43,7 +44,7 @@ def query(count: int) -> Contenders:
     peer = RegularGridInterpolator(
         (layer.grid.x, layer.grid.y), np.stack([layer.value_db.T, layer.std_db.T], axis=-1), "nearest"
     )
-    return {OURS: lambda: database.query(xy), "SciPy": lambda: peer(xy)}
+    return agreeing({OURS: lambda: database.query(xy)[:2], "SciPy": lambda: peer(xy).T}, 1e-6, np.asarray)
 
 
 def policy(name: str) -> Contenders:

@@ -5,9 +5,11 @@ from functools import partial
 import numpy as np
 
 import surveys
-from case import OURS, Case, Contenders
+from case import OURS, Case, Contenders, agreeing
 from fastchan import maps
 
+LEAF_SIZES = 16, 32
+FITTED_SAMPLES = 1500  # as many as `MMSE` predicts at full density in its fit
 SHADOWING = maps.Shadowing(8, 20, 3)
 
 
@@ -27,10 +29,16 @@ def levels(n: int) -> np.ndarray:
     return np.random.default_rng(9).normal(-90, 8, n)
 
 
-def pykdtree_knn(xy: np.ndarray, values: np.ndarray, targets: np.ndarray, k: int) -> np.ndarray:
+def z_order(xy: np.ndarray) -> np.ndarray:
+    """The order in which a KD-tree builds and searches fastest."""
+    column, row = ((xy - xy.min(axis=0)) * (1023 / np.ptp(xy))).astype(np.int64).T
+    return np.argsort(sum((column >> bit & 1) << 2 * bit | (row >> bit & 1) << 2 * bit + 1 for bit in range(10)))
+
+
+def pykdtree_knn(xy: np.ndarray, values: np.ndarray, targets: np.ndarray, k: int, leaf: int = 16) -> np.ndarray:
     from pykdtree.kdtree import KDTree
 
-    distance, rows = KDTree(xy).query(targets, k)
+    distance, rows = KDTree(xy, leaf).query(targets, k)
     if k == 1:
         return values[rows]
     weights = 1 / np.maximum(distance, 1e-12)
@@ -45,21 +53,29 @@ def fill(shape: tuple[int, int], share: float, k: int, kind: str = "uniform") ->
     else:
         grid[tuple((scatter(kind, count, 0).clip(0, 999.9) / 1000 * shape).astype(int).T)] = levels(count)
 
-    def peer() -> np.ndarray:
+    # Smooth levels, since each side takes its own choice of equally distant cells.
+    grid += 100 * (np.indices(shape).sum(axis=0) / sum(shape)) - np.nan_to_num(grid)
+
+    def peer(leaf: int) -> np.ndarray:
         empty, out = np.isnan(grid), grid.copy()
         xy, targets = (np.argwhere(mask).astype(np.float32, order="C") for mask in (~empty, empty))
-        out[empty] = pykdtree_knn(xy, grid[~empty], targets, k)
+        out[empty] = pykdtree_knn(xy, grid[~empty], targets, k, leaf)
         return out
 
-    return {OURS: lambda: maps.knn_fill(grid, k), "pykdtree": peer}
+    ways = {f"pykdtree/{leaf}": partial(peer, leaf) for leaf in LEAF_SIZES}
+    return agreeing({OURS: lambda: maps.knn_fill(grid, k)} | ways, 1 / max(shape) / share**0.5)
 
 
 def knn(kind: str, n: int, m: int, k: int) -> Contenders:
-    xy, values, targets = scatter(kind, n, 0), levels(n), scatter("uniform", m, 1)
-    return {
-        OURS: lambda: maps.KNN(k).fit(xy, values).predict(targets),
-        "pykdtree": lambda: pykdtree_knn(xy, values, targets, k),
+    """Both sides get points that are sorted already, and the peer also gets them in float32."""
+    xy, targets = (own[z_order(own)] for own in (scatter(kind, n, 0), scatter("uniform", m, 1)))
+    values = levels(n)
+    ways = {
+        f"pykdtree/{kind} {leaf}": partial(pykdtree_knn, xy.astype(kind), values, targets.astype(kind), k, leaf)
+        for kind in ("float32", "float64")
+        for leaf in LEAF_SIZES
     }
+    return agreeing({OURS: lambda: maps.KNN(k).fit(xy, values).predict(targets)} | ways, 0.02)
 
 
 def torch_mmse(xy, values, targets, rows, batch: int):
@@ -75,7 +91,7 @@ def torch_mmse(xy, values, targets, rows, batch: int):
         sides = torch.stack([cross, values[near].float()], dim=2)
         solved = torch.linalg.solve_triangular(torch.linalg.cholesky_ex(matrix).L, sides, upper=False)
         out.append((solved.prod(dim=2).sum(dim=1), (variance + noise - solved[..., 0].square().sum(dim=1)).sqrt()))
-    return out
+    return torch.stack([torch.cat(part) for part in zip(*out, strict=True)])
 
 
 def mmse(kind: str, n: int, m: int, k: int) -> Contenders:
@@ -83,35 +99,31 @@ def mmse(kind: str, n: int, m: int, k: int) -> Contenders:
     import torch
     from pykdtree.kdtree import KDTree
 
-    xy, values, targets = scatter(kind, n, 0), levels(n), scatter("uniform", m, 1)
+    xy, targets = (own[z_order(own)] for own in (scatter(kind, n, 0), scatter("uniform", m, 1)))
+    values = levels(n) - levels(n).mean()
 
-    def with_torch() -> object:
+    def with_torch(batch: int) -> object:
         rows = KDTree(xy).query(targets, k)[1].astype(np.int64)
-        return torch_mmse(*map(torch.from_numpy, (xy, values - values.mean(), targets, rows)), batch=1000)
+        return torch_mmse(*map(torch.from_numpy, (xy, values, targets, rows)), batch=batch)
 
     def with_gpboost() -> object:
-        model = gpboost.GPModel(gp_coords=xy, cov_function="exponential", gp_approx="vecchia", num_neighbors=k // 2)
+        # Its neighbours among the samples play no part in a prediction, so it is spared finding more than one.
+        model = gpboost.GPModel(gp_coords=xy, cov_function="exponential", gp_approx="vecchia", num_neighbors=1)
         model.set_prediction_data(num_neighbors_pred=k)
-        return model.predict(
-            y=values - values.mean(),
-            gp_coords_pred=targets,
-            cov_pars=np.array([9.0, 64, 20]),
-            predict_var=True,
-        )
+        found = model.predict(y=values, gp_coords_pred=targets, cov_pars=np.array([9.0, 64, 20]), predict_var=True)
+        return found["mu"], np.sqrt(found["var"])
 
-    return {
-        OURS: lambda: maps.MMSE(k, SHADOWING).fit(xy, values).predict(targets, return_std=True),
-        "torch": with_torch,
-        "GPBoost": with_gpboost,
-    }
+    ours = {OURS: lambda: maps.MMSE(k, SHADOWING).fit(xy, values).predict(targets, return_std=True)}
+    ways = {f"torch/{batch}": partial(with_torch, batch) for batch in (250, 1000, 4000)}
+    return agreeing(ours | ways | {"GPBoost": with_gpboost}, 0.01, np.asarray)
 
 
 def fitted(name: str) -> Contenders:
+    """`MMSE` fits its covariance on a sample of neighbourhoods, so GPBoost is timed on as few samples too."""
     xy, values, targets, _ = surveys.load(name, "random")
-    return {
-        OURS: lambda: maps.MMSE().fit(xy, values).predict(targets, return_std=True),
-        "GPBoost": lambda: surveys.gpboost_fit_predict(xy, values, targets),
-    }
+    peer = partial(surveys.gpboost_fit_predict, xy, values, targets)
+    ours = {OURS: lambda: maps.MMSE().fit(xy, values).predict(targets, return_std=True)[0]}
+    return agreeing(ours | {"GPBoost": peer, "GPBoost fitted on 1,500": partial(peer, FITTED_SAMPLES)}, 0.1)
 
 
 def quantize(n: int, resolution: float) -> Contenders:
@@ -119,34 +131,30 @@ def quantize(n: int, resolution: float) -> Contenders:
 
     def peer() -> np.ndarray:
         column, row = (((axis - axis.min()) / resolution + 0.5).astype(np.int64) for axis in xy.T)
-        cells = row * (column.max() + 1) + column
+        cells, size = row * (width := column.max() + 1) + column, (row.max() + 1) * width
         with np.errstate(invalid="ignore"):
-            return np.bincount(cells, values) / np.bincount(cells)
+            return np.bincount(cells, values, size) / np.bincount(cells, minlength=size)
 
-    return {OURS: lambda: maps.quantize(xy, values, resolution), "NumPy": peer}
+    return agreeing({OURS: lambda: maps.quantize(xy, values, resolution).mean, "NumPy": peer}, 1e-9)
 
 
 MILLION = 10**6
 CASES = [
-    Case("knn_fill 301 x 169, half known, k=3", partial(fill, (169, 301), 0.5, 3), {"pykdtree": 15}),
-    Case("knn_fill 2000 x 2000, 5% known, k=8", partial(fill, (2000, 2000), 0.05, 8), {"pykdtree": 5}),
+    Case("knn_fill 301 x 169, half known, k=3", partial(fill, (169, 301), 0.5, 3)),
+    Case("knn_fill 2000 x 2000, 5% known, k=8", partial(fill, (2000, 2000), 0.05, 8)),
     Case("knn_fill 1500 x 900, 0.02% known, k=1", partial(fill, (900, 1500), 0.0002, 1)),
     Case("knn_fill 1000 x 1000, routes, k=5", partial(fill, (1000, 1000), 0.05, 5, "routes")),
     Case("knn_fill 500 x 500, 20% known, k=64", partial(fill, (500, 500), 0.2, 64)),
     Case("knn_fill 30 x 20, 30% known, k=3", partial(fill, (20, 30), 0.3, 3)),
-    Case("KNN, 1M points and queries, k=3", partial(knn, "uniform", MILLION, MILLION, 3), {"pykdtree": 3}),
+    Case("KNN, 1M points and queries, k=3", partial(knn, "uniform", MILLION, MILLION, 3)),
     Case("KNN, 300k in clusters, 300k queries, k=16", partial(knn, "clusters", 300_000, 300_000, 16)),
     Case("KNN, 100k on routes, 100k queries, k=64", partial(knn, "routes", 100_000, 100_000, 64)),
     Case("KNN, 1M points, 10k queries, k=8", partial(knn, "uniform", MILLION, 10_000, 8)),
     Case("KNN, 2,000 points and queries, k=3", partial(knn, "uniform", 2000, 2000, 3)),
-    Case(
-        "MMSE, 25k samples and targets, k=40",
-        partial(mmse, "uniform", 25_000, 25_000, 40),
-        {"torch": 10, "GPBoost": 40},
-    ),
+    Case("MMSE, 25k samples and targets, k=40", partial(mmse, "uniform", 25_000, 25_000, 40)),
     Case("MMSE, 5k on routes, 50k targets, k=16", partial(mmse, "routes", 5000, 50_000, 16)),
-    *[Case(f"MMSE fit and predict, {name}", partial(fitted, name), {"GPBoost": 10}) for name in surveys.NAMES],
-    Case("quantize 10M records, 501 x 501", partial(quantize, 10 * MILLION, 2), {"NumPy": 3}),
-    Case("quantize 10M records, 4001 x 4001", partial(quantize, 10 * MILLION, 0.25), {"NumPy": 3}),
+    *[Case(f"MMSE fit and predict, {name}", partial(fitted, name)) for name in surveys.NAMES],
+    Case("quantize 10M records, 501 x 501", partial(quantize, 10 * MILLION, 2)),
+    Case("quantize 10M records, 4001 x 4001", partial(quantize, 10 * MILLION, 0.25)),
     Case("quantize 10k records, 101 x 101", partial(quantize, 10_000, 10)),
 ]

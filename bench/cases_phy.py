@@ -38,8 +38,15 @@ def torch_floor(srs: phy.SRS, num_slots: int, num_rx: int, device: str = "cpu"):
     )
 
 
+def over_frequency(y: np.ndarray) -> np.ndarray:
+    """Of [..., tone]: the correlation over frequency, near and far."""
+    y = np.asarray(y).reshape(-1, y.shape[-1])
+    y = y / np.sqrt(np.mean(abs(y) ** 2))
+    return np.array([abs(np.mean(y[:, lag:] * y[:, :-lag].conj())) for lag in (1, y.shape[1] // 4)])
+
+
 def sounding(srs: phy.SRS, num_slots: int, num_rx: int, batch: int, **options) -> Contenders:
-    """`batch` is the number of slots a call at which Sionna is fastest."""
+    """Sionna's calls take about `batch` slots, half as many or twice as many."""
     import torch
     from sionna.phy.channel import AWGN, cir_to_ofdm_channel
 
@@ -50,6 +57,10 @@ def sounding(srs: phy.SRS, num_slots: int, num_rx: int, batch: int, **options) -
         for _ in range(calls):
             awgn(cir_to_ofdm_channel(frequencies, *tdl(realizations, times, 14e3)), 0.1)
 
+    theirs = awgn(cir_to_ofdm_channel(frequencies, *tdl(checked := 20_000 // srs.num_rb // num_rx, 1, 14e3)), 0.1)
+    own = phy.sound("TDLC300-70", srs, checked, 10, 7, num_rx=num_rx)
+    assert np.allclose(over_frequency(own), over_frequency(theirs), atol=0.05), "the two channels differ"
+    assert np.isclose(np.mean(abs(own) ** 2), theirs.abs().square().mean().item(), rtol=0.15), "their powers differ"
     ours = {OURS: lambda: phy.sound("TDLC300-70", srs, num_slots, 10, 7, num_rx=num_rx, **options)}
     if options.get("continuous"):
         # Sionna needs one call for one trajectory. It is faster in batches, which do not join up.
@@ -57,24 +68,17 @@ def sounding(srs: phy.SRS, num_slots: int, num_rx: int, batch: int, **options) -
             "Sionna": partial(with_sionna, 1, 1, num_slots * srs.num_symbols),
             "Sionna in broken pieces": partial(with_sionna, num_slots // batch, 1, batch * srs.num_symbols),
         }
-    sionna = partial(with_sionna, num_slots // batch, batch, srs.num_symbols)
-    return ours | {"Sionna": sionna, "torch": torch_floor(srs, num_slots, num_rx)}
+    sizes = {size for size in (batch // 2, batch, 2 * batch) if size and num_slots % size == 0}
+    ways = {f"Sionna/{size}": partial(with_sionna, num_slots // size, size, srs.num_symbols) for size in sizes}
+    return ours | ways | {"torch": torch_floor(srs, num_slots, num_rx)}
 
 
 SRS, WIDE = phy.SRS(), phy.SRS(272, num_ports=4)
 CASES = [
-    Case(
-        "sound 15,500 slots, 16 RB, 1 x 2",
-        partial(sounding, SRS, 15_500, 2, 500),
-        {"Sionna": 20, "torch": 2.5},
-    ),
-    Case(
-        "sound 15,500 slots, continuous",
-        partial(sounding, SRS, 15_500, 2, 500, continuous=True),
-        {"Sionna": 10},
-    ),
+    Case("sound 15,500 slots, 16 RB, 1 x 2", partial(sounding, SRS, 15_500, 2, 500)),
+    Case("sound 15,500 slots, continuous", partial(sounding, SRS, 15_500, 2, 500, continuous=True)),
     Case("sound 15,500 slots, impaired", partial(sounding, SRS, 15_500, 2, 500, impairments=phy.Impairments())),
-    Case("sound 60 slots, 272 RB, 4 x 8", partial(sounding, WIDE, 60, 8, 2), {"Sionna": 10}),
+    Case("sound 60 slots, 272 RB, 4 x 8", partial(sounding, WIDE, 60, 8, 2)),
     Case("sound 50,000 slots, 4 RB, comb 8, 1 x 1", partial(sounding, phy.SRS(4, 8, 1), 50_000, 1, 5000)),
     Case("sound one slot", partial(sounding, SRS, 1, 2, 1)),
 ]

@@ -1,15 +1,4 @@
-"""A made-up drive test, and the time and memory that `fastchan map` takes to turn it into a GeoTIFF.
-
-python bench/drive_test.py [ROWS ...]
-"""
-
-import itertools
-import os
-import subprocess
-import sys
-import tempfile
-import time
-from pathlib import Path
+"""A made-up drive test of any size."""
 
 import numpy as np
 import pandas as pd
@@ -38,16 +27,3 @@ def drive_test(rows: int, transmitters: int = 200, side_m: float = 12_000, in_or
     level = -5 - 32 * np.log10(distances[pick] + 30) + shadowing + rng.normal(0, 2, rows)
     columns = {"Latitude": 48.1 + xy[:, 1] / 111_200, "Longitude": 11.5 + xy[:, 0] / 74_300}
     return pd.DataFrame(columns | {"RSRP": level.round(), "eci": 1000 + sites[pick]}).round(6)
-
-
-if __name__ == "__main__":
-    for count, in_order in itertools.product(map(int, sys.argv[1:] or ["100000", "1000000"]), (True, False)):
-        with tempfile.TemporaryDirectory() as folder:
-            drive_test(count, in_order=in_order).to_csv(log := Path(folder, "log.csv"), index=False)
-            start = time.perf_counter()
-            command = subprocess.Popen([sys.executable, "-m", "fastchan", "map", log, "-o", Path(folder, "map.tif")])
-            _, status, usage = os.wait4(command.pid, 0)
-            print(
-                f"{count:,} rows, {'driven' if in_order else 'shuffled'}: "
-                f"{time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 1e3:.0f} MB, status {status}"
-            )

@@ -6,11 +6,12 @@ from functools import partial
 import cupy
 import torch
 
-from case import OURS, Case, Contenders
+from case import OURS, Case, Contenders, agreeing
 from cases_maps import SHADOWING, torch_mmse
 from cases_phy import torch_floor
 from cases_simulator import GRID, MASSIVE
 from fastchan import maps, phy, wct
+from fastchan._backend import on_host
 from speed import best_time, print_table
 
 RANDOM = cupy.random.default_rng(0)
@@ -60,23 +61,29 @@ def mmse(fit: bool) -> Contenders:
     # The peer is given its neighbours; fastchan finds them.
     tensors = [torch.from_dlpack(array) for array in (xy, values, targets, KDTree(xy).query(targets, 32)[1])]
     model = maps.MMSE(32, SHADOWING).fit(xy, values)
-    return {
-        OURS: lambda: (model.fit(xy, values) if fit else model).predict(targets, return_std=True),
-        "torch": lambda: torch_mmse(*tensors, batch=100_000),
-    }
+    return agreeing(
+        {
+            OURS: lambda: (model.fit(xy, values) if fit else model).predict(targets, return_std=True),
+            "torch": lambda: torch_mmse(*tensors, batch=100_000),
+        },
+        0.02,
+        lambda pair: [on_host(part) for part in pair],
+    )
 
 
 def fill() -> Contenders:
     from cupyx.scipy.spatial import KDTree
 
-    grid = cupy.where(RANDOM.random((2000, 2000)) < 0.5, RANDOM.standard_normal((2000, 2000)), cupy.nan)
+    grid = cupy.where(RANDOM.random((2000, 2000)) < 0.5, cupy.arange(2000.0), cupy.nan)
 
     def peer() -> object:
         empty = cupy.isnan(grid)
         distance, rows = KDTree(cupy.argwhere(~empty).astype("f4")).query(cupy.argwhere(empty).astype("f4"), 3)
-        return (grid[~empty][rows] / distance).sum(axis=1) / (1 / distance).sum(axis=1)
+        out = grid.copy()
+        out[empty] = (grid[~empty][rows] / distance).sum(axis=1) / (1 / distance).sum(axis=1)
+        return out
 
-    return {OURS: lambda: maps.knn_fill(grid), "CuPy": peer}
+    return agreeing({OURS: lambda: maps.knn_fill(grid), "CuPy": peer}, 1e-3)
 
 
 def quantize() -> Contenders:
@@ -86,7 +93,7 @@ def quantize() -> Contenders:
         cells = (xy[:, 1] + 0.5).astype("i4") * 1000 + (xy[:, 0] + 0.5).astype("i4")
         return cupy.bincount(cells, values) / cupy.bincount(cells)
 
-    return {OURS: lambda: maps.quantize(xy, values, grid=grid), "CuPy": peer}
+    return agreeing({OURS: lambda: maps.quantize(xy, values, grid=grid).mean, "CuPy": peer}, 1e-9)
 
 
 def beside_cpu(work: Callable[..., object], *arrays: cupy.ndarray) -> Contenders:
@@ -110,17 +117,17 @@ def finished(call: Callable[[], object]) -> float:
 if __name__ == "__main__":
     print(torch.cuda.get_device_name(), f"CuPy {cupy.__version__}, torch {torch.__version__}", sep="; ")
     cases = [
-        Case("1M SRS slots", sounding, {"torch": 3}),
+        Case("1M SRS slots", sounding),
         Case("200,000 SRS slots, each with its own parameters", own_parameters),
         Case("CDL-B, 10,000 grids, 2 x 2", partial(responses, "CDL-B300-70", 10_000, num_rx=2, num_tx=2)),
         Case("CDL-C, 200 grids, 64 x 4", partial(responses, MASSIVE, 200)),
         Case("Correlated TDL, 200 grids, 64 x 4", partial(responses, "TDL-C300-70-medium", 200, num_rx=64, num_tx=4)),
         Case("propagate, 100 ms of 2 x 2 at 30.72 MHz", waveform),
         Case("Batches, 4,096 examples", batches),
-        Case("1M MMSE targets, k=32, with std", partial(mmse, fit=False), {"torch": 5}),
-        Case("The same, and the fit to 1M samples", partial(mmse, fit=True), {"torch": 5}),
-        Case("knn_fill, 4M cells, half known, k=3", fill, {"CuPy": 5}),
-        Case("quantize, 100M records", quantize, {"CuPy": 2}),
+        Case("1M MMSE targets, k=32, with std", partial(mmse, fit=False)),
+        Case("The same, and the fit to 1M samples", partial(mmse, fit=True)),
+        Case("knn_fill, 4M cells, half known, k=3", fill),
+        Case("quantize, 100M records", quantize),
         Case("Likelihood, 200,000 impaired slots", partial(on_slots, wct.Likelihood().predict_proba)),
         Case("phy.estimate, the same slots", partial(on_slots, partial(phy.estimate, srs=phy.SRS()))),
         Case("SpectralMMSE, 1000 x 1000 cells", partial(on_fringes, maps.SpectralMMSE)),

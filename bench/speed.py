@@ -6,6 +6,7 @@ Words select the cases whose names hold any of them. Each time is the best of se
 """
 
 import argparse
+import math
 import os
 import platform
 import time
@@ -46,17 +47,15 @@ def print_table(cases: list[Case], timer: Callable[[Callable[[], object]], float
     print("| Work | fastchan | Peers | Speed-up |\n|---|---|---|---|")
     for case in cases:
         try:
-            times = {name: timer(call) for name, call in case.prepare().items()}
+            times: dict[str, float] = {}
+            for way, call in case.prepare().items():
+                times[name] = min(times.get(name := way.partition("/")[0], math.inf), timer(call))
         except (MissingDataError, ImportError) as reason:
             print(f"| {case.name} | skipped: {reason} | | |")
             continue
         ours = times.pop(OURS)
         peers = "; ".join(f"{name} {readable(seconds)}" for name, seconds in times.items())
-        ratios = "; ".join(
-            f"{seconds / ours:.{1 if seconds < 20 * ours else 0}f}x"
-            + (f" (goal {case.goals[name]:g}x)" if name in case.goals else "")
-            for name, seconds in times.items()
-        )
+        ratios = "; ".join(f"{seconds / ours:.{1 if seconds < 20 * ours else 0}f}x" for seconds in times.values())
         print(f"| {case.name} | {readable(ours)} | {peers} | {ratios} |", flush=True)
 
 

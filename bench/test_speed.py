@@ -1,4 +1,4 @@
-"""The cases of speed.py under pytest-benchmark, a group each: `pytest bench --data=FOLDER`."""
+"""fastchan's side of speed.py under pytest-benchmark, to compare commits: `pytest bench --data=FOLDER`."""
 
 import pytest
 
@@ -6,14 +6,10 @@ from case import OURS, MissingDataError
 from speed import CASES
 
 
-@pytest.mark.parametrize(
-    ("case", "contender"),
-    [pytest.param(case, name, id=f"{case.name}: {name}") for case in CASES for name in (OURS, *case.goals)],
-)
-def test_speed(benchmark, case, contender):
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_speed(benchmark, case):
     try:
-        call = case.prepare()[contender]
+        call = case.prepare()[OURS]
     except (MissingDataError, ImportError) as reason:
         pytest.skip(str(reason))
-    benchmark.group = case.name
     benchmark(call)

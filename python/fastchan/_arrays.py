@@ -17,4 +17,4 @@ def group_means(
     """Each column's weighted mean [group, column], and each group's weight. No number in `groups` is skipped."""
     totals = np.bincount(groups, weights).astype(float)
     sums = [np.bincount(groups, column if weights is None else weights * column) for column in columns]
-    return np.column_stack(sums) / totals[:, None], totals
+    return (np.stack(sums) / totals).T, totals

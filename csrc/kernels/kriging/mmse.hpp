@@ -39,10 +39,12 @@ inline Plan plan(const MmseSearch& job) {
 
 FASTCHAN_INLINE void run(const MmseSearch& job, Index item, Scratch scratch) {
   const Packet packet = load_packet(job.targets, item);
+  // Sharing changes the rounding, and a scattered target's result must not depend on the others that were asked for.
+  const bool shares = !job.targets.xy.given();
   Candidates candidates{scratch.take<Doubles>(candidates_room(job.k)), candidates_room(job.k)};
-  const Slice<Doubles> best = search(job.tree, packet.x, packet.y, job.k, scratch, &candidates);
+  const Slice<Doubles> best = search(job.tree, packet.x, packet.y, job.k, scratch, shares ? &candidates : nullptr);
   const Neighborhood near(scratch, job.k);
-  if (estimate_shared(job, packet, candidates, best[job.k - 1], near, scratch)) return;
+  if (shares && estimate_shared(job, packet, candidates, best[job.k - 1], near, scratch)) return;
   gather(job, packet, near, FoundNeighbors{best});
   estimate(near, job.covariance, packet.slot, job.out);
 }

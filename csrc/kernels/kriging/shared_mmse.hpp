@@ -1,4 +1,4 @@
-// MMSE for a packet of targets so close together that most of their neighbours are common to all. Those are
+// MMSE for a packet of cells so close together that most of their neighbours are common to all. Those are
 // factorised once, with the lanes running over samples; each target is then left with a small system of the rest.
 #pragma once
 

@@ -24,6 +24,7 @@ from fastchan.maps.kriging.samples import Samples
 from fastchan.maps.kriging.shadowing import Shadowing
 from fastchan.maps.kriging.spectral import spectral_fill
 from fastchan.maps.spatial.grid import quantize
+from fastchan.phy import doppler
 from fastchan.wct.likelihood import Likelihood
 
 SIZE = 100_000  # enough for a GPU to show some of its speed
@@ -107,6 +108,8 @@ def _channel_cases(backend: Backend, size: int) -> Iterator[Case]:
 
     y, recognizer = backend.array(sound(), np.complex64), Likelihood()
     yield Case("Likelihood", 1e-3, lambda: [recognizer.score(y).aligned])
+    seen = doppler.Correlations(*map(backend.array, rng.uniform(0.01, 1, (2, slots, 10))), np.zeros(slots, bool))
+    yield Case("Doppler", 1e-5, lambda: [doppler.doppler_scores(seen, srs, doppler.doppler_grid_hz(srs))])
     # A bin at a threshold may fall either way, which the median over slots leaves out.
     yield Case("estimate", 1e-3, lambda: [np.nanmedian(part) for part in phy.estimate(y, srs)[:3]])
 

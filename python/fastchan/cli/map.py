@@ -1,5 +1,6 @@
 import json
 from contextlib import ExitStack
+from operator import call
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -90,7 +91,7 @@ def run(
         )
 
     from fastchan import maps
-    from fastchan._threads import both
+    from fastchan._threads import both, side_by_side
     from fastchan.maps.logs.quantities import known_unit, quantity_in
 
     reading: dict[str, Any] = {"value": value, "lat": lat, "lon": lon, "x": x, "y": y, "cell_id": cell_id, "time": time}
@@ -153,7 +154,8 @@ def run(
     # The writers are loaded here, since two threads that import at once can see half a module.
     writers, summarize = out.writers(coverage, outputs, title, under), maps.summarize
     report, _ = both(
-        lambda: summarize(database, coverage, validate, device, models=as_json), lambda: [write() for write in writers]
+        lambda: summarize(database, coverage, validate, device, models=as_json),
+        lambda: list(side_by_side(call, writers)),
     )
     report.update(log=read, outputs=list(map(str, outputs)))
     for page in out.pages(outputs):

@@ -25,7 +25,7 @@ from fastchan.phy.srs import SRS
 from fastchan.phy.tones import Layout, checked_layout
 
 MAX_POWER = 1e30  # of a sample; float32 holds the sums of no more
-_BATCH_BYTES = {"cpu": 2**22, "cuda": 2**29}  # on the CPU, a batch and its spectra stay in the cache
+_BATCH_BYTES = {"cpu": 2**23, "cuda": 2**29}  # on the CPU, a batch and its spectra stay in the cache
 _LEAST_BATCH = 64  # slots; each batch is joined to the 32 before it
 _UNKNOWN_FLOOR = 3e-3  # of the strongest bin: the cut-off for paths where the noise is not white
 _LEAST_RATIO = 0.45  # of two antennas' envelopes; with less, too little fading has been seen

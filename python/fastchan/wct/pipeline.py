@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastchan._threads import both
-from fastchan.phy.estimates import Estimates, Estimator, refuse_slot
+from fastchan.phy.estimates import Estimates, Estimator
 from fastchan.phy.running import Running
 from fastchan.wct.likelihood import Likelihood, mean_timing_ns
 from fastchan.wct.tracking import Track, Tracker
@@ -25,7 +25,7 @@ def recognize(
             scores, found = both(partial(likelihood.score, slots), partial(estimator, slots))
         except ValueError:
             if (bad := ~np.isfinite(slots).reshape(len(slots), -1).all(axis=1)).any():
-                raise refuse_slot(first + int(bad.argmax())) from None
+                raise ValueError(f"slot {first + bad.argmax()} holds NaN or infinite samples: drop it") from None
             raise
         if network is None:
             track = (

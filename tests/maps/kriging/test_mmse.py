@@ -219,3 +219,16 @@ def test_the_scikit_learn_protocol(estimator):
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@given(k=st.integers(1, 70), model=st.sampled_from(MODELS), step=st.sampled_from([0.1, 1, 3]), weighted=st.booleans())
+def test_close_targets_that_share_neighbors_equal_the_formula_on_their_own(device, k, model, step, weighted):
+    rng, grid = np.random.default_rng(k), maps.Grid(40.3, 50.1, step, (5, 6))
+    xy, repeats = rng.uniform(0, 100, (200, 2)), rng.integers(1, 2 + weighted * bool(model.noise_std_db), 200)
+    values = ref.shadowed(xy, model, rng)
+    fitted = maps.MMSE(k, model, device=device).fit(xy, values, repeats)
+    found, level = np.reshape(fitted.predict_grid(grid, return_std=True), (2, -1)), np.average(values, weights=repeats)
+    for i, rows in enumerate(ref.nearest(xy, grid.centers(), k)):
+        rows = np.repeat(rows, repeats[rows])
+        expected = ref.dense_mmse(xy[rows], values[rows] - level, grid.centers()[[i]], model)
+        np.testing.assert_allclose(found[:, i] - [level, 0], np.ravel(expected), atol=1e-3)

@@ -3,6 +3,7 @@
 import io
 import json
 from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -23,7 +24,10 @@ from fastchan.maps.database.tiles import Tiles
 from fastchan.maps.logs.tracks import group_numbers, run_starts
 from fastchan.maps.spatial.nearest import Gaps
 
+Piece = tuple[NDArray[np.int64], list[NDArray[Any]]]  # a south-west cell, and a layer's planes [y, x] from there
+
 _LAYER_FIELDS = ("id", "map", "model", "x_min", "y_min", "rows", "columns")
+_LAYER_PLANES = ("value_db", "std_db", "count")
 _LARGE = ("cell", "tile", "record", "building_row")
 _PACKED: dict[str, Any] = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
 _WHOLE_LAYER_CELLS = 2**22  # a wider layer that is mostly empty is stored tile by tile
@@ -39,29 +43,68 @@ def _texts(values: Any) -> NDArray[np.str_]:
     return np.array(list(values), str)
 
 
+class _StoredLayer(Layer):
+    """It is unpacked on first use, and can be saved again without that."""
+
+    def __init__(self, data: Data, recipe: Recipe, entries: list[int]) -> None:
+        pieces, model = (
+            partial(_stored_pieces, data, recipe, entries),
+            partial(json.loads, data["layer_model"][entries[0]]),
+        )
+        super().__init__(partial(_unpacked, pieces, model, recipe), model)
+        self.pieces = pieces
+
+    @property
+    def awaits_fit(self) -> bool:
+        return False
+
+
+def _stored_pieces(data: Data, recipe: Recipe, entries: list[int]) -> Iterator[Piece]:
+    for entry in entries:
+        start, rows, columns = (data[f"layer_{name}"][entry] for name in ("start", "rows", "columns"))
+        corner = recipe.cells_of(np.array([data["layer_x_min"][entry], data["layer_y_min"][entry]]))
+        yield corner, [data[name][start : start + rows * columns].reshape(rows, columns) for name in _LAYER_PLANES]
+
+
+def _unpacked(pieces: Callable[[], Iterator[Piece]], model: Callable[[], Any], recipe: Recipe) -> FittedLayer:
+    parts = []
+    for corner, planes in pieces():
+        rows, columns = np.nonzero(known := ~np.isnan(planes[0]))
+        parts.append((corner[0] + columns, corner[1] + rows, *(plane[known] for plane in planes)))
+    column, row, value, std, count = map(np.concatenate, zip(*parts, strict=True))
+    centers = recipe.centers(cells := np.array([column, row]).T)
+    table = np.column_stack([value, std, Gaps(centers[count > 0])(centers), count]).astype(np.float32)
+    return FittedLayer(Tiles.of_cells(recipe, cells, table), model())
+
+
+def _pieces(layer: Layer) -> Iterable[Piece]:
+    if isinstance(layer, _StoredLayer):
+        return layer.pieces()
+    tiles, (low, high) = layer.tiles, layer.tiles.box
+    is_whole = np.prod(high - low + 1.0) <= max(_WHOLE_LAYER_CELLS, 2 * len(tiles.flat))
+    parts = [(low, tiles.dense(low, high))] if is_whole else zip(tiles.corners, tiles.planes, strict=True)
+    return [(corner, [own[..., 0], own[..., 1], np.fmax(own[..., 3], 0).astype(np.int32)]) for corner, own in parts]
+
+
 def _layer_variables(recipe: Recipe, maps: list[ServedMap]) -> dict[str, Any]:
-    entries, planes = [], [np.empty((0, 4), np.float32)]
+    entries, planes = [], [[np.empty(0, kind) for kind in ("f4", "f4", "i4")]]
     for own in maps:
-        fit_all(own.layers.values())
+        fit_all([layer for layer in own.layers.values() if not isinstance(layer, _StoredLayer)])
     layers = ((name, number, layer) for number, own in enumerate(maps) for name, layer in own.layers.items())
     for name, number, layer in sorted(layers, key=lambda entry: entry[:2]):
-        tiles, (low, high) = layer.tiles, layer.tiles.box
-        if np.prod(high - low + 1.0) <= max(_WHOLE_LAYER_CELLS, 2 * len(tiles.flat)):
-            pieces = [(low, tiles.dense(low, high))]
-        else:
-            pieces = list(zip(tiles.corners, tiles.planes, strict=True))
-        for index, (corner, piece) in enumerate(pieces):
+        for index, (corner, piece) in enumerate(_pieces(layer)):
             model = "" if index else json.dumps(layer.model)
-            entries.append((name, number, model, *recipe.centers(corner), *piece.shape[:2]))
-            planes.append(piece.reshape(-1, 4))
-    table, cells = np.array(entries, object).reshape(-1, len(_LAYER_FIELDS)), np.concatenate(planes)
+            entries.append((name, number, model, *recipe.centers(corner), *piece[0].shape))
+            planes.append([plane.ravel() for plane in piece])
+    table, cells = (
+        np.array(entries, object).reshape(-1, len(_LAYER_FIELDS)),
+        map(np.concatenate, zip(*planes, strict=True)),
+    )
     kinds = zip(_LAYER_FIELDS, table.T, (str, int, str, float, float, int, int), strict=True)
     return {
         **{f"layer_{name}": ("layer", column.astype(kind)) for name, column, kind in kinds},
-        "layer_start": ("layer", np.cumsum([len(piece) for piece in planes])[:-1]),
-        "value_db": ("cell", cells[:, 0]),
-        "std_db": ("cell", cells[:, 1]),
-        "count": ("cell", np.nan_to_num(cells[:, 3]).astype(np.int32)),
+        "layer_start": ("layer", np.cumsum([len(piece[0]) for piece in planes])[:-1]),
+        **{name: ("cell", values) for name, values in zip(_LAYER_PLANES, cells, strict=True)},
     }
 
 
@@ -150,20 +193,6 @@ def read_records(path: PathLike) -> tuple[Recipe, pd.DataFrame]:
         return stored.recipe_of(attributes, data), _records(data)
 
 
-def _unpack_layer(data: Data, recipe: Recipe, entries: list[int]) -> FittedLayer:
-    rows, cells = [], []
-    for entry in entries:
-        start, width = data["layer_start"][entry], data["layer_columns"][entry]
-        known = np.flatnonzero(~np.isnan(data["value_db"][start : start + data["layer_rows"][entry] * width]))
-        corner = recipe.cells_of(np.array([data["layer_x_min"][entry], data["layer_y_min"][entry]]))
-        rows.append(start + known)
-        cells.append(corner[:, None] + np.divmod(known, width)[::-1])
-    value, std, count = (data[array][np.concatenate(rows)] for array in ("value_db", "std_db", "count"))
-    centers = recipe.centers(all_cells := np.hstack(cells).T)
-    planes = np.column_stack([value, std, Gaps(centers[count > 0])(centers), count]).astype(np.float32)
-    return FittedLayer(Tiles.of_cells(recipe, all_cells, planes), json.loads(data["layer_model"][entries[0]]))
-
-
 def _layers(data: Data, recipe: Recipe) -> dict[int, dict[str, Layer]]:
     """By the number of their map."""
     data = {name: values for name, values in data.items() if not name.startswith(("record_", "served_"))}
@@ -172,8 +201,7 @@ def _layers(data: Data, recipe: Recipe) -> dict[int, dict[str, Layer]]:
         entries[key].append(entry)
     layers: dict[int, dict[str, Layer]] = defaultdict(dict)
     for (number, name), own in entries.items():
-        model = partial(json.loads, data["layer_model"][own[0]])
-        layers[number][name] = Layer(partial(_unpack_layer, data, recipe, own), model, is_stored=True)
+        layers[number][name] = _StoredLayer(data, recipe, own)
     return layers
 
 

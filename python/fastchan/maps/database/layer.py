@@ -40,13 +40,12 @@ class Layer:
         self,
         fit: FittedLayer | Callable[[], FittedLayer],
         known_model: Callable[[], dict[str, Any] | None] | None = None,
-        is_stored: bool = False,
     ) -> None:
-        self._fit, self._known_model, self._is_stored = fit, known_model, is_stored
+        self._fit, self._known_model = fit, known_model
 
     @property
     def awaits_fit(self) -> bool:
-        return callable(self._fit) and not self._is_stored
+        return callable(self._fit)
 
     @property
     def _fitted(self) -> FittedLayer:

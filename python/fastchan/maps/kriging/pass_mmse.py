@@ -30,6 +30,7 @@ Rows = NDArray[np.intp]
 _NEIGHBORS = 19  # with the target, a multiple of the kernel's blocks; 31 and 63 were no better on real drives
 _VOTE_SPACINGS = 0.5  # over which a sample's vote for its server falls to 1/e
 _FIT_TARGETS = 1200
+_CACHED_ROWS = 4096
 _FOLDS = 8
 _MOST_PASSES = 8
 _LEAST_MEETINGS = 10
@@ -109,8 +110,14 @@ class PassSamples(NamedTuple):
         )
 
     def table(self, level_db: float) -> Vector:
-        columns = self.values - level_db, self.passes, self.servers, 1 / np.sqrt(self.weights), 1 / self.readings
-        return np.array([*self.xy.T, *columns, self.votes * self.weights]).T.copy()
+        table = np.empty((len(self.values), 8))
+        for start in range(0, len(table), _CACHED_ROWS):  # whole columns would sweep the table eight times
+            xy, values, passes, servers, weights, readings, votes = (
+                part[start : start + _CACHED_ROWS] for part in self
+            )
+            columns = *xy.T, values - level_db, passes, servers, weights**-0.5, 1 / readings, votes * weights
+            np.stack(columns, axis=1, out=table[start : start + _CACHED_ROWS])
+        return table
 
     def folds(self) -> list[NDArray[np.bool_]]:
         """Masks that each hold out some whole passes; none if there is only one."""

@@ -39,10 +39,10 @@ def find_bad_fixes(table: pd.DataFrame) -> tuple[Mask, Mask]:
 
 
 def _spikes(track: Track, starts: NDArray[np.intp]) -> Mask:
-    xy, seconds = track.xy[starts], track.seconds[starts]
+    xy, seconds = track.xy.T.take(starts, axis=1).T, track.seconds[starts]
     steps = steps_of(xy)
     away = np.minimum(steps[:-1], steps[1:])
-    back = np.hypot(*(xy[2:] - xy[:-2]).T) < away / 2
+    back = sum((axis[2:] - axis[:-2]) ** 2 for axis in xy.T) < (away / 2) ** 2
     far = away > max(_SPIKE[0] * track.step_m, _SPIKE[1])
     return np.r_[False, back & far & (abs(seconds[2:] - seconds[:-2]) <= _SOON_S), False]
 

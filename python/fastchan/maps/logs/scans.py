@@ -63,12 +63,12 @@ def _strongest_of_scans(table: pd.DataFrame, ids: Rows, unnamed: bool, hears_all
     place, strongest = place_numbers(table[["x", "y"]].to_numpy()), np.ones(len(table), bool)
     if (shared := np.bincount(place)[place] > 1).sum() == 0:
         return strongest
-    place = group_numbers(
-        pd.DataFrame({"place": place, "height": np.asarray(table.get("height_m", 0))}), ["place", "height"]
-    )
+    if "height_m" in table and table["height_m"].notna().any():
+        place = group_numbers(table.assign(place=place), ["place", "height_m"])
+    num_places = np.count_nonzero(np.bincount(place))
     seconds, values = seconds_of(table), table["value_db"].to_numpy()
     by_transmitter, timed = 1 < ids.max() + 1 == len(run_starts(ids)), np.isfinite(seconds)
-    instants = timed.any() and place.max() < _MOST_PLACES_AT_ONCE * len(pd.unique(seconds[timed]))
+    instants = timed.any() and num_places <= _MOST_PLACES_AT_ONCE * len(pd.unique(seconds[timed]))
 
     # A row alone at its place is its own scan, and matters only in telling whether rows without ids are scans.
     order = np.flatnonzero(shared | unnamed)

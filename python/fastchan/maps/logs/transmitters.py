@@ -190,7 +190,9 @@ def qualify(ids: pd.Series, who: pd.DataFrame) -> pd.Series:
 
 def prefix(scope: pd.Series, ids: pd.Series, joint: str) -> pd.Series:
     both = (scope != "") & (ids != "")
-    return ids.mask(both, scope + joint + ids) if both.any() else ids
+    if not both.any():
+        return ids
+    return scope + joint + ids if both.all() else ids.mask(both, scope + joint + ids)
 
 
 def _first(table: Table, role: str, used: dict[str, str]) -> tuple[pd.Series, list[Column]]:

@@ -52,7 +52,7 @@ class Classes(NamedTuple):
 
     def pixels(self, values: Any) -> NDArray[np.uint8]:
         """RGBA, clear where the value is unknown."""
-        return rgba([*self.colors, NO_SERVICE_COLOR, "none"])[self.of(values)]
+        return rgba([*self.colors, NO_SERVICE_COLOR, "none"]).take(self.of(values), axis=0)
 
 
 def rgba(colors: Sequence[str]) -> NDArray[np.uint8]:

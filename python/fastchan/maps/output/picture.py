@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
+from PIL import Image
 
 from fastchan._files import PathLike, replacing
 from fastchan._text import printable
@@ -30,6 +32,8 @@ from fastchan.maps.output.sheet import Window
 from fastchan.maps.spatial.resolution import round_length
 
 PICTURES = (".png", ".pdf", ".svg")
+_DPI = 130
+_SMALL_PIXELS = 500  # across a small panel
 _MOST_DOTS = 20_000
 _MOST_PIXELS = 2000
 _MOST_REGIONS = 4
@@ -152,7 +156,7 @@ def draw(coverage: Coverage | Comparison, title: str = "", background: Backgroun
         if len(windows) > 1:
             middle = list(place_of(np.reshape(window.grid.extent, (2, 2)).mean(axis=1), coverage.crs).values())[-2:]
             main = main._replace(title=f"{main.title}, around {middle[0]:.7g}, {middle[1]:.7g}")
-        for place, panel in zip(places, (main, *small), strict=True):
+        for place, panel in zip(places, (main, *map(_reduced, small)), strict=True):
             _draw_panel(axes := figure.add_subplot(place), window, panel, unders[number] if panel is main else None)
             if panel is main:
                 _draw_scale_bar(axes, window)
@@ -169,6 +173,13 @@ def draw(coverage: Coverage | Comparison, title: str = "", background: Backgroun
     notes += [f"{hidden} smaller regions are not shown"] * (hidden > 0)
     figure.suptitle(printable(" · ".join(filter(None, notes))), parse_math=False, fontsize=13)
     return figure
+
+
+def _reduced(panel: _Panel) -> _Panel:
+    """Pillow averages pixels ten times as fast as Matplotlib."""
+    image = Image.fromarray(panel.pixels)
+    image.thumbnail((_SMALL_PIXELS, _SMALL_PIXELS), Image.Resampling.BOX)
+    return panel._replace(pixels=np.asarray(image))
 
 
 def _draw_panel(axes: Any, window: Window, panel: _Panel, under: Any) -> None:
@@ -217,10 +228,16 @@ def write_picture(
 ) -> None:
     """A PDF or an SVG if the name says so, and otherwise a PNG."""
     suffix = Path(path).suffix.lower()
+    kind, figure = suffix[1:] if suffix in PICTURES else "png", draw(coverage, title, background)
+    # Laid out and measured here, since savefig would draw everything twice to do that.
+    figure.set_dpi(_DPI)
+    FigureCanvasAgg(figure)
+    if (layout := figure.get_layout_engine()) is not None:
+        layout.execute(figure)
+    figure.set_layout_engine(None)
+    options: dict[str, Any] = {"pil_kwargs": {"compress_level": 2}} if kind == "png" else {}
     with replacing(path) as temporary:
-        draw(coverage, title, background).savefig(
-            temporary, format=suffix[1:] if suffix in PICTURES else "png", dpi=130, bbox_inches="tight"
-        )
+        figure.savefig(temporary, format=kind, bbox_inches=figure.get_tightbbox().padded(0.1), **options)
 
 
 write_png = write_picture

@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastchan._threads import side_by_side
+
 if TYPE_CHECKING:
     from pyproj import CRS, Transformer
 
 _WGS84 = "EPSG:4326"
+_LARGE, _PARTS = 400_000, 4  # each thread sets its projection up anew, which takes milliseconds
 
 
 def choose_crs(lat: ArrayLike, lon: ArrayLike) -> str:
@@ -93,6 +96,9 @@ def _degrees(lat: ArrayLike, lon: ArrayLike) -> tuple[NDArray[np.float64], NDArr
 def _transform(source: str, target: str, east: NDArray[np.float64], north: NDArray[np.float64]) -> NDArray[np.float64]:
     # pyproj takes an array of one item for a scalar, which some NumPy versions warn about.
     point = (east[0], north[0]) if len(east) == 1 else (east, north)
+    if len(east) > _LARGE:  # pyproj leaves the interpreter's lock, and its transformers may be shared
+        parts = zip(np.array_split(east, _PARTS), np.array_split(north, _PARTS), strict=True)
+        return np.hstack(list(side_by_side(lambda part: _transformer(source, target).transform(*part), parts)))
     return np.array(_transformer(source, target).transform(*point), dtype=np.float64).reshape(2, -1)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastchan._backend import Backend, array_module, backend_for, on_host
 from fastchan._checks import whole_number
 from fastchan._progress import tracked
+from fastchan._threads import both
 from fastchan.maps.estimators.auto.blending import ByGap, fit_scale, fit_weights
 from fastchan.maps.estimators.auto.candidates import (
     BASE,
@@ -18,6 +20,7 @@ from fastchan.maps.estimators.auto.candidates import (
     Survey,
     Table,
     Vector,
+    base_candidate,
     fills_an_area,
     has_fringes,
     kriging_candidates,
@@ -34,6 +37,7 @@ from fastchan.maps.spatial.squares import block_folds, some_patches
 _MIN_SAMPLES = 20  # with fewer there is nothing to choose on
 _WANTED_HELD_OUT = 4000
 _SELECTION_SAMPLES, _SELECTION_PATCHES = 30_000, 12  # a larger survey chooses on patches; they leave 4,000 held out
+_THREADED_SAMPLES = 5000
 _FOLDS = 5
 _DOUBT_DB = 6.0
 _BATCH = 2**20
@@ -120,11 +124,18 @@ class Auto(ArrayRegressor):
 
         rows = np.flatnonzero(some_patches(points, _SELECTION_SAMPLES, _SELECTION_PATCHES))
         sample = survey.take(rows) if len(rows) < len(points) else survey
-        kriging = kriging_candidates(sample, base, apart)
-        candidates: dict[str, Callable[[Survey], Predictor]] = dict(kriging)
         fits = np.prod(np.ptp(corners(points), axis=0) / self.resolution_ + 1) <= MAX_CELLS
-        grid = Grid.covering(box, self.resolution_) if fits else None
-        if grid is not None and has_fringes(sample, grid, kriging[BASE], rng):
+        grid, plain = Grid.covering(box, self.resolution_) if fits else None, base_candidate(base)
+        steps = (
+            partial(kriging_candidates, sample, base, apart),
+            lambda: grid is not None and has_fringes(sample, grid, plain, rng),
+        )
+        # A GPU's stream belongs to its thread.
+        kriging, is_fringed = (
+            both(*steps) if backend.xp is np and len(points) > _THREADED_SAMPLES else (steps[0](), steps[1]())
+        )
+        candidates: dict[str, Callable[[Survey], Predictor]] = dict(kriging)
+        if grid is not None and is_fringed:
             candidates["spectral"] = Spectral(grid)
 
         def fit_blend(given: Survey, used: NDArray[np.bool_]) -> _Blend:
@@ -142,8 +153,8 @@ class Auto(ArrayRegressor):
             for mask in tracked(masks, "Choosing a model")
         ]
         self._choose(list(candidates), trials)
-        plain = {name: self.held_out_db_.get(name, 0.0) for name, model in kriging.items() if not model.pool_m}
-        best = kriging[min(plain, key=plain.__getitem__)]
+        single = {name: self.held_out_db_.get(name, 0.0) for name, model in kriging.items() if not model.pool_m}
+        best = kriging[min(single, key=single.__getitem__)]
         self.best_mmse_ = MMSE(best.neighbors, best.shadowing, best.transmitter, self.device)
         used = self._weights.values.max(axis=0) > 0
         self._blend = fit_blend(survey, used)

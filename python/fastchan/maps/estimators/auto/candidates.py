@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastchan._arrays import group_means
 from fastchan._backend import backend_for, on_host, scipy_module
 from fastchan.maps.estimators.gridded import look_up
 from fastchan.maps.estimators.mmse import MMSE, InnerMMSE
@@ -21,6 +22,8 @@ Vector = NDArray[np.float64]
 Predictor = Callable[[Vector], Vector]  # NaN where it has no answer
 
 BASE = "exponential"
+# The long term of two scales needs a wide neighbourhood, and pooled samples reach as far with fewer.
+_NEIGHBORS, _TWO_SCALE_NEIGHBORS, _POOLED_NEIGHBORS = 32, 64, 48
 _RICH_SAMPLES = 600  # fewer cannot pin down six covariance parameters
 _LOCATING_SAMPLES = 40
 _MIN_GRID_SAMPLES = 500
@@ -47,12 +50,10 @@ class Survey(NamedTuple):
 
 def pooled(survey: Survey, side: float) -> Survey:
     """One sample a square, at its records' centroid, weighing as much as they do together."""
-    column, row = ((survey.xy - survey.xy.min(axis=0)) // side).T
+    column, row = (np.floor((axis - axis.min()) / side) for axis in survey.xy.T)
     which = np.unique(row * (column.max() + 1) + column, return_inverse=True)[1]
-    weights = np.ones_like(survey.values) if survey.weights is None else survey.weights
-    totals = np.bincount(which, weights).astype(float)
-    x, y, values = (np.bincount(which, weights * part) / totals for part in (*survey.xy.T, survey.values))
-    return Survey(np.column_stack([x, y]), values, totals)
+    means, totals = group_means(which, (*survey.xy.T, survey.values), survey.weights)
+    return Survey(means[:, :2], means[:, 2], totals)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,10 +139,14 @@ def _two_scales(survey: Survey, single: MMSE) -> Shadowing:
         )
 
 
+def base_candidate(single: MMSE) -> Kriging:
+    return Kriging(_NEIGHBORS, single.shadowing_, single.transmitter)
+
+
 def kriging_candidates(survey: Survey, base: MMSE, spacing: float) -> dict[str, Kriging]:
     """The base model, then richer ones as far as the survey can support them."""
     transmitter = base.transmitter
-    found = {BASE: Kriging(32, base.shadowing_, transmitter)}
+    found = {BASE: base_candidate(base)}
     if len(survey.xy) < _LOCATING_SAMPLES or spacing == 0 or base.shadowing_.std_db < 1e-6:
         return found
     singles = {"": base}
@@ -149,9 +154,11 @@ def kriging_candidates(survey: Survey, base: MMSE, spacing: float) -> dict[str, 
         singles[" with fitted transmitter"] = MMSE(transmitter=place).fit(*survey)
     for suffix, single in singles.items():
         if len(survey.xy) < _RICH_SAMPLES:
-            found[BASE + suffix] = Kriging(32, single.shadowing_, single.transmitter)
+            found[BASE + suffix] = base_candidate(single)
             continue
-        model = found["two-scale" + suffix] = Kriging(64, _two_scales(survey, single), single.transmitter)
+        model = found["two-scale" + suffix] = Kriging(
+            _TWO_SCALE_NEIGHBORS, _two_scales(survey, single), single.transmitter
+        )
         pool_m = math.sqrt(spacing * max(model.shadowing.distance_m, _POOLED_SPACINGS * spacing))
-        found["pooled two-scale" + suffix] = replace(model, neighbors=48, pool_m=pool_m)
+        found["pooled two-scale" + suffix] = replace(model, neighbors=_POOLED_NEIGHBORS, pool_m=pool_m)
     return found

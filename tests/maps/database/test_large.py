@@ -1,0 +1,134 @@
+"""What only large databases do, with its thresholds lowered; and the work that is left until it is asked for."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastchan
+from fastchan import maps
+from fastchan.maps.database import driven, held_out, refitting
+from fastchan.maps.logs.files import delimited
+from fastchan.maps.spatial.kdtree import sorted_rows
+from fastchan.maps.spatial.squares import near, some_patches
+from made_up_logs import drives, two_sites
+
+ALONG = np.column_stack([np.arange(-100, 3900, 10.0), np.zeros(400)])
+
+
+def build(table, **options):
+    return maps.ChannelDatabase.build(maps.Log(table, unit="dBm"), 10, **options)
+
+
+def fitted(db):
+    return [name for name, layer in db.layers.items() if not layer.awaits_fit]
+
+
+def test_a_layer_is_fitted_only_when_it_is_used(tmp_path):
+    db = build(drives(3))
+    maps.write_geotiff(coverage := maps.Coverage.of(db), tmp_path / "map.tif")
+    assert maps.summarize(db, coverage)["transmitters"]["2"]["choice"] == {"passes": 1.0}
+    copy = pickle.loads(pickle.dumps(db))
+    assert fitted(db) == []
+    alone = db.query(ALONG, "2").value_db
+    assert fitted(db) == ["2"]
+    db.save(tmp_path / "db.nc")
+    assert fitted(db) == list(db.layers)
+    maps.ChannelDatabase.load(tmp_path / "db.nc").save(tmp_path / "again.nc")
+    for other in copy, maps.ChannelDatabase.load(tmp_path / "again.nc"):
+        np.testing.assert_array_equal(other.query(ALONG, "2").value_db, alone)
+
+
+def test_threads_change_nothing():
+    both = []
+    for threads in 1, 3:
+        fastchan.set_num_threads(threads)
+        try:
+            db = build(drives(3, length_m=30_000))
+            both.append([next(iter(db.maps.values())).tiles.planes, db.query(ALONG, list(db.layers)).value_db])
+        finally:
+            fastchan.set_num_threads(None)
+    for one, other in zip(*both, strict=True):
+        np.testing.assert_array_equal(one, other)
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_small_drive_refits_only_the_ground_that_it_reaches(monkeypatch, tmp_path, stored):
+    monkeypatch.setattr(refitting, "_LEAST_PATCHED_ROWS", 1000)
+    old, new = drives(6), drives(1, seed=1, length_m=3600).query("x > 2400")
+    new = new.assign(cell_id=new["cell_id"].replace("6", "00"), value_db=new["value_db"].mask(new["x"] > 3400, -np.inf))
+    db, whole = build(old), build(pd.concat([old, new], ignore_index=True))
+    if stored:
+        db.save(tmp_path / "db.nc")
+        db = maps.ChannelDatabase.load(tmp_path / "db.nc")
+    before = db.query(ALONG)
+    after, expected = db.update(maps.Log(new, unit="dBm")).query(ALONG), whole.query(ALONG)
+    far = ALONG[:, 0] < 2000
+    np.testing.assert_array_equal(after.value_db[far], before.value_db[far])
+    np.testing.assert_array_equal(after.cell_id[far], before.cell_id[far])
+    on_road = (ALONG[:, 0] > 0) & (ALONG[:, 0] < 3600)
+    np.testing.assert_allclose(after.value_db[on_road], expected.value_db[on_road], atol=0.7)
+    assert (after.cell_id[on_road] == expected.cell_id[on_road]).all()
+    assert list(db.layers) == list(whole.layers)
+    for name, rows in ("5", slice(265, 305)), ("00", slice(315, 345)):
+        np.testing.assert_allclose(*(own.query(ALONG[rows], name).value_db for own in (db, whole)), atol=0.7)
+
+
+def test_the_covariance_is_fitted_again_once_the_rows_have_grown_by_a_quarter(monkeypatch):
+    monkeypatch.setattr(refitting, "_LEAST_PATCHED_ROWS", 1000)
+    parts = [drives(6), drives(1, seed=1), drives(1, seed=2)]
+    db = build(parts[0])
+    sizes = [next(iter(db.update(maps.Log(own, unit="dBm")).maps.values())).model["fitted_rows"] for own in parts[1:]]
+    assert sizes == [1800, 2400]
+
+
+def test_patches_calibrate_and_score_as_the_whole_survey_does(monkeypatch):
+    table = drives(5, length_m=60_000)
+
+    def figures():
+        report = maps.summarize(db := build(table), maps.Coverage.of(db))["held_out"]
+        return report["rows"], report["rmse_db"], np.nanmean(db.query(ALONG).std_db)
+
+    rows, *whole = figures()
+    monkeypatch.setattr(driven, "_TRIAL_SAMPLES", 6000)
+    monkeypatch.setattr(held_out, "_BUDGET_ROWS", 10_000)
+    monkeypatch.setattr(held_out, "_SCORED_ROWS", 10_000)
+    fewer, *in_patches = figures()
+    assert fewer < rows / 4
+    np.testing.assert_allclose(in_patches, whole, rtol=0.08)
+
+
+def test_squares_against_their_definitions():
+    rng = np.random.default_rng(0)
+    xy, others = rng.uniform(-500, 500, (4000, 2)), rng.uniform(-500, 500, (9, 2))
+    gaps, found = np.linalg.norm(xy[:, None] - others, axis=2).min(axis=1), near(xy, others, 40)
+    assert found[gaps <= 40].all()
+    assert gaps[found].max() <= 120
+    assert 1000 <= some_patches(xy, 1000, 20).sum() < 1200
+    for top in 9, 2**40:
+        columns = rng.integers(top, size=(3, 500))
+        np.testing.assert_array_equal(sorted_rows(*columns), np.lexsort(columns[::-1]))
+
+
+@pytest.mark.parametrize("ending", ["", "\n\n", "\nTotal,3\n", "\n1,2,-90,a,extra\n"])
+def test_a_large_file_reads_as_a_small_one(monkeypatch, tmp_path, ending):
+    text = two_sites().table[["x", "y", "value_db", "cell_id"]].to_csv(index=False).replace(",", ", ", 50)
+    (path := tmp_path / "log.csv").write_text(text + ending)
+    small = maps.read_log(path)
+    monkeypatch.setattr(delimited, "_LARGE_BYTES", 0)
+    large = maps.read_log(path)
+    pd.testing.assert_frame_equal(large.table, small.table)
+    assert large.dropped == small.dropped
+
+
+def test_one_place_is_looked_up_without_the_records_or_pandas(tmp_path):
+    (db := build(drives(2))).save(path := tmp_path / "db.nc")
+    program = "import sys; from fastchan.cli import app; app(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    words = ["query", path, "--x", "700", "--y", "0", "--csv"]
+    _, row, modules = subprocess.check_output([sys.executable, "-c", program, *words], text=True).splitlines()
+    value, std, server = (part[0] for part in db.query([700, 0]))
+    assert row.split(",")[2:] == [str(round(float(value), 2)), str(round(float(std), 2)), server]
+    assert not {"pandas", "scipy", "xarray"} & set(modules.split())
