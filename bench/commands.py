@@ -48,7 +48,10 @@ def query_layers(count: int) -> float:
     ids = (xy[:, 0] * across // 8000 * (count // across) + xy[:, 1] * (count // across) // 8000).astype(int)
     table = pd.DataFrame({"x": xy[:, 0], "y": xy[:, 1], "value_db": _wavy(xy / 10), "cell_id": ids.astype(str)})
     database = maps.ChannelDatabase.build(maps.Log(table), 20, model="mmse")
-    return seconds_of(partial(database.query, _RNG.uniform(0, 8000, (10**6, 2)), list(database.layers)))
+    targets, names = _RNG.uniform(0, 8000, (10**6, 2)), list(database.layers)
+    database.query(targets[:1], names)
+    # Each call leaves another layer out, so that none finds its work done by the one before.
+    return min(seconds_of(partial(database.query, targets, names[:i] + names[i + 1 :]), 1) for i in range(3))
 
 
 def _wavy(xy: np.ndarray) -> np.ndarray:

@@ -108,7 +108,8 @@ def _channel_cases(backend: Backend, size: int) -> Iterator[Case]:
 
     y, recognizer = backend.array(sound(), np.complex64), Likelihood()
     yield Case("Likelihood", 1e-3, lambda: [recognizer.score(y).aligned])
-    seen = doppler.Correlations(*map(backend.array, rng.uniform(0.01, 1, (2, slots, 10))), np.zeros(slots, bool))
+    magnitude, error = map(backend.array, rng.uniform(0.01, 1, (2, slots, 10)))
+    seen = doppler.Correlations(magnitude, error, np.zeros(slots, bool))
     yield Case("Doppler", 1e-5, lambda: [doppler.doppler_scores(seen, srs, doppler.doppler_grid_hz(srs))])
     # A bin at a threshold may fall either way, which the median over slots leaves out.
     yield Case("estimate", 1e-3, lambda: [np.nanmedian(part) for part in phy.estimate(y, srs)[:3]])

@@ -42,6 +42,15 @@ def test_a_layer_is_fitted_only_when_it_is_used(tmp_path):
         np.testing.assert_array_equal(other.query(ALONG, "2").value_db, alone)
 
 
+def test_many_positions_get_the_answers_of_a_few():
+    db, xy = build(drives(3)), np.random.default_rng(0).uniform([-300, -300], [3300, 300], (40_000, 2))
+    few = [db.query(xy[:500], names) for names in (["1", "2", "4"], ["0", "1"])]
+    for names, expected in zip((["1", "2", "4"], ["0", "1"]), few, strict=True):
+        for part, own in zip(db.query(xy, names), expected, strict=True):
+            np.testing.assert_array_equal(part[:500], own)
+    assert next(iter(db.maps.values())).layer_atlas._last_merged is not None
+
+
 def test_threads_change_nothing():
     both = []
     for threads in 1, 3:

@@ -64,7 +64,7 @@ class ServedLevel:
         found = self.predictor.predict(xy)
         value, std, server = found.mean, self.model.std_db(found.variance, gaps), found.server
         if self.layers is not None:
-            own_value, own_std, _ = self.layers.look_up(xy, self.layers.awake())
+            own_value, own_std, _ = self.layers.look_up(xy, self.layers.all_awake)
             if self.layers_give_spread:
                 std += self.layers_share * np.nan_to_num(own_std - std)
             else:
@@ -185,7 +185,7 @@ class Fitter(NamedTuple):
             return 0.0
         atlas, xy = LayerAtlas(layers, self.recipe), tested[["x", "y"]].to_numpy()
         field = fit_pass_model(given[serving[~held]], self.recipe, self.device)[1].predict(xy).mean
-        change = np.nan_to_num(atlas.look_up(xy, atlas.awake())[0] - field)
+        change = np.nan_to_num(atlas.look_up(xy, atlas.all_awake)[0] - field)
         return round(float(np.clip(change @ (tested["value_db"] - field) / (change @ change + 1e-12), 0, 1)), 2)
 
 

@@ -6,14 +6,18 @@ paper over a weak spot that another transmitter's samples show.
 """
 
 from collections.abc import Collection, Mapping
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastchan.maps.database.atlas import Atlas
+from fastchan.maps.database.atlas import Atlas, Found
 from fastchan.maps.database.layer import Layer, fit_all
 from fastchan.maps.database.recipe import Recipe
-from fastchan.maps.database.tiles import Tiles
+from fastchan.maps.database.tiles import SIDE, Tiles
+
+_MERGING_SHARE = 0.5  # positions for each cell of the map; merging takes about half as long a cell, in order
 
 
 class LayerAtlas(Atlas):
@@ -26,11 +30,33 @@ class LayerAtlas(Atlas):
         for part, own in zip(parts, np.split(places, np.cumsum([len(part.keys) for part in parts[:-1]])), strict=True):
             planes[own] = part.planes
         super().__init__(Tiles(recipe, keys[order], planes), list(layers), owners[order])
-        self._layers = layers
+        self._layers, self._recipe, self._keys = layers, recipe, np.unique(keys)
+        self._last_merged: tuple[Any, Atlas] | None = None
 
-    def awake(self, names: Collection[str] | None = None) -> NDArray[np.float32]:
-        """The `usual_gaps` that let only these layers compete, or all."""
-        chosen = self._layers.keys() if names is None else set(names)
+    def merged(self, usual_gaps: NDArray[np.float32] | None) -> Tiles:
+        """The best layer in each cell as one map, with the planes of a served one."""
+        tiles = Tiles.blank(self._recipe, self._keys)
+        for centers, planes in tiles.batches():
+            planes[:, 0], planes[:, 1], planes[:, 2] = super().look_up(centers, usual_gaps)
+            planes[:, 3] = 1
+        return tiles
+
+    def look_up(self, xy: Any, usual_gaps: NDArray[np.float32] | None = None) -> Found:
+        """Many positions are answered from the `merged` map, with one read each rather than one a layer."""
+        if (last := self._last_merged) is None or last[0] is not usual_gaps:
+            is_many = len(getattr(xy, "shape", ())) == 2 and len(xy) >= _MERGING_SHARE * len(self._keys) * SIDE**2
+            if len(self._layers) < 2 or not is_many:
+                return super().look_up(xy, usual_gaps)
+            last = self._last_merged = usual_gaps, Atlas(self.merged(usual_gaps), list(self._layers))
+        return last[1].look_up(xy)
+
+    @cached_property
+    def all_awake(self) -> NDArray[np.float32]:
+        return self.awake(self._layers)
+
+    def awake(self, names: Collection[str]) -> NDArray[np.float32]:
+        """The `usual_gaps` that let only these layers compete."""
+        chosen = set(names)
         if len(chosen) == 1:  # it has nothing to compete with
             return np.array([0 if name in chosen else -1 for name in self._layers], "f4")
         return np.array([layer.usual_gap_m if name in chosen else -1 for name, layer in self._layers.items()], "f4")
@@ -39,9 +65,4 @@ class LayerAtlas(Atlas):
 def best_of(layers: Mapping[str, Layer], recipe: Recipe) -> Tiles:
     """The layers as one map, with the planes of a served one."""
     atlas = LayerAtlas(layers, recipe)
-    keys, awake = np.unique(np.concatenate([layer.tiles.keys for layer in layers.values()])), atlas.awake()
-    tiles = Tiles.blank(recipe, keys)
-    for centers, planes in tiles.batches():
-        planes[:, 0], planes[:, 1], planes[:, 2] = atlas.look_up(centers, awake)
-        planes[:, 3] = 1
-    return tiles
+    return atlas.merged(atlas.all_awake)

@@ -30,7 +30,7 @@ _MIN_GRID_SAMPLES = 500
 _LEAST_SPECTRAL_FILL = 0.15  # of the cells; on sparser grids the fringes cannot be told from noise
 _HELD_SHARE = 0.1
 _WINDOWED_SAMPLES, _WINDOWS, _WINDOW_CELLS = 10_000, 3, 48
-_CLOSE_ENOUGH, _FAR_BEHIND = 1.05, 1.15  # in squared error; ray-traced fringes give 0.5 to 0.9
+_CLOSE_ENOUGH, _FAR_BEHIND = 1.05, 1.15  # in squared error; whole ray-traced maps with fringes give 0.6 to 0.7
 _POOLED_SPACINGS = 16  # the least correlation distance that pooling assumes
 
 
