@@ -25,6 +25,7 @@ class Floors:
             if len(operators) == 1:  # a log that never had service cannot say whose
                 records = records.assign(operator=records["operator"].mask(outage, operators[0]))
         self.records = records.assign(floor=floors_of(records))
+        self._last: tuple[MapKey, pd.DataFrame] | None = None  # a report asks for one map's records several times
 
     @cached_property
     def sizes(self) -> dict[MapKey, int]:
@@ -48,6 +49,11 @@ class Floors:
 
     def records_of(self, key: MapKey) -> pd.DataFrame:
         """A map's own records, with those that show where it has no service."""
+        if (last := self._last) is None or last[0] != key:
+            last = self._last = key, self._select(key)
+        return last[1]
+
+    def _select(self, key: MapKey) -> pd.DataFrame:
         around = self.records[(self.records["operator"] == key.network.operator) & (self.records["floor"] == key.floor)]
         role = around["role"].to_numpy()
         own = (around["technology"] == key.network.technology).to_numpy(bool) & (role != Role.NO_SERVICE)

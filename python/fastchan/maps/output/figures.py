@@ -7,11 +7,14 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
+from fastchan._arrays import group_means
 from fastchan.maps.output.coverage import Coverage
+from fastchan.maps.spatial.squares import square_numbers
 
 Vector = NDArray[np.float64]
 
-_MOST_CELLS = 300_000  # for a curve over many thresholds; the share is then right to 0.1%
+# For a curve over many thresholds, cells are grouped by level and spread; the share is then right to 0.1%.
+_LEVEL_STEP_DB, _SPREAD_STEP = 0.25, 0.1
 _LEAP_STEPS = 10  # a step this many times the usual one is a gap in the log, and was not measured
 
 
@@ -36,15 +39,18 @@ def shares_passing(coverage: Coverage, thresholds: Vector) -> dict[str, Any]:
     values = np.where(values == -np.inf, values, sign * values)
     order, metres = np.argsort(values), metres_of(coverage.rows)
     failing = np.searchsorted(values[order], sign * thresholds, side="right")
-    planes = coverage.tiles.flat[~np.isnan(coverage.tiles.flat[:, 0])]
-    if len(thresholds) > 1 and len(planes) > _MOST_CELLS:
-        planes = planes[np.random.default_rng(0).integers(len(planes), size=_MOST_CELLS)]
-    mean, std, service = planes[:, 0], np.fmax(planes[:, 1], np.float32(1e-9)), planes[:, 3]
+    flat = coverage.tiles.flat
+    mean, std, _, service = flat.compress(np.isfinite(flat[:, 0]) & (flat[:, 3] > 0), axis=0).T
+    std, cells = np.fmax(std, np.float32(1e-9)), np.count_nonzero(~np.isnan(flat[:, 0]))
+    if len(thresholds) > 1 and len(mean):
+        groups = square_numbers(np.array([mean / _LEVEL_STEP_DB, np.log(std) / _SPREAD_STEP]).T, 1)
+        means, service = group_means(groups, (mean, std), service)
+        mean, std = means.T
     mapped = coverage.scale.forward(thresholds).astype(np.float32)
     return {
         "samples": 1 - failing / len(values),
         "distance": 1 - np.r_[0, metres[order].cumsum()][failing] / metres.sum() if metres.any() else None,
-        "area": np.array([(service * special.ndtr((mean - own) / std)).mean(dtype=float) for own in mapped]),
+        "area": np.array([(service * special.ndtr((mean - own) / std)).sum(dtype=float) / cells for own in mapped]),
         "driven_km": float(metres.sum()) / 1000,
     }
 

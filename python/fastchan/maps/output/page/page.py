@@ -12,6 +12,7 @@ import numpy as np
 
 from fastchan._files import PathLike, replacing
 from fastchan._text import printable
+from fastchan._threads import side_by_side
 from fastchan.maps.database.database import ChannelDatabase
 from fastchan.maps.database.tiles import SIDE
 from fastchan.maps.logs.read import Log
@@ -61,7 +62,7 @@ def _packed(views: list[View]) -> list[Data]:
     """At full detail if that fits. Otherwise the largest maps are thinned first, and the first map last."""
     dots, cells = _MOST_DOTS // max(len(views), 3), [view.cells for view in views]
     steps = [min(SIDE, 2 ** math.ceil(math.log2(max(1, _BYTES_A_CELL * count / _MAPS_BYTES)) / 2)) for count in cells]
-    packs = [view.pack(step, dots) for view, step in zip(views, steps, strict=True)]
+    packs = list(side_by_side(lambda place: views[place].pack(steps[place], dots), range(len(views))))
     sizes = [len(json.dumps(pack)) for pack in packs]
     while sum(sizes) > _MAPS_BYTES:
         weights = [
@@ -150,10 +151,10 @@ def write_page(
     """
     first, notes = coverage or Coverage.of(database), list[str]()
     score = validated(database, first) if held_out is True else held_out or None
-    views = [coverage_view(first, _choice(first), score)]
-    views += [
-        coverage_view(own, _choice(own)) for own in (_other_maps(database, first, notes) if first.is_served else ())
-    ]
+    others = _other_maps(database, first, notes) if first.is_served else ()
+    views = list(
+        side_by_side(lambda own: coverage_view(own, _choice(own), score if own is first else None), [first, *others])
+    )
     _write(path, views, title, background, notes, log)
 
 
