@@ -8,6 +8,7 @@ from case import OURS, Case, Contenders
 from fastchan import phy
 
 CARRIER_HZ = 3.5e9
+_CHECKED_LINKS, _CHECKED_TONES = 10_000, 96
 
 
 def sionna_tdl(model: str, delay_spread_ns: float, doppler_hz: float, num_tx: int = 1, num_rx: int = 1, **options):
@@ -57,10 +58,11 @@ def sounding(srs: phy.SRS, num_slots: int, num_rx: int, batch: int, **options) -
         for _ in range(calls):
             awgn(cir_to_ofdm_channel(frequencies, *tdl(realizations, times, 14e3)), 0.1)
 
-    theirs = awgn(cir_to_ofdm_channel(frequencies, *tdl(checked := 20_000 // srs.num_rb // num_rx, 1, 14e3)), 0.1)
-    own = phy.sound("TDLC300-70", srs, checked, 10, 7, num_rx=num_rx)
+    checked, tones = _CHECKED_LINKS // (num_rx * srs.num_ports), slice(_CHECKED_TONES)
+    theirs = awgn(cir_to_ofdm_channel(frequencies[tones], *tdl(checked, 1, 14e3)), 0.1)
+    own = phy.sound("TDLC300-70", srs, checked, 10, 7, num_rx=num_rx)[..., tones]
     assert np.allclose(over_frequency(own), over_frequency(theirs), atol=0.05), "the two channels differ"
-    assert np.isclose(np.mean(abs(own) ** 2), theirs.abs().square().mean().item(), rtol=0.15), "their powers differ"
+    assert np.isclose(np.mean(abs(own) ** 2), theirs.abs().square().mean().item(), rtol=0.05), "their powers differ"
     ours = {OURS: lambda: phy.sound("TDLC300-70", srs, num_slots, 10, 7, num_rx=num_rx, **options)}
     if options.get("continuous"):
         # Sionna needs one call for one trajectory. It is faster in batches, which do not join up.

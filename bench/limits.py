@@ -58,8 +58,8 @@ def main() -> None:
         # The factorisation, and 26 operations for each covariance: a distance and an exponential.
         work = grid.size * (k**3 / 3 + 13 * k**2)
         row(
-            f"`MMSE.predict_grid`, 251k cells, k={k}",
-            lambda model=model: model.predict_grid(grid),
+            f"`MMSE.predict`, 251k targets, k={k}",
+            lambda model=model: model.predict(targets[: grid.size]),
             "arithmetic",
             work / flops,
         )

@@ -1,4 +1,4 @@
-"""The policies against their goals, on the default link.
+"""The policies' throughput and BLER, on the default link.
 
 python bench/link/policies.py [--picture docs/images/link.png]
 """

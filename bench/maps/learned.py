@@ -9,6 +9,7 @@ import argparse
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -21,6 +22,7 @@ SCENES = {name: Path(__file__).parent / f"scenes/{name}.npz" for name in SCORED 
 BASELINE = "KNN, k=3, by distance"
 STRUCTURES = ["9-1-5 (64-32-1)", *(f"9-3-5 ({n}-32-1)" for n in (32, 64, 128, 256)), "9-5-5 (64-32-1)"]
 STRUCTURES += ["9-3-3-5 (64-32-16-1)", "9-3-3-3-5 (64-32-16-16-1)"]
+STRUCTURE_STEPS = 2500
 Filler = Callable[[np.ndarray], np.ndarray]
 
 
@@ -40,12 +42,30 @@ def windowed(window: int) -> Filler:
     return fill
 
 
-def compare(methods: dict[str, Filler], names: list[str], field: str, mask: str) -> dict[str, np.ndarray]:
-    """Print a table, and return each method's map of the first scene."""
+class Result(NamedTuple):
+    errors_db: list[float]  # for each scene
+    seconds: float
+    first_map: np.ndarray
+
+
+def structures(steps: int = STRUCTURE_STEPS) -> dict[str, Filler]:
+    return {layers: estimator(maps.TwoStep(layers=layers, steps=steps)) for layers in STRUCTURES}
+
+
+def all_methods() -> dict[str, Filler]:
+    models = {"MMSE": maps.MMSE(), "CoordinateMLP": maps.CoordinateMLP(), "TwoStep": maps.TwoStep()}
+    models |= {"SpectralMMSE": maps.SpectralMMSE(), "Auto": maps.Auto(), "Auto(refine=True)": maps.Auto(refine=True)}
+    methods = {"KNN, k=3, uniform": lambda measured: maps.knn_fill(measured, 3, "uniform")}
+    methods |= {f"`mmse_fill`, window {window}": windowed(window) for window in (2, 4)}
+    return methods | {f"`{name}`": estimator(model) for name, model in models.items()}
+
+
+def compare(methods: dict[str, Filler], names: list[str], field: str, mask: str) -> dict[str, Result]:
+    """Also prints a table."""
     print(f"| Method | {' | '.join(names)} | Over KNN | Seconds |\n|{'---|' * (len(names) + 3)}")
-    pictures, baseline = {}, None
+    results, baseline = {}, None
     for label, fill in ({BASELINE: maps.knn_fill} | methods).items():
-        errors, seconds = [], []
+        errors, seconds, pictures = [], [], []
         for name in names:
             with np.load(SCENES[name]) as scene:
                 truth, sampled = scene[field].astype(float), scene[mask]
@@ -53,17 +73,20 @@ def compare(methods: dict[str, Filler], names: list[str], field: str, mask: str)
             filled = fill(np.where(sampled, truth, np.nan))
             seconds.append(time.perf_counter() - start)
             errors.append(np.sqrt(np.nanmean((filled - truth)[~sampled] ** 2)))
-            pictures.setdefault("Ray-traced truth", truth)
-            pictures.setdefault(label, np.where(np.isnan(truth), np.nan, filled))
+            pictures.append(np.where(np.isnan(truth), np.nan, filled))
+        results[label] = Result(errors, np.mean(seconds), pictures[0])
         baseline = errors if baseline is None else baseline
         ratios = dict(zip(names, np.divide(errors, baseline), strict=True))
         ratio = np.mean([ratios[name] for name in names if name in SCORED] or list(ratios.values()))
         cells = " | ".join(f"{error:.2f}" for error in errors)
         print(f"| {label} | {cells} | {ratio:.3f} | {np.mean(seconds):.2g} |", flush=True)
-    return pictures
+    return results
 
 
-def draw(pictures: dict[str, np.ndarray], path: str) -> None:
+def draw(results: dict[str, Result], path: str | Path) -> None:
+    """Munich, which must have been the first scene."""
+    with np.load(SCENE) as scene:
+        pictures = {"Ray-traced truth": scene["gain_db"]} | {label: own.first_map for label, own in results.items()}
     figure = Figure(figsize=(11, 4.9), layout="compressed")
     shown = ["Ray-traced truth", BASELINE, "`CoordinateMLP`", "`MMSE`", "`TwoStep`", "`Auto(refine=True)`"]
     for axes, label in zip(figure.subplots(2, 3, sharex=True, sharey=True).flat, shown, strict=True):
@@ -83,25 +106,12 @@ def main() -> None:
     parser.add_argument("--picture")
     options = parser.parse_args()
     if options.table == "structures":
-        compare(
-            {layers: estimator(maps.TwoStep(layers=layers, steps=2500)) for layers in STRUCTURES},
-            ["munich"],
-            "gain_db",
-            "half",
-        )
-        return
-    models = {"MMSE": maps.MMSE(), "CoordinateMLP": maps.CoordinateMLP(), "TwoStep": maps.TwoStep()}
-    models |= {"SpectralMMSE": maps.SpectralMMSE(), "Auto": maps.Auto(), "Auto(refine=True)": maps.Auto(refine=True)}
-    methods = {f"`{name}`": estimator(model) for name, model in models.items()}
-    if options.table == "sparse":
+        compare(structures(), ["munich"], "gain_db", "half")
+    elif options.table == "sparse":
         kept = ("`MMSE`", "`Auto`", "`Auto(refine=True)`")
-        compare({name: methods[name] for name in kept}, options.scenes, "local_mean_db", "sparse")
-        return
-    simple = {"KNN, k=3, uniform": lambda measured: maps.knn_fill(measured, 3, "uniform")}
-    simple |= {f"`mmse_fill`, window {window}": windowed(window) for window in (2, 4)}
-    pictures = compare(simple | methods, options.scenes, "gain_db", "half")
-    if options.picture:
-        draw(pictures, options.picture)
+        compare({name: all_methods()[name] for name in kept}, options.scenes, "local_mean_db", "sparse")
+    elif (results := compare(all_methods(), options.scenes, "gain_db", "half")) and options.picture:
+        draw(results, options.picture)
 
 
 if __name__ == "__main__":

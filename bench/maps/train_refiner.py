@@ -4,14 +4,13 @@ python bench/maps/train_refiner.py
 """
 
 import argparse
-import math
 
 import numpy as np
 import torch
 from scipy import ndimage
 
 from fastchan import maps
-from fastchan._torch import save_tensors
+from fastchan._torch import save_tensors, set_learning_rate
 from fastchan.maps.estimators.networks import refiner
 from fastchan.maps.estimators.networks.convolution import turned
 from fastchan.maps.kriging.spectral import spectral_fill
@@ -62,7 +61,7 @@ def scene(rng: np.random.Generator, coherent: bool) -> np.ndarray:
 
 
 def example(rng: np.random.Generator) -> np.ndarray:
-    """The tiers, then the labels."""
+    """The input channels, then the labels."""
     while True:
         coherent = rng.random() < 0.45
         truth = scene(rng, coherent)
@@ -96,8 +95,7 @@ def main() -> None:
     network = refiner.UNet().to(memory_format=torch.channels_last)
     optimizer, totals = torch.optim.AdamW(network.parameters(), weight_decay=0.02, fused=True), torch.zeros(2)
     for step in range(1, options.steps + 1):
-        done = step / options.steps
-        optimizer.param_groups[0]["lr"] = 1.5e-3 * min(30 * done, 0.505 + 0.5 * math.cos(math.pi * done))
+        set_learning_rate(optimizer, 1.5e-3, step / options.steps)
         chosen, corners = rng.integers(len(pool), size=BATCH), rng.integers(SIDE - PATCH + 1, size=(BATCH, 2))
         patches = [pool[i, :, r : r + PATCH, c : c + PATCH] for i, (r, c) in zip(chosen, corners, strict=True)]
         batch = turned(torch.stack(patches).float(), int(rng.integers(8)))

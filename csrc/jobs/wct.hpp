@@ -25,7 +25,7 @@ struct DelayBasis {
 // Splits complex slots `y` [slot, link, symbol, tone] into `inside` [slot, link, symbol, dimension], their part in
 // the span of a basis, and a rest that should be white noise. `inside` is turned back by the phase step between
 // symbols, as far as the one whose cosine is `least_step_cosine`. `stats` is [slot, kSiftStats].
-struct Sift {
+struct ProjectOntoDelayBasis {
   View<const float> y;
   Index count;
   int links, symbols;
@@ -33,7 +33,7 @@ struct Sift {
   float least_step_cosine;
   View<float> inside, stats;
 
-  FASTCHAN_FIELDS(Sift, y, count, links, symbols, basis, least_step_cosine, inside, stats)
+  FASTCHAN_FIELDS(ProjectOntoDelayBasis, y, count, links, symbols, basis, least_step_cosine, inside, stats)
   void check(Needs& needs) const {
     needs.length(y, 2 * count * links * symbols * basis.tones);
     needs.length(inside, 2 * count * links * symbols * basis.dimensions);

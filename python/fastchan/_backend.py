@@ -205,7 +205,14 @@ def num_threads() -> int:
 
 
 def set_num_threads(count: int | None) -> None:
-    """Limit the kernels to `count` threads. None: every core that the process may run on."""
+    """Limit the kernels' threads.
+
+    Args:
+        count: How many they may use; None for every core that the process may run on.
+
+    Raises:
+        ValueError: `count` is not a whole number from 1 to 4,096.
+    """
     _cpu.set_num_threads(0 if count is None else whole_number("the number of threads", count, 1, 4096))
 
 

@@ -458,7 +458,7 @@ class DelayBasis:
     by_dimension: NDArray[np.float32]
 
 @dataclass(kw_only=True)
-class Sift(Job):
+class ProjectOntoDelayBasis(Job):
     y: NDArray[np.float32]
     count: int
     links: int

@@ -1,6 +1,7 @@
 """torch for the networks: importing it, choosing its device, and their safetensors files."""
 
 import json
+import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,8 @@ except ImportError as error:
 __all__ = ["load_tensors", "reproducibly", "restore", "save_tensors", "torch", "torch_device"]
 
 FORMAT_VERSION = 2
+
+_WARM_UP, _LAST_RATE = 1 / 15, 0.005  # shares of the training and of the peak; checkpoints resume on these
 
 
 def torch_device(name: str | None) -> torch.device:
@@ -85,3 +88,11 @@ def _checksum(tensors: dict[str, torch.Tensor], metadata: dict[str, str]) -> str
     for name in sorted(tensors):
         crc = zlib.crc32(tensors[name].numpy().tobytes(), crc)
     return str(crc)
+
+
+def set_learning_rate(optimizer: torch.optim.Optimizer, peak: float, done: float) -> None:
+    """A linear warm-up and a cosine decay, at the share `done` of the training.
+
+    torch's schedulers count steps in a state of their own, which a checkpoint of format 1 does not hold.
+    """
+    optimizer.param_groups[0]["lr"] = peak * min(done / _WARM_UP, _LAST_RATE + (1 + math.cos(math.pi * done)) / 2)

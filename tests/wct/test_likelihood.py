@@ -32,17 +32,17 @@ def test_scores_equal_the_dense_gaussian(put, name):
     channel, srs = phy.Channel.parse(name), phy.SRS(12, 4)
     recognizer, y = wct.Likelihood([channel], srs, impairments=None), phy.sound(channel, srs, 7, 12, 1)
     with backend_for() as backend:
-        noise = recognizer._subspace.sift(backend, y).noise
+        noise = recognizer._subspace.project(backend, y).noise
     snrs_db = np.round(-10 * np.log10(noise))
     expected = [dense_scores(y[[i]], channel, srs, 10 ** (-snr / 10))[0] for i, snr in enumerate(snrs_db)]
     np.testing.assert_allclose(on_host(recognizer.score(put(y)).log_likelihood)[:, 0], expected, atol=0.05)
 
 
 def test_scores_equal_brute_force_integration_over_the_receiver(put):
-    channel, srs, unsure = phy.Channel.parse("EPA5-high"), phy.SRS(8, 4, 1), phy.Impairments(frequency_hz=0)
+    channel, srs, impairment_ranges = phy.Channel.parse("EPA5-high"), phy.SRS(8, 4, 1), phy.Impairments(frequency_hz=0)
     recognizer, slots = (
-        wct.Likelihood([channel], srs, impairments=unsure),
-        phy.sound(channel, srs, 2, 10, 1, impairments=unsure),
+        wct.Likelihood([channel], srs, impairments=impairment_ranges),
+        phy.sound(channel, srs, 2, 10, 1, impairments=impairment_ranges),
     )
     delays = np.exp(2e-9j * np.pi * np.outer(np.linspace(-260, 260, 81)[1::2], srs.frequencies_hz(0)[0, 0, 0]))
     phases = np.exp(2j * np.pi * np.outer(np.arange(120) / 120, [0, 1]))

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 import warnings
@@ -30,6 +31,8 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {printable(message)}\n"
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII locale has no "²", and ids may hold anything
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with unwinding_on_signals():
             app(prog_name="fastchan")

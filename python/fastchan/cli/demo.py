@@ -1,9 +1,11 @@
+import shutil
 import tempfile
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+from fastchan._files import replacing
 from fastchan.cli import options as o
 from fastchan.cli import outputs as out
 
@@ -13,32 +15,38 @@ CREDIT = "Ray-traced Munich, © OpenStreetMap contributors (ODbL)"
 
 def run(
     outputs: Annotated[
-        list[Path] | None, Option("--output", "-o", help="The .html or .png to write; both by default.")
+        list[Path] | None,
+        Option("--output", "-o", help=".html, .png, or .csv for the town's log; the first two by default."),
     ] = None,
     device: o.Device = "cpu",
 ) -> None:
     """Write the report for a drive through a made-up town, and map a ray-traced scene from half of its cells."""
     outputs = outputs or [Path("fastchan-demo.png"), Path("fastchan-demo.html")]
     for output in outputs:
-        o.check_output(output, (".png", ".html"))
-    if pictures := [output for output in outputs if output not in out.pages(outputs)]:
+        o.check_output(output, (".png", ".html", ".csv"))
+    if pictures := [output for output in outputs if output.suffix.lower() == ".png"]:
         _munich(pictures, device)
-    for page in out.pages(outputs):
-        _town(page, device)
+    for output in outputs:
+        if output not in pictures:
+            _town(output, device)
     o.say(f"Wrote {' and '.join(map(str, outputs))}. For your own data: fastchan map LOG -o report.html")
 
 
-def _town(page: Path, device: str) -> None:
+def _town(output: Path, device: str) -> None:
     from fastchan import maps
     from fastchan.cli import demo_town
 
     with tempfile.TemporaryDirectory() as name:
         demo_town.write_town(folder := Path(name))
+        if output.suffix.lower() == ".csv":
+            with replacing(output) as temporary:
+                shutil.copyfile(folder / "drive.csv", temporary)
+            return
         log = maps.read_log(folder / "drive.csv")
         database = maps.ChannelDatabase.build(log, 10, device=device)
         plan = maps.Background(folder / "plan.png", demo_town.PLAN_M, demo_town.PLAN_ORIGIN)
         coverage = maps.Coverage.of(database, -105)
-        maps.write_page(database, page, coverage, title="A drive through a made-up town", background=plan, log=log)
+        maps.write_page(database, output, coverage, title="A drive through a made-up town", background=plan, log=log)
 
 
 def _munich(pictures: list[Path], device: str) -> None:

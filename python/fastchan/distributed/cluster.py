@@ -15,7 +15,17 @@ _CONNECT_TIMEOUT_S = 10
 
 @contextmanager
 def connect(scheduler: str) -> Iterator[Client]:
-    """A client for the scheduler at an address, or with "local" for a new cluster on the loopback interface."""
+    """Connect to a Dask cluster, as a context manager.
+
+    Args:
+        scheduler: Its address, or "local" to start workers on this machine's loopback interface.
+
+    Yields:
+        The client.
+
+    Raises:
+        OSError: Nothing answers at the address.
+    """
     with ExitStack() as stack:
         if scheduler == "local":
             options: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
@@ -29,7 +39,14 @@ def connect(scheduler: str) -> Iterator[Client]:
 
 
 def mapper(client: Client) -> Callable[..., Iterator[Any]]:
-    """A `map` that runs on the cluster and keeps only a few tasks a worker in flight, so that memory stays flat."""
+    """A `map` that runs on a cluster, with only a few tasks a worker in flight, so that memory stays flat.
+
+    Args:
+        client: From `connect`.
+
+    Returns:
+        A function for the `mapper` of `maps.ChannelDatabase.build`.
+    """
 
     def run(function: Callable[..., Any], *columns: Iterable[Any]) -> Iterator[Any]:
         window, running = 2 * max(1, sum(client.nthreads().values())), deque[Any]()

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchan.maps.spatial.grid import Grid
-from fastchan.maps.spatial.nearest import Gaps
+from fastchan.maps.spatial.nearest import NearestSampleDistance
 
-_MOST_WITNESSES = 1024  # positions a tile; more make the halos tighter
+_MOST_SUBSAMPLED = 1024  # positions a tile; more make the halos tighter
 _PROBES = 33  # along a tile's side
 
 
@@ -40,7 +40,7 @@ class Tiling:
     def home(self, xy: NDArray[np.float64]) -> NDArray[np.int64]:
         return self._index(xy[:, 1], 0) * self.shape[1] + self._index(xy[:, 0], 1)
 
-    def witnesses(self, xy: NDArray[np.float64], k: int, share: float = 1.0) -> NDArray[np.float64]:
+    def halo_subsample(self, xy: NDArray[np.float64], k: int, share: float = 1.0) -> NDArray[np.float64]:
         """About `share` of each tile's distinct positions, but at least 2k, and a bounded number. A hash picks them."""
         bits = np.ascontiguousarray(xy + 0.0).view(np.uint64)
         mixed = bits[:, 0] * np.uint64(0x9E3779B97F4A7C15)
@@ -48,18 +48,18 @@ class Tiling:
         home = self.home(xy)
         rows = np.unique(home.astype(np.uint64) << np.uint64(40) | mixed >> np.uint64(24), return_index=True)[1]
         counts = np.bincount(home[rows])
-        ends = counts.cumsum() - counts + np.maximum(np.minimum(share * counts, _MOST_WITNESSES), 2 * k)
+        ends = counts.cumsum() - counts + np.maximum(np.minimum(share * counts, _MOST_SUBSAMPLED), 2 * k)
         return xy[rows[np.arange(len(rows)) < ends[home[rows]]]]
 
-    def halos(self, witnesses: NDArray[np.float64], k: int, stretch: float) -> NDArray[np.float64]:
-        """Each tile's box (west, south, east, north), grown until it holds k witnesses around every cell.
+    def halos(self, subsample: NDArray[np.float64], k: int, stretch: float) -> NDArray[np.float64]:
+        """Each tile's box (west, south, east, north), grown until it holds k of the subsample around every cell.
 
-        The k-th nearest record is never further than the k-th nearest witness, and that distance changes
+        The k-th nearest record is never further than the k-th nearest of the subsample, and that distance changes
         no faster than the position does, so a few probes bound it for the whole tile.
         """
-        if len(witnesses) < k:
+        if len(subsample) < k:
             return np.tile([-np.inf, -np.inf, np.inf, np.inf], (len(self), 1))
-        gaps, boxes = Gaps(witnesses), np.empty((len(self), 4))
+        gaps, boxes = NearestSampleDistance(subsample), np.empty((len(self), 4))
         for tile in range(len(self)):
             x, y = (np.linspace(axis[0], axis[-1], _PROBES) for axis in self.centers(tile))
             probes, slack = (

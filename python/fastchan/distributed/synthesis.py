@@ -18,7 +18,14 @@ def _block(dataset: Dataset, part: int | None, block_info: Any = None) -> Any:
 
 
 def synthesize(dataset: Dataset) -> tuple[da.Array, da.Array, da.Array]:
-    """Lazy arrays: the signals [row, rx, port, symbol, subcarrier], and each row's label and SNR."""
+    """A data set as lazy Dask arrays.
+
+    Args:
+        dataset: The set.
+
+    Returns:
+        The slots [row, rx, port, symbol, subcarrier], their labels [row], and their SNRs [row] in dB.
+    """
     chunks = da.core.normalize_chunks((dataset.batch_size, *dataset.shape[1:]), dataset.shape)
     y, label, snr_db = (
         da.map_blocks(partial(_block, dataset, part), chunks=chunks[:axes], meta=np.empty((0,) * axes, dtype))
@@ -28,6 +35,15 @@ def synthesize(dataset: Dataset) -> tuple[da.Array, da.Array, da.Array]:
 
 
 def batches(client: Client, dataset: Dataset, device: str | None = None) -> Iterator[Any]:
-    """Consecutive rows from the cluster, for `dataset.save(path, batches=...)`."""
+    """Synthesise a data set on a cluster, for `dataset.save(path, batches=...)`.
+
+    Args:
+        client: From `connect`.
+        dataset: The set.
+        device: The workers' device: "cpu" (the default), "cuda" or "cuda:N".
+
+    Returns:
+        An iterator over consecutive rows, complex64 [row, rx, port, symbol, subcarrier].
+    """
     starts = range(0, len(dataset), dataset.batch_size)
     return mapper(client)(partial(dataset.slots, device=device), starts, (s + dataset.batch_size for s in starts))

@@ -32,7 +32,14 @@ _TILE_RECORDS = 200_000
 
 
 class TiledMap(NamedTuple):
-    """Lazy arrays [y, x] on `grid`; `std_db` is None for KNN. `model` has the parameters that all tiles use."""
+    """One transmitter's map from `build_maps`, as lazy Dask arrays.
+
+    Attributes:
+        grid: The cells.
+        value_db: The level [y, x], in the records' unit.
+        std_db: The standard deviation [y, x] of a new measurement, in dB; None for KNN.
+        model: The estimator, with the parameters that all tiles use.
+    """
 
     grid: Grid
     value_db: da.Array
@@ -69,7 +76,7 @@ def _extents(part: pd.DataFrame, transmitter: Any) -> dict[str, list[float]]:
 class _Evidence(NamedTuple):
     """What the second pass keeps of one transmitter."""
 
-    witnesses: NDArray[np.float64]
+    subsample: NDArray[np.float64]
     moments: NDArray[np.float64]
     sample: NDArray[np.float64]  # rows of (x, y, value)
 
@@ -80,7 +87,7 @@ def _evidence(part: pd.DataFrame, index: int, plans: dict[str, Any], k: int) -> 
         tiling, shape, share = plans[name]
         kept = np.random.default_rng(index).random(len(xy)) < share
         found[name] = _Evidence(
-            tiling.witnesses(xy, k, share=0.005), shape.moments(np, xy, values), np.c_[xy[kept], values[kept]]
+            tiling.halo_subsample(xy, k, share=0.005), shape.moments(np, xy, values), np.c_[xy[kept], values[kept]]
         )
     return found
 
@@ -88,9 +95,9 @@ def _evidence(part: pd.DataFrame, index: int, plans: dict[str, Any], k: int) -> 
 def _merge(parts: list[dict[str, _Evidence]], plans: dict[str, Any], k: int) -> dict[str, _Evidence]:
     merged = {}
     for name in {name for part in parts for name in part}:
-        witnesses, moments, samples = zip(*(part[name] for part in parts if name in part), strict=True)
+        subsample, moments, samples = zip(*(part[name] for part in parts if name in part), strict=True)
         merged[name] = _Evidence(
-            plans[name][0].witnesses(np.vstack(witnesses), k), np.sum(moments, axis=0), np.vstack(samples)
+            plans[name][0].halo_subsample(np.vstack(subsample), k), np.sum(moments, axis=0), np.vstack(samples)
         )
     return merged
 
@@ -108,7 +115,7 @@ def _prepare(evidence: _Evidence, plan: Any, model: Any, k: int) -> _Job:
         if trend.transmitter is not None:
             trend = trend.shrunk(xy, int(evidence.moments[0]), shadowing)
     stretch = 1.0 if isinstance(model, KNN) else model.shadowing.stretch
-    return _Job(tiling, model, trend, tiling.halos(evidence.witnesses, k, stretch))
+    return _Job(tiling, model, trend, tiling.halos(evidence.subsample, k, stretch))
 
 
 def _address(part: pd.DataFrame, index: int, jobs: dict[str, tuple[int, _Job]]) -> NDArray[np.float64]:
@@ -149,11 +156,22 @@ def _opaque(value: Any) -> Any:
 def build_maps(
     records: Any, resolution: float, model: KNN | MMSE | Auto | None = None, tile_cells: int = 512
 ) -> dict[str, TiledMap]:
-    """A map for each `cell_id` ("all" without that column) of a Dask DataFrame or Parquet files.
+    """Map more records than one machine holds, tile by tile, with no seams.
 
-    The columns x and y are in metres. Each map equals `model.fit(xy, value_db).predict_grid(Grid.around(xy,
-    resolution))` on that transmitter's records; the default model is `MMSE()`. Above `FIT_RECORDS` records,
-    shadowing is fitted on a random sample. `Auto` chooses its best single MMSE model.
+    Each map equals `model.fit(xy, value_db).predict_grid(Grid.around(xy, resolution))` on that transmitter's records.
+    Above 500,000 records, the shadowing is fitted on a random sample.
+
+    Args:
+        records: A Dask DataFrame or Parquet files, with x and y in metres, value_db, and optionally cell_id.
+        resolution: The side of a cell, in metres.
+        model: By default `maps.MMSE()`. `maps.Auto` chooses its best single MMSE model.
+        tile_cells: The longest side of a tile, in cells.
+
+    Returns:
+        A map for each `cell_id`; "all" without that column.
+
+    Raises:
+        ValueError: A column is missing, a value is not finite, or the model is of another kind.
     """
     model = MMSE() if model is None else model
     if not isinstance(model, KNN | MMSE | Auto) or getattr(model, "refine", False):

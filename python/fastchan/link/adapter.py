@@ -16,17 +16,21 @@ from fastchan.phy.estimates import MAX_POWER, refuse_slot
 
 
 class Adapter:
-    """Chooses the MCS of one `link` (the default one if None). It is the policy "predictive".
+    """Chooses the MCS of one link from its SRS and ACKs as they come. It is the policy "predictive".
 
-    Call `hear` and `acknowledge` as SRS and ACKs arrive, and `choose` for each new transport block. Slots are
-    radio slots, counted up without wrapping. The channel's statistics are learned from the SRS, and the receiver's
-    losses from the ACKs, in constant memory.
+    Call `hear` and `acknowledge` as SRS and ACKs arrive, and `choose` for each new transport block. Slots are radio
+    slots, counted up without wrapping. It learns the channel's statistics from the SRS and the receiver's losses from
+    the ACKs, in constant memory.
 
-    Example:
-        adapter = link.Adapter(link.Link())
-        adapter.hear(y[0], slot=0)
-        mcs = adapter.choose(slot=4)
-        adapter.acknowledge(4, mcs, ack=True)
+    Args:
+        link: The link; by default `link.Link()`.
+
+    Examples:
+        >>> adapter = link.Adapter(setup := link.Link())
+        >>> adapter.hear(phy.sound("AWGN", setup.srs, 1, 30, seed=7)[0], slot=0)
+        >>> adapter.acknowledge(4, mcs := adapter.choose(slot=4), ack=True)
+        >>> mcs
+        28
     """
 
     def __init__(self, link: Link | None = None) -> None:
@@ -41,9 +45,14 @@ class Adapter:
         self._newest = -1  # the slot of the last SRS
 
     def hear(self, y: ArrayLike, slot: int) -> None:
-        """Take the descrambled SRS `y` [rx, port, symbol, subcarrier] that was sent in `slot`, at any scale.
+        """Take one SRS. They must come in order, and any may be missing.
 
-        SRS must come in order, and any may be missing. One of all zeros counts as missing.
+        Args:
+            y: Descrambled SRS [rx, port, symbol, subcarrier], at any scale. One of all zeros counts as missing.
+            slot: The radio slot that it was sent in.
+
+        Raises:
+            ValueError: The shape does not fit the link, a sample is not finite, or the slot is out of order.
         """
         slot, samples, srs = whole_number("slot", slot, 0), np.asarray(y, np.complex64), self.link.srs
         if samples.shape not in (self._shape, (1, *self._shape)):
@@ -83,7 +92,13 @@ class Adapter:
         self._forecast.update(np.exp(effective_db * NEPERS_PER_DB), heard)
 
     def acknowledge(self, slot: int, mcs: int, ack: bool) -> None:
-        """Take the outcome of the first transmission in `slot`. Outcomes may come late, out of order, or never."""
+        """Take the outcome of a first transmission. Outcomes may come late, out of order, or never.
+
+        Args:
+            slot: The radio slot that it was sent in.
+            mcs: Its MCS.
+            ack: Whether it was decoded.
+        """
         if ack not in (True, False):
             raise ValueError(f"ack must be True or False, not {ack!r}")
         self._selector.acknowledge(whole_number("slot", slot, 0), whole_number("mcs", mcs, 0, self._highest), bool(ack))

@@ -64,10 +64,27 @@ def simulate(
     report: str = "long-term",
     recognizer: Any = None,
 ) -> pd.DataFrame:
-    """One trajectory from a cold start: each slot's `mcs`, `ack` and `bits` delivered. `snr_db` may be one a slot.
+    """Play one policy on one trajectory, from a cold start.
 
-    With HARQ, `mcs` is -1 in the slots of retransmissions, `ack` is that of a block's first transmission, and its
-    `bits` count in that slot if any transmission gets through.
+    Args:
+        policy: "known", "recognized", "random", "olla" or "predictive", or your own as for `compare`.
+        channel: A channel or its name, or a `phy.Recorded`.
+        snr_db: Per resource element and antenna: one number, or [slot].
+        num_slots: Radio slots to play.
+        seed: The same seed gives the same draws.
+        link: The link; by default `link.Link()`.
+        candidates: The types that the policy may assume.
+        report: What a table is looked up by: "long-term" (wideband MI over half a second), or the last SRS's "wideband"
+            or "per-subcarrier" MI.
+        recognizer: A network to replace the `wct.Likelihood` of "recognized".
+
+    Returns:
+        A row for each slot, with its `mcs`, `ack` and the `bits` delivered. With HARQ, `mcs` is -1 in the slots of
+        retransmissions, `ack` is that of a block's first transmission, and its `bits` count in that slot if any
+        transmission gets through.
+
+    Raises:
+        ValueError: The policy does not apply to the channel, or a recording is too short.
     """
     link, channel, snrs = link or Link(), as_any_channel(channel), np.asarray(snr_db, float)
     num_slots = whole_number("num_slots", num_slots, link.srs.period_slots, MAX_TRAJECTORY_SLOTS)
@@ -114,17 +131,37 @@ def compare(
     recognizer: Any = None,
     tables: Iterable[MCSTable] = (),
 ) -> pd.DataFrame:
-    """A row for each policy, channel and SNR, on common random numbers.
+    """Score policies on the same fading, noise and decoding luck.
 
-    The `num_slots` are scored on independent trajectories of about 2 s, each after a warm-up of 1 s.
-    A `phy.Recorded` channel is played once, and must last for one warm-up and the `num_slots`.
-    Beside `median_mcs`, `bler` and `throughput_bps` are the half-widths of their 95% intervals (`_ci`),
-    and `clairvoyant_bps`, the throughput of always sending the largest block that will decode.
+    The slots are scored on independent trajectories of about 2 s, each after a warm-up of 1 s. A `phy.Recorded` channel
+    is played once, and must last for one warm-up and the slots.
 
-    `candidates` are the types that policies may assume; by default, `channels`. `recognizer` replaces the
-    `wct.Likelihood` for them. `policies` may map names to built-in ones or to your own: a function that
-    takes the `Link` and returns a function from `Feedback` to an MCS. By default they are all the built-in
-    ones that apply. The other options are those of `Link`.
+    Args:
+        channels: One channel or name, or several.
+        snr_db: One SNR or several, per resource element and antenna.
+        num_slots: Scored slots for each channel and SNR.
+        seed: The same seed gives the same draws.
+        candidates: The types that policies may assume; by default `channels`.
+        srs: As for `Link`.
+        delay_ms: As for `Link`.
+        report: What a table is looked up by: "long-term" (wideband MI over half a second), or the last SRS's "wideband"
+            or "per-subcarrier" MI.
+        num_rx: As for `Link`.
+        mcs_table: As for `Link`.
+        bler_target: As for `Link`.
+        max_transmissions: As for `Link`.
+        impairments: As for `Link`.
+        policies: Built-in names; or a mapping from your names to those or to your own, each a function that takes the
+            `Link` and returns a function from `Feedback` to an MCS. By default, all built-in ones that apply.
+        recognizer: A network to replace the `wct.Likelihood` of "recognized".
+        tables: Tables to use rather than calibrate.
+
+    Returns:
+        A row for each policy, channel and SNR, with `median_mcs`, `bler` and `throughput_bps`, the half-widths of their
+        95% intervals (`_ci`), and `clairvoyant_bps`, from always sending the largest block that will decode.
+
+    Raises:
+        ValueError: A policy does not apply to a channel, a table is for another link, or a recording is too short.
     """
     options: dict[str, Any] = {"max_transmissions": max_transmissions, "impairments": impairments}
     link = Link(srs or Link().srs, num_rx, delay_ms, mcs_table, bler_target, **options)

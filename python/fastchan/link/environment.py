@@ -10,7 +10,7 @@ from fastchan._checks import one_of, whole_number
 from fastchan.link.comparison import MAX_TRAJECTORY_SLOTS, as_channels, warmup_slots
 from fastchan.link.model import Link
 from fastchan.link.policies import Scheduler
-from fastchan.link.trajectory import REPORTS, RETRANSMISSION, Choices, Heard, Trajectory
+from fastchan.link.trajectory import REPORTS, RETRANSMISSION, Choices, SrsObservations, Trajectory
 from fastchan.phy.ranges import Range, checked_range
 from fastchan.phy.recorded import AnyChannel
 
@@ -28,18 +28,26 @@ Observation = NDArray[np.float32]
 
 
 class Environment(gymnasium.Env[Observation, Any]):
-    """A step is a slot of `link`, and the action its MCS. By default the link has HARQ of up to four transmissions.
+    """Link adaptation as a Gymnasium environment: a step is a slot, and the action its MCS. It needs the `rl` extra.
 
-    An episode is a trajectory of `num_slots`, from a cold start, on one of `channels` and at one SNR, uniform within
-    `snr_db`. After `reset(seed=s)` it is the trajectory of `link.simulate` with that seed. An observation holds:
+    An episode starts cold. After `reset(seed=s)` it is the trajectory of `link.simulate` with that seed. An observation
+    holds:
 
-    0, 1, 2: the long-term, wideband and per-subcarrier reports of the last SRS to arrive, in dB (-40 before the first)
-    3: how many slots ago that SRS arrived
-    4, 5: the first transmission whose outcome arrives now, as 1 (ACK), -1 (NACK) or 0 (none), and its MCS (or -1)
-    6: 1 if a retransmission takes this slot, so that the action has no effect
+    - 0, 1, 2: the long-term, wideband and per-subcarrier reports of the last SRS to arrive, in dB (-40 before the
+      first)
+    - 3: how many slots ago that SRS arrived
+    - 4, 5: the first transmission whose outcome arrives now, as 1 (ACK), -1 (NACK) or 0 (none), and its MCS (or -1)
+    - 6: 1 if a retransmission takes this slot, so that the action has no effect
 
     The reward is the bits that the slot's new block delivers in the end, over those of the largest block. It comes at
     once, before the ACK, so it is for learning and is no input of a fair policy. `info` holds those `bits`.
+
+    Args:
+        channels: One channel or name, or several of which each episode draws one.
+        snr_db: One SNR, or the (lowest, highest) between which each episode's is uniform.
+        num_slots: Steps in an episode.
+        link: The link; by default one with HARQ of up to four transmissions.
+        render_mode: Gymnasium's; only None.
     """
 
     def __init__(
@@ -72,7 +80,10 @@ class Environment(gymnasium.Env[Observation, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """Start the next episode, or the first of `seed`. `info` names its `channel` and `snr_db`."""
+        """Start the next episode, or the first of `seed`.
+
+        It takes no `options`. `info` names the channel and the SNR.
+        """
         if options:
             raise ValueError(f"reset takes no options, but was given {options!r}")
         super().reset(seed=seed)
@@ -84,7 +95,7 @@ class Environment(gymnasium.Env[Observation, Any]):
         self._episode, self.slot, self._mcs = self._episode + 1, 0, np.zeros(count + 1, np.int64)
 
         # A row for each slot, and one for after the last. Steps fill in the outcomes.
-        self._heard = heard = Heard(link, run.y, count + 1)
+        self._heard = heard = SrsObservations(link, run.y, count + 1)
         reports = np.column_stack([heard.report(kind)[:, _REPORT_ORDER] for kind in REPORTS])
         self._observations = table = np.zeros((count + 1, _BUSY + 1), np.float32)
         table[:, :_AGE] = heard.by_slot(reports.clip(*_REPORT_RANGE_DB), _REPORT_RANGE_DB[0])
@@ -120,7 +131,9 @@ class Environment(gymnasium.Env[Observation, Any]):
         return arrived
 
     def baseline(self, policy: str) -> Choices:
-        """The action in each slot of this episode that "olla" or "predictive" takes, when it plays from the start."""
+        """The action [slot] that the `policy` "olla" or "predictive" takes in this episode, when it plays from the
+        start.
+        """
         scheduler = Scheduler(self.link, (), REPORTS[0], None, (), warmup_slots(self.link))
         return getattr(scheduler, one_of("policy", policy, BASELINES))(self._trajectory()).clip(0)
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastchan.link.information import ORDERS, Vector
+from fastchan._arrays import Vector
+from fastchan.link.information import ORDERS
 
 _RATES = np.array([1, 1 / 2, 1 / 4, 1 / 12, 1 / 48, 1 / 256])[:, None]  # of the running means of the reports
 _MEMORY, _SPREAD_MEMORY, _REFIT = 512, 128, 32  # SRS

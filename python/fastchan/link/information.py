@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from scipy.interpolate import PchipInterpolator
 
 from fastchan import _jobs as jobs
+from fastchan._arrays import Vector
 from fastchan._backend import backend_for
-
-Vector = NDArray[np.float64]
 
 ORDERS = (2, 4, 6, 8)  # bits a symbol
 _STEP_DB = 0.025

@@ -31,7 +31,23 @@ def transport_block_size(
     layers: int = 1,
     mcs_table: str = "qam64",
 ) -> int:
-    """In bits. `dmrs_re_per_prb` counts the DMRS groups that carry no data too."""
+    """The size of a transport block (TS 38.214).
+
+    Args:
+        mcs: The index in the table.
+        prbs: Resource blocks, 1 to 275.
+        symbols: Symbols in the slot, 1 to 14.
+        dmrs_re_per_prb: Resource elements of a block that DMRS takes, with the groups that carry no data.
+        overhead_re_per_prb: Further elements of a block without data.
+        layers: Spatial layers, 1 to 4.
+        mcs_table: "qam64" or "qam256".
+
+    Returns:
+        Bits.
+
+    Raises:
+        ValueError: An argument is out of range, or no element is left for data.
+    """
     rows = mcs_rows(mcs_table)
     qm, rate = rows[whole_number("mcs", mcs, 0, len(rows) - 1)]
     reserved = whole_number("dmrs_re_per_prb", dmrs_re_per_prb, 0) + whole_number(

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from fastchan._arrays import Vector
 from fastchan._checks import number, whole_number
-from fastchan.link.information import Vector, effective_snr_db
+from fastchan.link.information import effective_snr_db
 from fastchan.link.mcs import code_blocks, mcs_rows, transport_block_size
 from fastchan.link.waterfall import waterfall
 from fastchan.phy import SRS, Impairments, Recorded, frequency_response
@@ -55,10 +56,20 @@ class Schemes(NamedTuple):
 class Link:
     """An uplink of one layer on the sounded band, with one transport block in every slot.
 
-    Data takes the symbols that SRS leaves. SRS and ACKs reach the scheduler after `delay_ms`. With
-    `max_transmissions` above 1 there is HARQ: a block that fails takes the slot in which its NACK arrives, and the
-    receiver adds up the copies (Chase combining). `bler_target` is for first transmissions. `impairments` are those
-    of the SRS; data has its own pilots, and does not feel them.
+    Data takes the symbols that SRS leaves.
+
+    Attributes:
+        srs: The sounding; by default 16 resource blocks every 2 slots.
+        num_rx: Receive antennas, up to 8.
+        delay_ms: The time until an SRS or an ACK reaches the scheduler.
+        mcs_table: "qam64" or "qam256".
+        bler_target: The share of first transmissions that may fail.
+        max_transmissions: Above 1 there is HARQ: a failed block takes the slot in which its NACK arrives, and the
+            receiver adds up the copies (Chase combining).
+        impairments: Those of the SRS. Data has its own pilots, and does not feel them.
+
+    Raises:
+        ValueError: An option is out of range.
     """
 
     srs: SRS = field(default_factory=lambda: SRS(period_slots=2))

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastchan import _jobs as jobs
+from fastchan._arrays import Vector
 from fastchan._backend import backend_for
-from fastchan.link.information import Vector
 from fastchan.link.model import Link
 from fastchan.link.trajectory import REPORTS, Choices, Trajectory
 from fastchan.phy.recorded import AnyChannel, Recorded

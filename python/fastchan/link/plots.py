@@ -11,7 +11,16 @@ def averaged(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def plot_comparison(table: pd.DataFrame, path: PathLike, bler_target: float = 0.1) -> None:
-    """Write median MCS, BLER and throughput against SNR, from a table of `compare`."""
+    """Draw the median MCS, the BLER and the throughput against SNR.
+
+    Args:
+        table: From `compare`.
+        path: The .png file.
+        bler_target: Where to draw the target's line, as a share.
+
+    Raises:
+        OSError: The file cannot be written.
+    """
     from matplotlib.figure import Figure
 
     figure, means = Figure(figsize=(13, 4), layout="constrained"), averaged(table)

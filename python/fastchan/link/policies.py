@@ -25,13 +25,21 @@ _BACK_OFF_STEP_DB, _BACK_OFF_CREDIT_DB = 0.03, 3.0
 
 
 class Feedback(NamedTuple):
-    """What a policy of your own is given before each slot."""
+    """What a policy of your own is given before each slot.
+
+    Attributes:
+        slot: The radio slot to choose for.
+        srs: All SRS that have arrived, oldest first: complex64 [SRS, rx, port, symbol, subcarrier].
+        report_db: The latest report; NaN before the first.
+        mcs: The MCS [slot] of the slots whose outcome has arrived, from slot 0; -1 where HARQ took the slot.
+        acks: Whether each [slot] of those first transmissions was decoded.
+    """
 
     slot: int
-    srs: NDArray[np.complex64]  # all that has arrived, oldest first: [SRS, rx, port, symbol, subcarrier]
-    report_db: float  # the latest; NaN before the first
-    mcs: Choices  # of the slots whose outcome has arrived, from slot 0; -1 where HARQ took the slot
-    acks: NDArray[np.bool_]  # of first transmissions
+    srs: NDArray[np.complex64]
+    report_db: float
+    mcs: Choices
+    acks: NDArray[np.bool_]
 
 
 CustomPolicy = Callable[[Link], Callable[[Feedback], int]]
@@ -101,10 +109,12 @@ class Scheduler:
         tables, reports = self._tables_of_candidates(), run.heard.report(self.report)
         names, posterior = self._recognizer.accumulate(run.y)
         each = np.array([table.margins_db(reports) for table in tables])
-        margins, unsure = each[posterior.argmax(axis=1), np.arange(len(names))], posterior.max(axis=1) < 0.999
-        bler = np.einsum("nt,tnm->nm", posterior[unsure], [table.bler(reports[unsure]) for table in tables])
-        spreads = posterior[unsure] @ [table.spreads_db for table in tables]
-        margins[unsure] = spreads * (special.ndtri(self.link.bler_target) - special.ndtri(bler.clip(1e-12, 1 - 1e-12)))
+        margins, ambiguous = each[posterior.argmax(axis=1), np.arange(len(names))], posterior.max(axis=1) < 0.999
+        bler = np.einsum("nt,tnm->nm", posterior[ambiguous], [table.bler(reports[ambiguous]) for table in tables])
+        spreads = posterior[ambiguous] @ [table.spreads_db for table in tables]
+        margins[ambiguous] = spreads * (
+            special.ndtri(self.link.bler_target) - special.ndtri(bler.clip(1e-12, 1 - 1e-12))
+        )
         margins[names == UNKNOWN] = each[:, names == UNKNOWN].min(axis=0)
         back_off = [(_BACK_OFF_STEP_DB, self.link.bler_target)]
         return olla.outer_loop(run, run.heard.by_slot(margins, olla.NO_REPORT_DB), back_off, _BACK_OFF_CREDIT_DB, 0)[0]

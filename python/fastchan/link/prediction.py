@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, linalg, special
 
+from fastchan._arrays import Vector
 from fastchan._blas import one_blas_thread
-from fastchan.link.information import Vector
 from fastchan.link.model import Link
 
 Samples = NDArray[np.complex64]

@@ -88,7 +88,7 @@ class _Price:
 class Selector:
     """Takes the MCS with the most bits to expect, less a price on a NACK that rises until the BLER target is met.
 
-    An SRS that samples the fading too slowly can foretell the next SRS and not the data in between. So the ACKs
+    An SRS that samples the fading too slowly can predict the next SRS and not the data in between. So the ACKs
     also judge between the prediction and the long-term mean, and the better of the two is used.
     """
 

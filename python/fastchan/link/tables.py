@@ -9,10 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
+from fastchan._arrays import Vector
 from fastchan._checks import one_of
 from fastchan._files import PathLike, replacing
 from fastchan._progress import tracked
-from fastchan.link.information import Vector, information_bits
+from fastchan.link.information import information_bits
 from fastchan.link.model import Link
 from fastchan.link.trajectory import LONG_TERM_S, REPORTS, Trajectory
 from fastchan.phy.channel import Channel, as_channel
@@ -30,20 +31,28 @@ def highest(allowed: NDArray[np.bool_]) -> NDArray[np.int64]:
 
 @dataclass(frozen=True, eq=False)
 class MCSTable:
-    """The least report at which each MCS meets the link's BLER target, as the SNR in dB that has that MI."""
+    """From a report of mutual information (MI) to the MCS, for one channel type. Make one with `calibrate`.
+
+    Attributes:
+        link: The link that it holds for.
+        channel: The channel type.
+        report: The kind of report.
+        thresholds_db: The least report [mcs] at which each MCS meets the BLER target, as the SNR that has that MI.
+        spreads_db: How gradually [mcs] the BLER falls around each threshold.
+    """
 
     link: Link
     channel: Channel
     report: str
     thresholds_db: Vector
-    spreads_db: Vector  # how slowly the BLER changes around each threshold
+    spreads_db: Vector
 
     def choose(self, report_db: Any) -> NDArray[np.int64]:
-        """The MCS for reports [slot] or [slot, order]. Below every threshold it is MCS 0."""
+        """The MCS [slot] for `report_db` [slot] or [slot, order]. Below every threshold it is MCS 0."""
         return highest(self.margins_db(report_db) >= 0)
 
     def bler(self, report_db: Any) -> Vector:
-        """[slot, mcs], approximately."""
+        """The approximate BLER [slot, mcs] for `report_db` [slot]."""
         return special.ndtr(special.ndtri(self.link.bler_target) - self.margins_db(report_db) / self.spreads_db)
 
     def margins_db(self, report_db: Any) -> Vector:
@@ -65,6 +74,7 @@ class MCSTable:
         ).round(4)
 
     def to_csv(self, path: PathLike) -> None:
+        """Write `to_frame` to `path`."""
         with replacing(path) as temporary:
             self.to_frame().to_csv(temporary, index=False)
 
@@ -106,9 +116,19 @@ def _calibrate(channel: Channel, link: Link) -> dict[str, MCSTable]:
 
 
 def calibrate(channel: Channel | str, link: Link | None = None, report: str = "long-term") -> MCSTable:
-    """The table for a channel on a link (the default one if None), by simulation from -20 to 41 dB.
+    """Find a channel's MI-to-MCS table, by simulation from -20 to 41 dB.
 
-    `report` is "long-term" (wideband MI averaged over half a second), "wideband" or "per-subcarrier" (the last SRS's).
+    Args:
+        channel: A channel or its name.
+        link: The link; by default `link.Link()`.
+        report: What a table is looked up by: "long-term" (wideband MI over half a second), or the last SRS's "wideband"
+            or "per-subcarrier" MI.
+
+    Returns:
+        The table.
+
+    Raises:
+        ValueError: The channel or the report is unknown.
     """
     one_of("report", report, REPORTS)
     link = link or Link()

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import signal
 
-from fastchan.link.information import Vector, effective_snr_db
+from fastchan._arrays import Vector
+from fastchan.link.information import effective_snr_db
 from fastchan.link.model import Link
 from fastchan.phy import SRS, sound
 from fastchan.phy.delay_spectrum import chance_nepers, noise_of
@@ -47,7 +48,7 @@ def _denoised(link: Link, y: NDArray[np.complex64]) -> tuple[Vector, NDArray[np.
     return np.where(fits, outside, noise), (h.real**2 + h.imag**2).sum(axis=1), kept * link.num_rx / y.shape[3]
 
 
-class Heard:
+class SrsObservations:
     """The SRS `y` of a run, and reports made from it. Row i of each depends on SRS 0 to i only."""
 
     def __init__(self, link: Link, y: NDArray[np.complex64], num_slots: int) -> None:
@@ -101,8 +102,8 @@ class Trajectory:
         self.y = sound(channel, link.srs, len(at_srs), at_srs, seed, continuous=True, **options)
 
     @cached_property
-    def heard(self) -> Heard:
-        return Heard(self.link, self.y, len(self.snr_db))
+    def heard(self) -> SrsObservations:
+        return SrsObservations(self.link, self.y, len(self.snr_db))
 
     def rng(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([philox_key(self.seed, self.stream), purpose])

@@ -32,14 +32,23 @@ def unit_vectors(azimuth: Any, zenith: Any) -> tuple[NDArray[np.float64], ...]:
 
 @dataclass(frozen=True)
 class PanelArray:
-    """`panels` (rows, columns) of `rows` x `columns` positions each, in the y-z plane and facing along x.
-
-    `polarization` is "V", "H", or for two elements at each position "VH" or "cross" (-45° and +45°). `pattern` is
-    "isotropic" or "38.901" (65° wide, 8 dBi). `spacing` and `panel_spacing` are (vertical, horizontal), from centre to
-    centre in wavelengths; by default panels adjoin. `orientation_deg` is (bearing, downtilt, slant); by default a base
-    station faces along +x and a user along -x, where the direct path comes from.
+    """An antenna array for a CDL channel: panels of elements in the y-z plane, facing along x.
 
     Antennas are numbered down each column, then by column, then by polarisation, and then by panel, also down first.
+
+    Attributes:
+        rows: Positions down a panel.
+        columns: Positions across it.
+        polarization: "V" or "H"; or for two elements at each position, "VH" or "cross" (-45° and +45°).
+        pattern: "isotropic", or "38.901" (65° wide, 8 dBi).
+        spacing: (vertical, horizontal) between positions, in wavelengths.
+        panels: The (rows, columns) of panels.
+        panel_spacing: (vertical, horizontal) between their centres, in wavelengths; by default they adjoin.
+        orientation_deg: (bearing, downtilt, slant). By default a base station faces +x, and a user -x, where the direct
+            path comes from.
+
+    Raises:
+        ValueError: An option is unknown, or there are over 256 antennas.
     """
 
     rows: int = 1

@@ -34,15 +34,26 @@ def own_batches() -> Iterator[int]:
 
 
 class Batches(torch.utils.data.IterableDataset[Examples]):
-    """Batches (noisy, clean, parameters) of `phy.frequency_response`, made on `device`.
+    """An endless torch dataset of channel responses, with and without noise.
 
-    `noisy` and `clean` are complex64 [example, rx, tx, time, frequency]. `snr_db`, `doppler_hz` and `delay_spread_ns`
-    are each one number or (lowest, highest), drawn uniformly for each example; None keeps the channel's own.
-    `parameters` holds those that were given, as float64 [example]. A list of channels takes turns, and adds each
-    example's index in it as "channel".
+    A batch is (noisy, clean, parameters). The first two are complex64 [example, rx, tx, time, frequency]. `parameters`
+    holds the ranges that were given as float64 [example], and for a list of channels each example's index as "channel".
+    An example depends only on `seed`, `stream` and its number, so a new iterator repeats the last one. In a DataLoader,
+    use `batch_size=None`; workers share out the batches.
 
-    An example depends only on `seed`, `stream` and its number, so a new iterator repeats the last one. In a
-    DataLoader, use `batch_size=None`; workers share out the batches.
+    Args:
+        channel: A channel or its name, or a list whose entries take turns.
+        times_s: Times [time], in seconds.
+        frequencies_hz: Offsets [frequency] from the carrier.
+        seed: The same seed gives the same draws.
+        snr_db: One number, or (lowest, highest) to draw uniformly for each example.
+        doppler_hz: The same; None keeps the channel's own.
+        delay_spread_ns: The same; None keeps the channel's own.
+        num_rx: Receive antennas; by default those of the channel's array, or 1.
+        num_tx: Transmit antennas; by default those of the channel's array, or 1.
+        batch_size: Examples in a batch.
+        stream: A number or a name; each has draws of its own.
+        device: Where the examples are made: "cpu" (the default), "cuda" or "cuda:N".
     """
 
     def __init__(

@@ -28,18 +28,33 @@ _NAME = re.compile(
 
 @dataclass(frozen=True, repr=False)
 class Channel:
-    """A tapped delay line with the classical Doppler spectrum and a mean power of 1, or a clustered one.
+    """A 3GPP fading channel: a tapped delay line (TDL) with a mean power of 1, or a clustered one (CDL).
 
-    `profile` is a name from `phy.profile_names()` or a `phy.Taps`; TDL-A to E and CDL-A to E need `delay_spread_ns`.
-    `correlation` is "low", "medium" or "high" for the `direction`, or a matrix over links, ordered
-    tx * num_rx + rx; `tx_correlation` and `rx_correlation` replace one side of a preset.
-    `k_factor_db` sets the direct path's power against all the Rayleigh taps together.
+    A CDL has arrays in place of a correlation, and its power includes their patterns and polarisations.
 
-    A CDL has `tx_array` and `rx_array` (each a `phy.PanelArray`) in place of a correlation, and its power includes
-    their patterns and polarisations. By default they are rows of vertical isotropic elements, half a wavelength
-    apart. The user moves towards `travel_deg`, an azimuth or (azimuth, zenith); by default each realisation draws a
-    horizontal direction. `angle_spreads_deg` and `mean_angles_deg` rescale the rays' angles (7.7.5.1), as in
-    {"aoa": 30}: "aod" and "zod" are at the base station and "aoa" and "zoa" at the user, in either `direction`.
+    Attributes:
+        profile: A name from `phy.profile_names()`, or a `phy.Taps`.
+        doppler_hz: The greatest Doppler shift. Taps have the classical spectrum.
+        correlation: Between antennas: "low", "medium" or "high", or a matrix over links ordered tx * num_rx + rx.
+        delay_spread_ns: The RMS delay spread, which TDL-A to E and CDL-A to E need.
+        k_factor_db: The direct path's power against all the Rayleigh taps together.
+        direction: "uplink" or "downlink", which says which side is the base station.
+        tx_correlation: A matrix [tx, tx] that replaces one side of a preset.
+        rx_correlation: A matrix [rx, rx] that replaces the other.
+        tx_array: A CDL's `phy.PanelArray`; by default a row of vertical isotropic elements, half a wavelength apart.
+        rx_array: The same, for the receiver.
+        travel_deg: Where a CDL's user is heading: an azimuth, or (azimuth, zenith). By default each realisation draws a
+            horizontal direction.
+        angle_spreads_deg: Rescales a CDL's rays (TR 38.901 7.7.5.1), as in {"aoa": 30}. "aod" and "zod" are at the base
+            station, and "aoa" and "zoa" at the user, in either direction.
+        mean_angles_deg: Turns them to other means, by the same keys.
+
+    Raises:
+        ValueError: The profile is unknown, or an option does not apply to it.
+
+    Examples:
+        >>> phy.Channel("EVA", doppler_hz=5, correlation="high").name
+        'EVA5-high'
     """
 
     profile: str | Taps
@@ -111,10 +126,13 @@ class Channel:
 
     @classmethod
     def parse(cls, name: str) -> "Channel":
-        """A channel from a name such as "EVA5-high", "TDLA30-10-low", "TDL-C250-100", "CDL-B300-70" or "AWGN".
+        """A channel from a `name` such as "EVA5-high", "TDLA30-10-low", "TDL-C250-100", "CDL-B300-70" or "AWGN".
 
-        The parts are the profile (with the delay spread in ns for TDL and CDL), the Doppler in Hz, the
-        correlation, and "DL" for the downlink. "TDLA30" is the fixed profile, "TDL-A30" the scaled one.
+        The parts are the profile (with the delay spread in ns for TDL and CDL), the Doppler in Hz, the correlation, and
+        "DL" for the downlink. "TDLA30" is the fixed profile, "TDL-A30" the scaled one.
+
+        Raises:
+            ValueError: The name has another form.
         """
         return _parse(name)
 
@@ -181,13 +199,13 @@ class Channel:
         return self.name
 
     def correlation_matrix(self, num_tx: int, num_rx: int) -> NDArray[np.complex128]:
-        """The covariance of one Rayleigh tap's gains over links, ordered tx * num_rx + rx."""
+        """The covariance of one Rayleigh tap's gains over the `num_tx` x `num_rx` links, ordered tx * num_rx + rx."""
         if not isinstance(self.correlation, str):
             return _sized("correlation", self.correlation, num_tx * num_rx)
         return np.kron(*self.side_correlations(num_tx, num_rx)).astype(complex)
 
     def side_correlations(self, num_tx: int, num_rx: int) -> tuple[NDArray[np.complex128], NDArray[np.complex128]]:
-        """The Kronecker factors of `correlation_matrix`: the transmitter's and the receiver's."""
+        """The Kronecker factors of `correlation_matrix`: for the `num_tx` antennas, and for the `num_rx`."""
         if self.is_cdl or not isinstance(self.correlation, str):
             reason = "each cluster has its own correlation" if self.is_cdl else "its matrix is over links"
             raise ValueError(f"{self} has no one correlation for each side, since {reason}: use a TDL with a preset")

@@ -28,10 +28,24 @@ _BATCH_BYTES = 2**24
 
 @dataclass(frozen=True)
 class Dataset:
-    """`num_slots` slots of every channel at every SNR, synthesised when asked for.
+    """A labelled set of SRS slots, every channel at every SNR, which are synthesised when asked for.
 
-    Rows run through the slots, then the SNRs, then the channels. Every channel, SNR and `split` has a
-    random stream of its own, so sets that differ in `split` share nothing.
+    Rows run through the slots, then the SNRs, then the channels.
+
+    Attributes:
+        channels: The channels or their names; a row's label is its place here.
+        srs: The layout.
+        num_slots: Slots for each channel and SNR.
+        snr_db: The SNRs, per resource element and antenna.
+        seed: The same seed gives the same draws.
+        num_rx: Receive antennas.
+        impairments: Those of the receiver; None for an ideal one.
+        continuous: Whether the slots of each channel and SNR are one trajectory.
+        split: A name such as "train" or "test". Sets with different names share no draws.
+
+    Examples:
+        >>> phy.Dataset(["AWGN", "EVA5"], num_slots=3, snr_db=[0, 10], seed=7).slots().shape
+        (12, 2, 1, 2, 96)
     """
 
     channels: Sequence[Any]
@@ -71,12 +85,12 @@ class Dataset:
         return max(1, _BATCH_BYTES // (8 * math.prod(self.shape[1:])))
 
     def labels(self, start: int = 0, stop: int | None = None) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-        """Each row's index into `channels`, and its SNR."""
+        """The index into `channels` [row] and the SNR in dB [row], for the rows from `start` up to `stop`."""
         group = np.arange(start, len(self) if stop is None else min(stop, len(self))) // self.num_slots
         return group // len(self.snr_db), np.array(self.snr_db)[group % len(self.snr_db)]
 
     def slots(self, start: int = 0, stop: int | None = None, device: str | None = None) -> NDArray[np.complex64]:
-        """Rows `start` to `stop`, [row, rx, port, symbol, subcarrier]."""
+        """The rows from `start` up to `stop`, complex64 [row, rx, port, symbol, subcarrier], made on `device`."""
         stop = len(self) if stop is None else min(stop, len(self))
         out, row = np.empty((stop - start, *self.shape[1:]), np.complex64), start
         while row < stop:
@@ -102,9 +116,12 @@ class Dataset:
         return cls(**fields)
 
     def save(self, path: PathLike, device: str | None = None, batches: Iterable[Array] | None = None) -> None:
-        """Stream the set to HDF5: `y`, `label`, `snr_db`, and the attributes `types` and `config`.
+        """Stream the set to HDF5 in constant memory: `y`, `label`, `snr_db`, and the attributes `types` and `config`.
 
-        `batches` supplies consecutive rows that were synthesised elsewhere.
+        Args:
+            path: The .h5 file.
+            device: "cpu", "cuda" or "cuda:N". By default, where the input is.
+            batches: Consecutive rows that were synthesised elsewhere, as by `distributed.batches`.
         """
         import h5py
 
@@ -161,7 +178,17 @@ def _verify(dataset: Dataset, file: Any) -> None:
 
 @contextmanager
 def open_dataset(path: PathLike) -> Iterator[tuple[Dataset, Any]]:
-    """The configuration of a saved set, and its open HDF5 file. The file is read once first, to check it."""
+    """Open a saved set, as a context manager. The file is read through once first, to check it.
+
+    Args:
+        path: A file from `Dataset.save` or `fastchan synth`.
+
+    Yields:
+        Its `Dataset`, and the open HDF5 file.
+
+    Raises:
+        ValueError: It is damaged, is no data set, or is from a newer fastchan.
+    """
     import h5py
 
     with ExitStack() as stack:

@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 from scipy import special
 
 from fastchan import _jobs as jobs
+from fastchan._arrays import Vector
 from fastchan._backend import array_module, backend_for, scipy_module, vecdot
-from fastchan.phy.delay_spectrum import Noise, Vector
+from fastchan.phy.delay_spectrum import Noise
 from fastchan.phy.running import Running
 from fastchan.phy.tones import Layout
 
@@ -28,7 +29,14 @@ class Correlations(NamedTuple):
 
 
 def aliasing_limit_hz(srs: Layout) -> float:
-    """The highest Doppler that SRS this far apart samples without aliasing."""
+    """The highest Doppler that an SRS samples without aliasing.
+
+    Args:
+        srs: A `phy.SRS` or `phy.Tones`.
+
+    Returns:
+        Half its rate, in Hz.
+    """
     return 0.5 / srs.period_s
 
 

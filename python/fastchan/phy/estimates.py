@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastchan._arrays import Vector
 from fastchan._backend import Array, Backend, array_module, backend_for, vecdot
 from fastchan.phy import doppler
 from fastchan.phy.delay_spectrum import (
     LEAST_BINS,
     LEAST_ROOM,
     Noise,
-    Vector,
     chance_nepers,
     delay_spectrum,
     floor_of,
@@ -150,11 +150,25 @@ def _antenna_correlation(h: NDArray[np.complex64], noise: Vector, pool: _Pool, j
 
 
 def estimate(y: ArrayLike, srs: Layout, continuous: bool = False) -> Estimates:
-    """SNR, RMS delay spread and antenna correlation of each slot of `y` [slot, rx, port, symbol, subcarrier].
+    """Measure a channel from its SRS, with no assumption about its type.
 
-    For `continuous` slots each entry pools all slots so far, and the Doppler is estimated too. Slots of zeros
-    count as missing. The timing is NaN: it needs a list of types, as in `wct.Likelihood.estimate`. Slots on a GPU are
-    measured there, and the results stay there.
+    Args:
+        y: Descrambled SRS, complex [slot, rx, port, symbol, subcarrier]. Slots of zeros count as missing. Slots on a
+            GPU are measured there.
+        srs: Their layout: a `phy.SRS` or `phy.Tones`.
+        continuous: Whether they follow one another on one link. Each entry then pools all slots so far.
+
+    Returns:
+        `snr_db`, `delay_spread_ns`, `antenna_correlation`, `timing_ns` and `doppler_hz`, each [slot], and NaN where the
+        signal cannot show it. The Doppler needs `continuous`, and the timing `wct.Likelihood.estimate`.
+
+    Raises:
+        ValueError: The shape does not fit the layout, or a slot is not finite.
+
+    Examples:
+        >>> y = phy.sound("EVA70", phy.SRS(), 500, 15, seed=7, continuous=True)
+        >>> print(phy.estimate(y, phy.SRS(), continuous=True).doppler_hz[-1].round(-1))
+        70.0
     """
     layout = checked_layout(srs)
     with backend_for(y) as backend:

@@ -143,16 +143,36 @@ def tap_gains(
     stream: int | str = 0,
     device: str | None = None,
 ) -> Any:
-    """Complex64 gains [realisation, rx, tx, time, tap] of the taps at `channel.taps.delays_ns`.
+    """The gains of a channel's taps over time.
 
-    Each realisation is a fixed function of time, so calls with different times join up. Realisation 0
-    is the trajectory of `sound(..., continuous=True)` with the same seed.
+    Each realisation is a fixed function of time, so calls with different times join up. Realisation 0 is the trajectory
+    of `sound(..., continuous=True)` with the same seed.
 
-    `doppler_hz` and `delay_spread_ns` replace the channel's, by one number or one a realisation. The spread moves only
-    the delays, which `return_delays` adds to the result, in seconds [realisation, tap]. To mix channels give one a
-    realisation, or a short list and each one's index in `which`; shorter profiles are padded with zeros.
-    By default there are as many realisations as these arguments list, and as many antennas as the channel's arrays
-    have, or else one of each.
+    Args:
+        channel: A channel or its name; or a list, with one a realisation or with `which`. Shorter profiles are padded
+            with zeros.
+        times_s: Times [time], in seconds.
+        seed: The same seed gives the same draws.
+        num_realizations: By default as many as the other arguments list, or one.
+        num_rx: Receive antennas; by default those of the channel's array, or 1.
+        num_tx: Transmit antennas; by default those of the channel's array, or 1.
+        doppler_hz: Replaces the channel's: one number, or [realisation].
+        delay_spread_ns: The same. It moves only the delays.
+        which: Each realisation's index [realisation] in a list of channels.
+        return_delays: Whether to return the delays too.
+        first_realization: The number of the first, so that calls can continue one another.
+        stream: A number or a name; each has draws of its own.
+        device: "cpu" (the default), or "cuda" or "cuda:N" for a CuPy result.
+
+    Returns:
+        Complex64 [realisation, rx, tx, time, tap]; with `return_delays`, also the delays [realisation, tap] in seconds.
+
+    Raises:
+        ValueError: The lists' lengths differ, or the result would pass 8 GiB.
+
+    Examples:
+        >>> phy.tap_gains("EPA5", np.arange(10) * 1e-3, seed=7, num_rx=2).shape
+        (1, 2, 1, 10, 7)
     """
     sizes, values = (num_realizations, first_realization, num_rx, num_tx), (doppler_hz, delay_spread_ns)
     with backend_for(times_s, *values, device=device, result_on_device=True) as backend:
@@ -181,10 +201,30 @@ def frequency_response(
     stream: int | str = 0,
     device: str | None = None,
 ) -> Array:
-    """The response [realisation, rx, tx, time, frequency] of `tap_gains`, at offsets from the carrier.
+    """The response of the channel that `tap_gains` gives, over time and frequency.
 
-    `snr_db`, one number or one a realisation, adds white noise to each element. That noise is fixed by the
-    realisation and the element's indices, not by its time and frequency. The rest is as for `tap_gains`.
+    Args:
+        channel: A channel or its name; or a list, with one a realisation or with `which`.
+        times_s: Times [time], in seconds.
+        frequencies_hz: Offsets [frequency] from the carrier.
+        seed: The same seed gives the same draws.
+        num_realizations: By default as many as the other arguments list, or one.
+        num_rx: Receive antennas; by default those of the channel's array, or 1.
+        num_tx: Transmit antennas; by default those of the channel's array, or 1.
+        snr_db: Adds white noise to each element: one number, or [realisation]. The noise is fixed by the realisation
+            and the element's indices, not by its time and frequency.
+        doppler_hz: Replaces the channel's: one number, or [realisation].
+        delay_spread_ns: The same.
+        which: Each realisation's index [realisation] in a list of channels.
+        first_realization: The number of the first, so that calls can continue one another.
+        stream: A number or a name; each has draws of its own.
+        device: "cpu" (the default), or "cuda" or "cuda:N" for a CuPy result.
+
+    Returns:
+        Complex64 [realisation, rx, tx, time, frequency].
+
+    Raises:
+        ValueError: The lists' lengths differ, or the result would pass 8 GiB.
     """
     sizes = num_realizations, first_realization, num_rx, num_tx
     values: dict[str, Any] = {"snr_db": snr_db, "doppler_hz": doppler_hz, "delay_spread_ns": delay_spread_ns}

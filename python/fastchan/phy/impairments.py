@@ -27,13 +27,17 @@ class Drawn(NamedTuple):
 
 @dataclass(frozen=True)
 class Impairments:
-    """Each is drawn uniformly within plus and minus the value given; 0 turns it off.
+    """What a real receiver does not know. Each is drawn uniformly within plus and minus its value; 0 turns it off.
 
-    The gain scales signal and noise alike. The phase is drawn for each receive antenna. The frequency
-    offset turns the phase from symbol to symbol; the leakage between subcarriers is not modelled.
+    Independent slots each draw their own, and a continuous trajectory draws once.
 
-    Independent slots each draw their own, and a continuous trajectory draws once. With `per_occasion`, a
-    trajectory draws its gain, phases and timing anew for each SRS, and keeps only its frequency offset.
+    Attributes:
+        gain_db: A gain on signal and noise alike.
+        phase_deg: A phase on each receive antenna.
+        timing_ns: A timing error.
+        frequency_hz: A frequency offset, which turns the phase from symbol to symbol. Leakage between subcarriers is
+            not modelled.
+        per_occasion: Whether a trajectory draws its gain, phases and timing anew for each SRS.
     """
 
     gain_db: float = 20.0
@@ -56,7 +60,7 @@ class Impairments:
         return uniform_table(backend, key, first_slot, num_slots, limits)
 
     def draw(self, num_slots: int, *, seed: int, num_rx: int = 2, first_slot: int = 0, stream: int | str = 0) -> Drawn:
-        """The values that `phy.sound` applies with the same arguments.
+        """The values that `phy.sound` applies with the same `num_slots`, `seed`, `num_rx`, `first_slot` and `stream`.
 
         A continuous trajectory uses slot 0's; with `per_occasion`, only slot 0's frequency offset.
         """

@@ -19,9 +19,15 @@ DELAY_SPREADS_NS = (0.1, 30_000)
 
 @dataclass(frozen=True)
 class Taps:
-    """Rayleigh taps at `delays_ns` with `powers_db`, and optionally a direct path at the first tap's delay.
+    """A delay profile of your own. The powers are relative: the channel is scaled to a mean power of 1.
 
-    Powers are relative: the channel is scaled to a mean power of 1.
+    Attributes:
+        delays_ns: The delay of each Rayleigh tap.
+        powers_db: The power of each.
+        los_power_db: That of a direct path at the first tap's delay; None for none.
+
+    Raises:
+        ValueError: The lengths differ, or a value is not finite.
     """
 
     delays_ns: tuple[float, ...]
@@ -68,6 +74,11 @@ def _tables() -> dict[str, Any]:
 
 
 def profile_names() -> list[str]:
+    """The standard delay profiles.
+
+    Returns:
+        The names that `phy.Channel` takes.
+    """
     return ["AWGN", *_tables()]
 
 

@@ -117,15 +117,32 @@ def propagate(
     stream: int | str = 0,
     device: str | None = None,
 ) -> Array:
-    """What arrives, complex64 [rx, sample], when `samples` [tx, sample] are sent; both may have realisations in front.
+    """Send a waveform through a fading channel.
 
-    Sample i meets the channel of `tap_gains` at time (`first_sample` + i) / `sample_rate_hz`, and nothing but the
-    paths delays it. `num_rx` is by default the size of the channel's array, or 2. `snr_db`, one number or one a
-    realisation, adds white noise of power 10^(-snr_db / 10) to each sample; the signal's own power is not measured.
+    Sample i meets the channel of `tap_gains` at time (`first_sample` + i) / `sample_rate_hz`, and nothing but the paths
+    delays it. The waveform is silent beyond its ends, unless `before` and `after` are given; with those, pieces join up
+    bit for bit.
 
-    The waveform is silent beyond its ends, unless `before` and `after` give its neighbouring samples. With those,
-    pieces join up bit for bit. It takes 12 samples after a piece, and 12 and the longest delay before.
-    `propagate_pieces` keeps track of them.
+    Args:
+        channel: A channel or its name, or a `phy.Recorded`.
+        samples: Complex [tx, sample], or [realisation, tx, sample].
+        sample_rate_hz: Their rate.
+        seed: The same seed gives the same draws.
+        num_rx: Receive antennas; by default those of the channel's array, or 2.
+        snr_db: Adds white noise of power 10^(-snr_db / 10) to each sample, whatever the signal's power: one number, or
+            [realisation].
+        first_sample: The number of the first sample.
+        before: The samples that came before; 12 and the longest delay count.
+        after: The samples that come after; 12 count.
+        first_realization: The number of the first realisation.
+        stream: A number or a name; each has draws of its own.
+        device: "cpu" (the default), or "cuda" or "cuda:N" for a CuPy result.
+
+    Returns:
+        What arrives, complex64 [rx, sample], with the realisations in front if they were given.
+
+    Raises:
+        ValueError: The shapes do not fit, or a recording ends too soon.
     """
     channel, key, rate = as_any_channel(channel), philox_key(seed, stream), number("sample_rate_hz", sample_rate_hz)
     first_sample = whole_number("first_sample", first_sample, 0, MAX_SAMPLE)
@@ -196,10 +213,19 @@ def propagate_pieces(
     device: str | None = None,
     **options: Any,
 ) -> Iterator[Array]:
-    """`propagate`, with its options, for a waveform that comes in `pieces` [tx, sample] of any lengths.
+    """`propagate` for a waveform that comes piece by piece, in constant memory.
 
-    The results, joined, are those of one call on the whole waveform, and memory is constant. Each result stops 12
-    samples short of the input so far, and a last one brings those.
+    Args:
+        channel: A channel or its name, or a `phy.Recorded`.
+        pieces: Complex [tx, sample], of any lengths.
+        sample_rate_hz: Their rate.
+        first_sample: The number of the first sample.
+        device: "cpu" (the default), or "cuda" or "cuda:N" for a CuPy result.
+        **options: The other options of `propagate`; `seed` is needed.
+
+    Yields:
+        Complex64 [rx, sample], which join up to the result of one call. Each stops 12 samples short of the input so
+        far, and a last one brings those.
     """
     history, lookahead = _margins(_delays(as_any_channel(channel), sample_rate_hz))
 

@@ -15,11 +15,20 @@ _SPLINE_DEGREE = 5
 
 
 class Recorded:
-    """Complex `gains` [time, rx, tx, path], `step_s` apart from time 0, of paths at `delays_s` [path].
+    """A channel that was made elsewhere: by another simulator, a ray tracer or a sounder.
 
-    It is a channel for `sound`, `frequency_response`, `tap_gains`, `propagate`, `link.simulate` and `link.compare`,
-    which use its first antennas. Between samples the gains follow a spline, so take at least four samples a Doppler
-    cycle. The gains keep their scale, and an SNR is relative to their mean power.
+    It serves in `sound`, `frequency_response`, `tap_gains`, `propagate`, `link.simulate` and `link.compare`, which use
+    its first antennas. The gains keep their scale, and an SNR is relative to their mean power.
+
+    Args:
+        gains: Complex [time, rx, tx, path], from time 0. They follow a spline between samples, so take at least four a
+            Doppler cycle.
+        delays_s: The paths' delays [path], in seconds.
+        step_s: The time between samples, in seconds.
+        name: For tables and messages.
+
+    Raises:
+        ValueError: The shapes do not fit, a value is not finite, or there are over 1,024 paths or 2²⁷ gains.
     """
 
     def __init__(self, gains: ArrayLike, delays_s: ArrayLike, step_s: float, name: str = "recorded") -> None:

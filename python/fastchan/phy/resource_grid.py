@@ -28,10 +28,20 @@ def _pilots(srs: SRS, slots: NDArray[np.int64]) -> NDArray[np.complex64]:
 
 
 def receive(channel: Any, srs: SRS, num_slots: int, snr_db: ArrayLike | None, seed: int, **options: Any) -> Array:
-    """The SRS symbols as received, complex64 [slot, rx, symbol, subcarrier of the carrier].
+    """The SRS symbols as they are received, before descrambling.
 
-    Takes the arguments of `sound`. The ports add up, each with an equal share of the power. Elements
-    that carry no SRS are 0.
+    The ports add up, each with an equal share of power.
+
+    Args:
+        channel: As for `sound`.
+        srs: The SRS to send.
+        num_slots: How many.
+        snr_db: Per resource element and antenna: one number, or [slot]; None for no noise.
+        seed: The same seed gives the same draws.
+        **options: The other options of `sound`.
+
+    Returns:
+        Complex64 [slot, rx, symbol, subcarrier of the carrier]. Elements that carry no SRS are 0.
     """
     noisy = sound(channel, srs, num_slots, snr_db, seed, **options)
     with backend_for(noisy) as backend:
@@ -59,10 +69,22 @@ def port_window(srs: SRS) -> NDArray[np.bool_] | None:
 
 
 def descramble(grid: ArrayLike, srs: SRS, first_slot: int = 0) -> Array:
-    """The descrambled SRS [slot, rx, port, symbol, subcarrier] from a resource grid [slot, rx, symbol, subcarrier].
+    """Take the SRS out of resource grids, and divide it by the pilots.
 
-    The grid holds the SRS symbols or all 14, from the carrier's first subcarrier on. Ports that share a comb
-    are separated by a window in delay, which leaks a little at the band's edges and also narrows the noise.
+    Ports that share a comb are separated by a window in delay, which leaks a little at the band's edges and also
+    narrows the noise.
+
+    Args:
+        grid: Complex [slot, rx, symbol, subcarrier], with the SRS symbols or all 14, from the carrier's first
+            subcarrier on.
+        srs: The SRS that was sent.
+        first_slot: The first grid's SRS number, which hopping depends on.
+
+    Returns:
+        Complex64 [slot, rx, port, symbol, subcarrier].
+
+    Raises:
+        ValueError: The shape does not fit the layout.
     """
     srs, first_slot = checked_srs(srs), whole_number("first_slot", first_slot, 0, MAX_SLOT)
     with backend_for(grid) as backend:

@@ -13,12 +13,22 @@ _DTYPES = {"single": (torch.complex64, torch.float32), "double": (torch.complex1
 
 
 class SionnaModel:
-    """Stands in for Sionna's TDL or CDL, in `OFDMChannel`, `TimeChannel` and whatever else takes a `ChannelModel`.
+    """A stand-in for Sionna's TDL or CDL, in `OFDMChannel`, `TimeChannel` and whatever takes a `ChannelModel`.
 
     Each call gives the next realisations of `phy.tap_gains`; set `next_realization` to go back or skip.
-    `doppler_hz` and `delay_spread_ns` are each one number or (lowest, highest), drawn uniformly for each realisation,
-    and a list of channels takes turns. Each of `num_users` fades on its own; they are the transmitters in the uplink
-    and the receivers in the downlink. Give Sionna's `device` and `precision`; "double" only widens the type.
+
+    Args:
+        channel: A channel or its name, or a list whose entries take turns.
+        seed: The same seed gives the same draws.
+        num_rx: Receive antennas; by default those of the channel's array, or 1.
+        num_tx: Transmit antennas; by default those of the channel's array, or 1.
+        num_users: Users that each fade on their own. They transmit in the uplink, and receive in the downlink.
+        doppler_hz: One number, or (lowest, highest) to draw uniformly for each realisation; None keeps the channel's
+            own.
+        delay_spread_ns: The same.
+        stream: A number or a name; each has draws of its own.
+        precision: Sionna's, "single" or "double"; "double" only widens the type.
+        device: Sionna's: "cpu" (the default), "cuda" or "cuda:N".
     """
 
     def __init__(

@@ -47,16 +47,37 @@ def sound(
     stream: int | str = 0,
     device: str | None = None,
 ) -> Array:
-    """The descrambled SRS, complex64 [slot, rx, port, symbol, subcarrier]: the channel plus noise.
+    """Synthesise descrambled SRS: the channel on the sounded subcarriers, plus noise.
 
-    Ports are taken as perfectly separated; `receive` gives their sum. `snr_db` is one number or one a slot,
-    per resource element and antenna; None gives the noiseless channel. To mix channels give one a slot,
-    or a short list and each slot's index in `which`. Slots fade independently unless `continuous`;
-    those of a `Recorded` channel always follow one another.
-    `doppler_hz` and `delay_spread_ns` replace the channel's, by one number or one for each independent slot.
-    `num_rx` is by default the size of the channel's array, or 2.
-    A slot depends only on `seed`, `stream` and its number, so calls with `first_slot` join up.
-    With `device="cuda"` the result is a CuPy array.
+    Ports are taken as perfectly separated; `receive` gives their sum. A slot depends only on `seed`, `stream` and its
+    number.
+
+    Args:
+        channel: A channel or its name, or a `phy.Recorded`; or a list, with one a slot or with `which`.
+        srs: The SRS to send.
+        num_slots: How many.
+        snr_db: Per resource element and antenna: one number, or [slot]; None for no noise.
+        seed: The same seed gives the same draws.
+        num_rx: Receive antennas; by default those of the channel's array, or 2.
+        doppler_hz: Replaces the channel's: one number, or [slot] for independent slots.
+        delay_spread_ns: The same.
+        first_slot: The number of the first, so that calls can continue one another.
+        continuous: Whether the slots follow one another on one link, rather than fade independently. Those of a
+            recording always do.
+        impairments: Those of the receiver; None for an ideal one.
+        which: Each slot's index [slot] in a list of channels.
+        stream: A number or a name; each has draws of its own.
+        device: "cpu" (the default), or "cuda" or "cuda:N" for a CuPy result.
+
+    Returns:
+        Complex64 [slot, rx, port, symbol, subcarrier].
+
+    Raises:
+        ValueError: The lists' lengths differ, or the result would pass 8 GiB.
+
+    Examples:
+        >>> phy.sound("EVA5-high", phy.SRS(), num_slots=500, snr_db=10, seed=7).shape
+        (500, 2, 1, 2, 96)
     """
     srs, impairments = checked_srs(srs), checked_impairments(impairments)
     num_slots, key = whole_number("num_slots", num_slots, 0), philox_key(seed, stream)

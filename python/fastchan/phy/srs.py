@@ -31,11 +31,32 @@ def _slot_numbers(slots: ArrayLike) -> NDArray[np.int64]:
 
 @dataclass(frozen=True)
 class SRS:
-    """One SRS resource.
+    """One NR sounding reference signal (TS 38.211 6.4.1.4).
 
-    Give the sounded width as `num_rb` (16 by default), or as the standard does by `c_srs` and `b_srs`.
-    It hops in frequency if `b_hop` < `b_srs`. `hopping` is "neither", "group" or "sequence".
-    By default the symbols end the slot, and the carrier ends with the sounding band.
+    Attributes:
+        num_rb: The resource blocks that a symbol sounds; 16 unless `c_srs` is given.
+        comb: Every 2nd, 4th or 8th subcarrier is sounded.
+        num_symbols: SRS symbols in a slot: 1, 2 or 4.
+        num_ports: Transmit ports: 1, 2 or 4.
+        spacing_hz: The subcarrier spacing: 15, 30, 60 or 120 kHz.
+        period_slots: Radio slots from one SRS to the next.
+        offset_slots: The radio slot of the first.
+        start_symbol: The first SRS symbol's place in the slot; by default the symbols end it.
+        repetition: How many symbols in a row sound the same subcarriers when it hops.
+        comb_offset: The first sounded subcarrier within the comb.
+        cyclic_shift: That of the first port.
+        sequence_id: The identity that chooses the base sequence.
+        hopping: Of the sequence: "neither", "group" or "sequence".
+        c_srs: The row of the standard's bandwidth table, in place of `num_rb`.
+        b_srs: Its column.
+        b_hop: The SRS hops in frequency if this is below `b_srs`.
+        n_rrc: The frequency-domain position.
+        n_shift: The frequency-domain shift, in resource blocks.
+        aperiodic: Whether hopping starts again in each slot.
+        carrier_rb: The carrier's width in resource blocks; by default it ends with the sounding band.
+
+    Raises:
+        ValueError: The standard does not allow the combination.
     """
 
     num_rb: int = None  # type: ignore[assignment]
@@ -160,7 +181,7 @@ class SRS:
         return self.offset_slots + self.period_slots * _slot_numbers(slots)[:, None]
 
     def times_s(self, slots: ArrayLike) -> NDArray[np.float64]:
-        """When the useful part of each symbol starts, [slot, symbol], with the real cyclic prefixes (5.3.1)."""
+        """When the useful part of each symbol of `slots` starts, [slot, symbol], with the real prefixes (5.3.1)."""
         scale = int(self.spacing_hz / 15e3)
         symbol = 14 * self._radio_slots(slots) + self.symbols
         # The first symbol of every half subframe has a longer prefix.
@@ -176,7 +197,7 @@ class SRS:
         return (self.comb_offset + two_combs * (port % 2) * self.comb // 2) % self.comb, shifts % most / most
 
     def first_subcarriers(self, slots: ArrayLike) -> NDArray[np.int64]:
-        """The lowest subcarrier sounded, [slot, port, symbol], counted from the carrier's edge."""
+        """The lowest subcarrier sounded in `slots`, [slot, port, symbol], counted from the carrier's edge."""
         per_slot = 0 if self.aperiodic else self.num_symbols // self.repetition
         # The counter restarts with the frame number (6.4.1.4.3).
         cycle = _FRAMES * int(self.spacing_hz / 1500) // self.period_slots
@@ -192,15 +213,15 @@ class SRS:
         return first[:, None, :] + self.port_layout()[0][:, None]
 
     def subcarriers(self, slots: ArrayLike) -> NDArray[np.int64]:
-        """Every subcarrier sounded, [slot, port, symbol, subcarrier]."""
+        """Every subcarrier sounded in `slots`, [slot, port, symbol, subcarrier]."""
         return self.first_subcarriers(slots)[..., None] + self.comb * np.arange(self.num_subcarriers)
 
     def frequencies_hz(self, slots: ArrayLike) -> NDArray[np.float64]:
-        """As `subcarriers`, from the carrier's centre."""
+        """The `subcarriers` of `slots`, from the carrier's centre."""
         return (self.subcarriers(slots) - self.carrier_subcarriers // 2).astype(float) * self.spacing_hz
 
     def pilots(self, slots: ArrayLike) -> NDArray[np.complex64]:
-        """The values sent, [slot, port, symbol, subcarrier], with unit modulus."""
+        """The values sent in `slots`, [slot, port, symbol, subcarrier], with unit modulus."""
         length, per_frame = self.num_subcarriers, int(self.spacing_hz / 1500)
         s = 14 * (self._radio_slots(slots) % per_frame) + self.symbols
         u, v = np.full(s.shape, self.sequence_id), np.zeros(s.shape, int)

@@ -14,10 +14,18 @@ MAX_TONES = 8192
 
 @dataclass(frozen=True)
 class Tones:
-    """Channel estimates at `indices` times `spacing_hz`, taken every `period_s`. The indices rise, and may have gaps.
+    """Any regular grid of channel estimates, such as Wi-Fi's, with one port and one symbol.
 
-    It stands in for a `phy.SRS` in `phy.estimate` and `wct.Likelihood`, with one port and one symbol.
-    Example: 20 MHz Wi-Fi is `Tones([*range(-28, 0), *range(1, 29)], 312.5e3, period_s=2e-3)`.
+    It stands in for a `phy.SRS` in `phy.estimate` and `wct.Likelihood`.
+
+    Attributes:
+        indices: The tones' numbers [tone], which rise and may have gaps.
+        spacing_hz: From one number to the next.
+        period_s: The time between estimates.
+
+    Examples:
+        >>> phy.Tones([*range(-28, 0), *range(1, 29)], 312.5e3, period_s=2e-3).num_subcarriers  # 20 MHz Wi-Fi
+        56
     """
 
     indices: Any

@@ -42,12 +42,28 @@ def mean_timing_ns(scores: Scores, running: Running | None) -> Array:
 
 
 class Likelihood(Recognizer):
-    """Integrates each type's Gaussian likelihood over the SNR and what the receiver does not know.
+    """The Bayes classifier of channel types. It needs no training.
 
-    `impairments=None` is an ideal receiver. Any gain or phase range above 0 is taken as wholly unknown.
-    `srs` may be `phy.Tones`. With one antenna and port, the default types lose their `high` ones.
-    The methods take descrambled SRS `y` [slot, rx, port, symbol, subcarrier]. Slots on a GPU are scored there, and
-    all results but the names stay there.
+    It integrates each type's Gaussian likelihood over the SNR and what the receiver does not know. Slots on a GPU are
+    scored there, and all results but the names stay there.
+
+    Args:
+        types: The channels to tell apart, or their names. With one antenna and port, the default types lose their
+            `high` ones.
+        srs: The layout, a `phy.SRS` or `phy.Tones`; by default `phy.SRS()`.
+        num_rx: Receive antennas, up to 8.
+        impairments: What the receiver may do; None for an ideal one. Any gain or phase range above 0 is taken as wholly
+            unknown.
+
+    Attributes:
+        names: The types' names, in the order of `predict_proba`.
+
+    Raises:
+        ValueError: Two types cannot be told apart, or one is a CDL.
+
+    Examples:
+        >>> wct.Likelihood().predict(phy.sound("EVA5-low", phy.SRS(), 1, 25, seed=1)).tolist()
+        ['EVA5-low']
     """
 
     def __init__(
@@ -59,31 +75,35 @@ class Likelihood(Recognizer):
     ) -> None:
         super().__init__(types, srs, num_rx)
         self.impairments, srs = checked_impairments(impairments), self.srs
-        self._unsure = unsure = impairments or Impairments(0, 0, 0, 0)
+        self._impairment_ranges = impairment_ranges = impairments or Impairments(0, 0, 0, 0)
         # Frequency hops and interleaved combs are scored as separate pieces, whose evidence is averaged.
         self._hops, is_srs = srs.num_symbols // srs.symbols_together, isinstance(srs, SRS)
         self._combs = len(set(srs.port_layout()[0])) if is_srs else 1
         frequencies = srs.offsets_hz - srs.offsets_hz[-1] / 2
         times = srs.times_s(0)[0, : srs.symbols_together] if is_srs else np.zeros(1)
         ports = list(range(0, srs.num_ports, self._combs))
-        geometry = Geometry(frequencies, times, self.num_rx, srs.num_ports, ports, unsure)
+        geometry = Geometry(frequencies, times, self.num_rx, srs.num_ports, ports, impairment_ranges)
 
         profiles = list({channel.taps: None for channel in self.types})
         delays = np.concatenate([taps.delays_ns for taps in profiles])
         powers = np.concatenate([taps.total_powers for taps in profiles])
-        basis = delay_basis(frequencies, delays, powers, unsure.timing_ns, 0.02 * NOISE_FLOOR)
+        basis = delay_basis(frequencies, delays, powers, impairment_ranges.timing_ns, 0.02 * NOISE_FLOOR)
         basis = basis[:, : len(frequencies) - 1]  # a spare tone measures the noise
         turning_hz = max(LOS_DOPPLER_SHARE * c.doppler_hz * (c.taps.los_power_db is not None) for c in self.types)
-        most_step = 2 * np.pi * (unsure.frequency_hz + turning_hz) * np.diff(times).max(initial=0)
+        most_step = 2 * np.pi * (impairment_ranges.frequency_hz + turning_hz) * np.diff(times).max(initial=0)
         self._subspace = space = Subspace(
-            basis, self.num_rx * len(ports), len(times), most_step * (unsure.frequency_hz > 0)
+            basis, self.num_rx * len(ports), len(times), most_step * (impairment_ranges.frequency_hz > 0)
         )
         self._models = [TypeModel(channel, space, geometry) for channel in self.types]
         # Under the right type, the energy that it leaves unexplained inside the basis is noise like that outside.
         self._least_outside = float(special.betaincinv(space.spare, space.samples - space.spare, FALSE_ALARM))
         self._port_window = port_window(srs) if is_srs else None
-        self._late = misalignment.LateSlots(frequencies, unsure.timing_ns, profiles) if unsure.timing_ns else None
-        chains_differ = unsure.gain_db > 0 and self.num_rx > 1
+        self._late = (
+            misalignment.LateSlots(frequencies, impairment_ranges.timing_ns, profiles)
+            if impairment_ranges.timing_ns
+            else None
+        )
+        chains_differ = impairment_ranges.gain_db > 0 and self.num_rx > 1
         self._flat = [place for place, channel in enumerate(self.types) if channel.is_awgn and chains_differ]
         self._labels = np.array([*self.names, UNKNOWN])
 
@@ -99,24 +119,26 @@ class Likelihood(Recognizer):
     ) -> tuple[Scores, NDArray[np.float64]]:
         """With the linear SNR of each slot."""
         xp, space, pieces = backend.xp, self._subspace, self._hops * self._combs
-        sifted = space.sift(backend, self._pieces(y), pieces, first_slot * pieces)
-        snr = np.maximum(sifted.energy / (space.samples * sifted.noise) - 1, 1 / space.samples)
-        lowest_db = 10 * np.log10(snr) - BELOW_DB if self._unsure.gain_db else -10 * np.log10(sifted.noise)
+        projected = space.project(backend, self._pieces(y), pieces, first_slot * pieces)
+        snr = np.maximum(projected.energy / (space.samples * projected.noise) - 1, 1 / space.samples)
+        lowest_db = (
+            10 * np.log10(snr) - BELOW_DB if self._impairment_ranges.gain_db else -10 * np.log10(projected.noise)
+        )
         levels, out = xp.empty((len(snr), 4)), xp.empty((len(self.types), len(snr), 3))
-        levels[:, 0], levels[:, 1], levels[:, 2] = sifted.energy, NOISE_FLOOR * sifted.energy, sifted.noise
-        last_row = len(SNRS_DB) - 1 - (BELOW_DB + ABOVE_DB) * (self._unsure.gain_db > 0)
+        levels[:, 0], levels[:, 1], levels[:, 2] = projected.energy, NOISE_FLOOR * projected.energy, projected.noise
+        last_row = len(SNRS_DB) - 1 - (BELOW_DB + ABOVE_DB) * (self._impairment_ranges.gain_db > 0)
         levels[:, 3] = np.minimum(np.maximum(lowest_db + (0.5 - SNRS_DB[0]), 0), last_row)
         for model, own in zip(self._models, out, strict=True):
-            model.score(backend, sifted, levels, snr, own)
+            model.score(backend, projected, levels, snr, own)
 
-        aligned, timing = out[..., 0].T, out[..., 1].T * self._unsure.timing_ns
+        aligned, timing = out[..., 0].T, out[..., 1].T * self._impairment_ranges.timing_ns
         loose = aligned.copy()
         for column in self._flat:
-            gain, out[column, :, 2] = misalignment.unequal_gains(sifted, space, self.num_rx, out[column, :, 2])
+            gain, out[column, :, 2] = misalignment.unequal_gains(projected, space, self.num_rx, out[column, :, 2])
             loose[:, column] += np.maximum(gain, 0)
         scores = misalignment.either(aligned, loose)
         unexplained = out[scores.argmax(axis=1), xp.arange(len(snr)), 2]
-        explained = sifted.is_white & (sifted.noise * space.spare > self._least_outside * unexplained)
+        explained = projected.is_white & (projected.noise * space.spare > self._least_outside * unexplained)
         if self._port_window is not None:
             # Ports separated by a delay window have coloured noise, which the tests of fit would take for a misfit.
             delays = abs(xp.fft.ifft(y[:, 0, 0, 0])) ** 2
@@ -155,17 +177,47 @@ class Likelihood(Recognizer):
         return Scores(*map(np.concatenate, zip(*parts, strict=True)))
 
     def score(self, y: ArrayLike) -> Scores:
-        """Each slot's evidence for each type, in nats over pure noise."""
+        """Each slot's evidence for each type.
+
+        Args:
+            y: Descrambled SRS, complex [slot, rx, port, symbol, subcarrier].
+
+        Returns:
+            Among others, `log_likelihood` [slot, type] in nats over pure noise, and whether any type `fits` [slot].
+
+        Raises:
+            ValueError: The shape does not fit the layout, or a slot is not finite.
+        """
         with backend_for(y) as backend:
             return Scores(*map(backend.give, self._score(backend, y)))
 
     def predict_proba(self, y: ArrayLike) -> Array:
-        """[slot, type], given that the slot is of one of the types and all are equally likely."""
+        """Each type's probability, given that the slot is of one of them and all are equally likely.
+
+        Args:
+            y: Descrambled SRS, complex [slot, rx, port, symbol, subcarrier].
+
+        Returns:
+            Probabilities [slot, type].
+
+        Raises:
+            ValueError: The shape does not fit the layout, or a slot is not finite.
+        """
         with backend_for(y) as backend:
             return backend.give(softmax(self._score(backend, y).log_likelihood))
 
     def predict(self, y: ArrayLike) -> NDArray[np.str_]:
-        """A name for each slot, or "unknown" for pure noise, interference and channels that fit no type."""
+        """Name each slot's type.
+
+        Args:
+            y: Descrambled SRS, complex [slot, rx, port, symbol, subcarrier].
+
+        Returns:
+            Names [slot]; "unknown" for pure noise, interference and channels that fit no type.
+
+        Raises:
+            ValueError: The shape does not fit the layout, or a slot is not finite.
+        """
         with backend_for(y) as backend:
             return self._names_of(self._score(backend, y))
 
@@ -174,14 +226,19 @@ class Likelihood(Recognizer):
         return self._labels[best if isinstance(best, np.ndarray) else on_host(best)]
 
     def verdicts(self, scores: Scores) -> tracking.Track:
-        """What `predict` and `predict_proba` give, from one call of `score`."""
+        """What `predict` and `predict_proba` give, from the `scores` of one call of `score`."""
         return tracking.Track(self._names_of(scores), softmax(scores.log_likelihood))
 
     def accumulate(self, y: ArrayLike, continuous: bool = True) -> tracking.Track:
         """The verdict after each slot, from all slots so far.
 
-        `continuous` slots follow one another on one link, `srs.period_slots` apart: they are correlated,
-        and show the Doppler. Otherwise they are independent draws of one type.
+        Args:
+            y: Descrambled SRS, complex [slot, rx, port, symbol, subcarrier].
+            continuous: Whether the slots follow one another on one link, `srs.period_slots` apart, so that they are
+                correlated and show the Doppler. Otherwise they are independent draws of one type.
+
+        Returns:
+            `names` [slot] and `probabilities` [slot, type].
         """
         with backend_for(y) as backend:
             slots = estimates.checked_slots(backend, y, self.srs, self.num_rx)
@@ -191,9 +248,14 @@ class Likelihood(Recognizer):
             return track._replace(probabilities=backend.give(backend.array(track.probabilities)))
 
     def estimate(self, y: ArrayLike, continuous: bool = False) -> estimates.Estimates:
-        """What `phy.estimate` gives, and the timing of each slot.
+        """What `phy.estimate` gives, and the timing too.
 
-        For `continuous` slots each entry pools all slots so far, and the Doppler is estimated too.
+        Args:
+            y: Descrambled SRS, complex [slot, rx, port, symbol, subcarrier].
+            continuous: Whether the slots follow one another on one link. Each entry then pools all slots so far.
+
+        Returns:
+            `snr_db`, `delay_spread_ns`, `antenna_correlation`, `timing_ns` and `doppler_hz`, each [slot].
         """
         with backend_for(y) as backend:
             slots = estimates.checked_slots(backend, y, self.srs, self.num_rx)

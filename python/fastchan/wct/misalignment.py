@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastchan._arrays import Vector
 from fastchan._backend import array_module, vecdot
 from fastchan.phy.profiles import Taps
-from fastchan.wct.subspace import Sifted, Subspace
-
-Vector = NDArray[np.float64]
+from fastchan.wct.subspace import DelayProjection, Subspace
 
 _PRIOR_NATS = 5.0  # against such a receiver; less would cost accuracy on one that keeps to its ranges
 _LAG_HZ = 300e3  # tells delays apart within ±1.7 µs
@@ -56,14 +55,16 @@ class LateSlots:
         return y * turns[:, None, None, None]
 
 
-def unequal_gains(sifted: Sifted, space: Subspace, num_rx: int, unexplained: Vector) -> tuple[Vector, Vector]:
+def unequal_gains(
+    projected: DelayProjection, space: Subspace, num_rx: int, unexplained: Vector
+) -> tuple[Vector, Vector]:
     """For a single path that leaves `unexplained`: the nats that a gain for each antenna adds, and what is left."""
-    parts = sifted.inside.reshape(len(unexplained), num_rx, math.prod(sifted.inside.shape[1:]) // num_rx)
-    sizes = np.sqrt(np.maximum(vecdot(parts, parts).real.T / sifted.noise - (parts.shape[2] - 1), 1))
+    parts = projected.inside.reshape(len(unexplained), num_rx, math.prod(projected.inside.shape[1:]) // num_rx)
+    sizes = np.sqrt(np.maximum(vecdot(parts, parts).real.T / projected.noise - (parts.shape[2] - 1), 1))
     mean = sizes.sum(axis=0) / num_rx
     allowed = np.minimum(np.maximum(sizes, mean * _MOST_IMBALANCE**-0.5), mean * _MOST_IMBALANCE**0.5)
-    saved = ((sizes - mean) ** 2 - (sizes - allowed) ** 2).sum(axis=0) * sifted.noise
-    left = np.maximum(unexplained - saved, np.minimum(unexplained, sifted.noise * space.spare))
+    saved = ((sizes - mean) ** 2 - (sizes - allowed) ** 2).sum(axis=0) * projected.noise
+    left = np.maximum(unexplained - saved, np.minimum(unexplained, projected.noise * space.spare))
     # Each further gain costs the log of its range over its precision.
     cost = (num_rx - 1) * np.log(np.maximum(mean * (math.log(_MOST_IMBALANCE) * math.sqrt(2 / math.pi)), 1))
     return space.samples * np.log(unexplained / left) - cost, left

@@ -185,10 +185,23 @@ class _Network(Recognizer):
         epoch_slots: int | None = None,
         checkpoint: PathLike | None = None,
     ) -> Self:
-        """Train afresh, on slots with their `labels` (names or indices) or on `epoch_slots` of a `Stream` an epoch.
+        """Train afresh, and keep the epoch that does best on validation slots.
 
-        Training stops after `patience` epochs without gain on validation slots, and keeps the best epoch;
-        `history_` has the scores. A `checkpoint` file is written after each epoch, and resumed if it exists.
+        Args:
+            y: Descrambled SRS, complex [slot, rx, port, symbol, subcarrier]. Or a `Stream`, which makes fresh ones.
+            labels: Each slot's type [slot], as a name or an index; none with a `Stream`.
+            epochs: The most passes over the slots.
+            batch_size: Slots in a step; 2,048, or 512 if compact.
+            learning_rate: Its peak; 0.001, or 0.003 if compact.
+            patience: Training stops after this many epochs without gain.
+            epoch_slots: Slots of a `Stream` in an epoch; 69,750, or 200,000 if compact.
+            checkpoint: A file that is written after each epoch, and resumed if it exists.
+
+        Returns:
+            This network.
+
+        Raises:
+            ValueError: The slots or labels do not fit, or the checkpoint is from another run.
         """
         defaults = (512, 3e-3, 200_000) if self.compact else (2048, 1e-3, 69_750)
         size, rate, slots = (
@@ -219,15 +232,24 @@ class _Network(Recognizer):
         return self._infer(self._tensor(y))
 
     def predict_proba(self, y: ArrayLike) -> NDArray[np.float64]:
-        """[slot, type] for descrambled SRS [slot, rx, port, symbol, subcarrier]."""
+        """Probabilities [slot, type] for descrambled SRS `y` [slot, rx, port, symbol, subcarrier]."""
         return self._by_type(self._heads_of(y)).double().softmax(dim=1).cpu().numpy()
 
     def predict(self, y: ArrayLike) -> NDArray[np.str_]:
-        """A name for each slot. A network never answers "unknown"."""
+        """A name [slot] for each of `y` [slot, rx, port, symbol, subcarrier]. A network never answers "unknown"."""
         return np.array(self.names)[self.predict_proba(y).argmax(axis=1)]
 
     def accumulate(self, y: ArrayLike, continuous: bool = True) -> tracking.Track:
-        """As `Likelihood.accumulate`."""
+        """The verdict after each slot, from all slots so far.
+
+        Args:
+            y: Descrambled SRS, complex [slot, rx, port, symbol, subcarrier].
+            continuous: Whether the slots follow one another on one link, `srs.period_slots` apart, so that they are
+                correlated and show the Doppler. Otherwise they are independent draws of one type.
+
+        Returns:
+            `names` [slot] and `probabilities` [slot, type].
+        """
         seen = tracking.correlations_of(self._tensor(y).cpu().numpy(), self.srs) if continuous else None
         return tracking.Tracker(self).of_probabilities(self.predict_proba(y), seen)
 
@@ -246,7 +268,7 @@ class _Network(Recognizer):
         }
 
     def save(self, path: PathLike) -> None:
-        """Write safetensors, with the types and the SRS layout."""
+        """Write safetensors to `path`, with the types and the SRS layout."""
         self._trained()
         save_tensors(
             path,
@@ -264,16 +286,49 @@ class _Network(Recognizer):
 
 
 class SingleTask(_Network):
-    """One output for each type."""
+    """The paper's first network: fully connected SELU layers, with one output for each type. It needs torch.
+
+    Args:
+        types: The channels to tell apart, or their names.
+        srs: The layout; by default `phy.SRS()`.
+        num_rx: Receive antennas, up to 8.
+        compact: Whether to use a small network on features that gain, phase and timing do not change.
+        hidden: The units in each layer; by default the paper's 3,500, 2,000 and 500, unless compact.
+        seed: Of the weights and the order of training.
+        device: Where it runs: "cpu" (the default), "cuda" or "cuda:N".
+
+    Attributes:
+        names: The types' names, in the order of `predict_proba`.
+        history_: After `fit`, each epoch's validation loss and accuracy.
+
+    Raises:
+        ValueError: Two types cannot be told apart.
+    """
 
     def _head_labels(self) -> dict[str, list[str]]:
         return {"type": self.names}
 
 
 class MultiTask(_Network):
-    """Heads for the delay profile, the correlation and the Doppler; `heads` lists their classes.
+    """The paper's second network, with heads for the delay profile, the correlation and the Doppler. It needs torch.
 
-    A type's probability is the product over the heads, among the types that exist.
+    A type's probability is the product over the heads, among the types that exist. `heads` lists their classes.
+
+    Args:
+        types: The channels to tell apart, or their names.
+        srs: The layout; by default `phy.SRS()`.
+        num_rx: Receive antennas, up to 8.
+        compact: Whether to use a small network on features that gain, phase and timing do not change.
+        hidden: The units in each layer; by default the paper's 3,500, 2,000 and 500, unless compact.
+        seed: Of the weights and the order of training.
+        device: Where it runs: "cpu" (the default), "cuda" or "cuda:N".
+
+    Attributes:
+        names: The types' names, in the order of `predict_proba`.
+        history_: After `fit`, each epoch's validation loss and accuracy.
+
+    Raises:
+        ValueError: Two types cannot be told apart.
     """
 
     def _head_labels(self) -> dict[str, list[str]]:
@@ -287,18 +342,29 @@ class MultiTask(_Network):
         }
 
     def predict_head_proba(self, y: ArrayLike) -> dict[str, NDArray[np.float64]]:
-        """[slot, class] for each head."""
+        """For each head, the probabilities [slot, class] of the slots `y`."""
         return {
             name: head.double().exp().cpu().numpy() for name, head in zip(self.heads, self._heads_of(y), strict=True)
         }
 
     def predict_heads(self, y: ArrayLike) -> dict[str, NDArray[np.str_]]:
-        """Each head's own answer for each slot."""
+        """For each head, its own answer [slot] for the slots `y`."""
         return {name: np.array(self.heads[name])[p.argmax(axis=1)] for name, p in self.predict_head_proba(y).items()}
 
 
 def load(path: PathLike, device: str | None = None) -> SingleTask | MultiTask:
-    """Either network, from a file that its `save` wrote."""
+    """Open a saved network.
+
+    Args:
+        path: A file from a network's `save`, or from `fastchan train`.
+        device: Where it runs: "cpu" (the default), "cuda" or "cuda:N".
+
+    Returns:
+        The network, of whichever kind was saved.
+
+    Raises:
+        ValueError: The file is damaged, is no network, or is from a newer fastchan.
+    """
     tensors, config = load_tensors(path, _KIND)
     kind = MultiTask if config["network"] == "MultiTask" else SingleTask
     options = {name: config[name] for name in ("num_rx", "compact", "hidden", "seed")}

@@ -13,7 +13,18 @@ from fastchan.wct.catalog import UNKNOWN
 def plot_accuracy(
     path: PathLike, names: Sequence[str], truth: ArrayLike, answers: ArrayLike, snr_db: ArrayLike
 ) -> None:
-    """Write the confusion matrix and the accuracy against SNR, from each slot's true and answered name."""
+    """Draw the confusion matrix, and the accuracy against SNR.
+
+    Args:
+        path: The .png file.
+        names: The recogniser's types.
+        truth: Each slot's true name [slot].
+        answers: The name [slot] that it was given.
+        snr_db: Its SNR [slot].
+
+    Raises:
+        OSError: The file cannot be written.
+    """
     truth, answers, (snrs, snr_index) = np.asarray(truth), np.asarray(answers), np.unique(snr_db, return_inverse=True)
     rows, columns = list(dict.fromkeys(truth.tolist())), [*names, UNKNOWN]
     shares = 100 * np.array([[np.mean(answers[truth == row] == column) for column in columns] for row in rows])

@@ -15,9 +15,20 @@ from fastchan.wct.catalog import Recognizer
 
 
 class Stream(torch.utils.data.IterableDataset[tuple[torch.Tensor, torch.Tensor]]):
-    """Batches (y, labels) on `device`, with types in equal shares and SNRs uniform within `snr_db`.
+    """An endless torch dataset of freshly synthesised, independent slots, with the types in equal shares.
 
-    Every slot is an independent realisation. In a DataLoader, use `batch_size=None`; workers share out the batches.
+    A batch is `y`, complex64 [slot, rx, port, symbol, subcarrier], and the labels [slot]. In a DataLoader, use
+    `batch_size=None`; workers share out the batches.
+
+    Args:
+        types: The channels or their names; a label is a place here.
+        srs: The layout; by default `phy.SRS()`.
+        seed: The same seed gives the same draws.
+        num_rx: Receive antennas.
+        snr_db: The (lowest, highest) SNR, between which each slot's is uniform.
+        impairments: Those of the receiver; None for an ideal one.
+        batch_size: Slots in a batch.
+        device: Where they are made: "cpu" (the default), "cuda" or "cuda:N".
     """
 
     def __init__(
@@ -41,7 +52,10 @@ class Stream(torch.utils.data.IterableDataset[tuple[torch.Tensor, torch.Tensor]]
     def batch(
         self, index: int, size: int | None = None, split: str = "train", device: torch.device | None = None
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        """Batch number `index`. Splits with different names share no draws."""
+        """Batch number `index`, of another `size` or on another `device` if given.
+
+        Each `split` has draws of its own.
+        """
         size, device, layout = size or self.batch_size, device or self.device, self.layout
         labels = (index * size + np.arange(size)) % len(layout.types)
         snr_db = torch.from_numpy(

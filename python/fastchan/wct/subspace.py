@@ -24,7 +24,7 @@ def split_table(table: NDArray[Any]) -> NDArray[np.float32]:
     )
 
 
-class Sifted(NamedTuple):
+class DelayProjection(NamedTuple):
     inside: NDArray[np.complex64]  # [slot, link, symbol, dimension]
     energy: NDArray[np.float64]  # [slot], as are the rest
     outside: NDArray[np.float64]
@@ -60,7 +60,7 @@ class Subspace:
         inside = backend.xp.empty((len(y), *self._shape), np.complex64)
         stats = backend.xp.empty((len(y), _NUM_STATS), np.float32)
         backend.run(
-            jobs.Sift(
+            jobs.ProjectOntoDelayBasis(
                 y=y.view(np.float32),
                 count=len(y),
                 links=self._shape[0],
@@ -78,7 +78,9 @@ class Subspace:
         lags = np.einsum("ni,ij->nj", stats[:, 3:] - self._lag_mean.on(backend), self._lag_whitening.on(backend))
         return stats[:, 2], vecdot(lags, lags)
 
-    def sift(self, backend: Backend, y: NDArray[np.complex64], rows_per_slot: int = 1, first_row: int = 0) -> Sifted:
+    def project(
+        self, backend: Backend, y: NDArray[np.complex64], rows_per_slot: int = 1, first_row: int = 0
+    ) -> DelayProjection:
         inside, stats = self._run(backend, y)
         outside = stats[:, 1]
         energy = stats[:, 0] + outside + 1e-60
@@ -87,7 +89,7 @@ class Subspace:
         clumping, lags = self._statistics(backend, stats)
         floor = NOISE_FLOOR * energy
         is_white = (clumping < self._limits[0]) & (lags < self._limits[1]) | (outside < 0.2 * floor)
-        return Sifted(inside, energy, outside, outside / self.spare + floor / self.samples, is_white)
+        return DelayProjection(inside, energy, outside, outside / self.spare + floor / self.samples, is_white)
 
 
 def _upper_limit(null: NDArray[np.float64]) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastchan._files import PathLike, check_writable
 from fastchan._progress import Bar
-from fastchan._torch import load_tensors, restore, save_tensors, torch
+from fastchan._torch import load_tensors, restore, save_tensors, set_learning_rate, torch
 
 Batch = tuple[torch.Tensor, torch.Tensor]
 _KIND = "a recogniser's checkpoint"
@@ -104,9 +104,7 @@ def train(
         while len(history) < schedule.epochs and epochs_since_best() < schedule.patience:
             for step, batch in enumerate(source.epoch(len(history)), 1):
                 done = (len(history) + step / source.steps) / schedule.epochs
-                optimizer.param_groups[0]["lr"] = schedule.learning_rate * min(
-                    15 * done, 0.505 + 0.5 * math.cos(math.pi * done)
-                )
+                set_learning_rate(optimizer, schedule.learning_rate, done)
                 optimizer.zero_grad()
                 loss(batch).backward()
                 torch.nn.utils.clip_grad_norm_(network.parameters(), 1)

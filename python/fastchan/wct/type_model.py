@@ -16,7 +16,7 @@ from fastchan._backend import Backend, Resident
 from fastchan.phy.channel import LOS_DOPPLER_SHARE, Channel
 from fastchan.phy.delays import steering
 from fastchan.phy.impairments import Impairments
-from fastchan.wct.subspace import NOISE_FLOOR, Sifted, Subspace, split_table
+from fastchan.wct.subspace import NOISE_FLOOR, DelayProjection, Subspace, split_table
 
 SNRS_DB = np.arange(-30.0, 53.0)
 # With an unknown gain, the mean SNR is integrated over this range around the one that the slot shows.
@@ -59,7 +59,7 @@ def _modes(channel: Channel, geometry: Geometry) -> tuple[NDArray[Any], NDArray[
 
 
 def _timing_series(modes: NDArray[Any], subspace: Subspace, geometry: Geometry) -> NDArray[Any]:
-    """[symbol, dimension, mode, term]: what turns a sifted slot into each mode's Chebyshev series in the timing."""
+    """[symbol, dimension, mode, term]: what turns a projected slot into each mode's Chebyshev series in the timing."""
     turn = 2e-9 * np.pi * geometry.impairments.timing_ns * geometry.frequencies_hz.max()
     terms = 1 if turn == 0 else next(q for q in range(math.ceil(turn) + 1, 9999) if abs(special.jv(q, turn)) < 1e-7)
     nodes = geometry.impairments.timing_ns * np.cos(np.pi * (np.arange(terms) + 0.5) / terms)
@@ -71,7 +71,7 @@ def _timing_series(modes: NDArray[Any], subspace: Subspace, geometry: Geometry) 
 
 class TypeModel:
     def __init__(self, channel: Channel, subspace: Subspace, geometry: Geometry) -> None:
-        unsure, ports = geometry.impairments, np.array(geometry.ports)
+        impairment_ranges, ports = geometry.impairments, np.array(geometry.ports)
         modes, variances, means = _modes(channel, geometry)
         series = _timing_series(modes, subspace, geometry)
         order = (ports * geometry.num_rx + np.arange(geometry.num_rx)[:, None]).ravel()  # antenna by antenna
@@ -89,16 +89,16 @@ class TypeModel:
         direct = whitening.sum(axis=3) * means[:, None]
 
         has_direct = channel.taps.los_power_db is not None
-        self._fitted = channel.is_awgn and unsure.gain_db > 0
-        integrated = unsure.gain_db > 0 and not self._fitted
+        self._fitted = channel.is_awgn and impairment_ranges.gain_db > 0
+        integrated = impairment_ranges.gain_db > 0 and not self._fitted
         step = 1 if has_direct else 2
         self._log_weight = math.log(step * math.log(10) / 10 / _SNR_PRIOR_NATS) if integrated else 0.0
         amplitude = _FITTED if self._fitted else (_FROM_SNR if integrated else _UNIT_GAIN) * has_direct
-        common_phase = unsure.timing_ns > 0 or unsure.frequency_hz > 0 or not channel.is_awgn
-        links_per_phase = len(ports) if unsure.phase_deg else links * common_phase
+        common_phase = impairment_ranges.timing_ns > 0 or impairment_ranges.frequency_hz > 0 or not channel.is_awgn
+        links_per_phase = len(ports) if impairment_ranges.phase_deg else links * common_phase
         if not has_direct and np.allclose(correlation, np.eye(links)):
             links_per_phase = 0  # phases change nothing here
-        cells = 2e-9 * unsure.timing_ns * 8 * np.ptp(geometry.frequencies_hz)
+        cells = 2e-9 * impairment_ranges.timing_ns * 8 * np.ptp(geometry.frequencies_hz)
         self._samples = subspace.samples
         self._tables = Resident(
             jobs.TypeTables(
@@ -122,10 +122,10 @@ class TypeModel:
         )
 
     def score(
-        self, backend: Backend, sifted: Sifted, levels: NDArray[Any], snr: NDArray[Any], out: NDArray[Any]
+        self, backend: Backend, projected: DelayProjection, levels: NDArray[Any], snr: NDArray[Any], out: NDArray[Any]
     ) -> None:
         """Fill `out` [slot, 3] with the log-likelihood over pure noise, the timing and the unexplained energy."""
-        inside, tables = sifted.inside.view(np.float32), self._tables.on(backend)
+        inside, tables = projected.inside.view(np.float32), self._tables.on(backend)
         backend.run(jobs.Evidence(inside=inside, levels=levels, count=len(levels), type=tables, out=out))
         if self._fitted:  # the width of the likelihood's peak in the gain
             out[:, 0] += 0.5 * np.log(4 * np.pi / _SNR_PRIOR_NATS**2 / (self._samples * snr + 1))

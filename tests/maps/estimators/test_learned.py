@@ -88,11 +88,11 @@ def test_tiles_leave_no_seams(two_step, monkeypatch):
     network = refiner.UNet()
     network.load_state_dict(refiner.load_tensors(refiner.WEIGHTS, refiner.KIND)[0])
     for corrector, count in (two_step._corrector, 3), (convolution.Corrector(network, refiner.REACH, "cpu", 4), 4):
-        tiers = np.random.default_rng(0).normal(size=(count, 50, 71)).astype(np.float32)
-        whole = corrector.apply(tiers)
+        input_channels = np.random.default_rng(0).normal(size=(count, 50, 71)).astype(np.float32)
+        whole = corrector.apply(input_channels)
         with monkeypatch.context() as patch:
             patch.setattr(convolution, "_TILE", 32)
-            np.testing.assert_allclose(corrector.apply(tiers), whole, atol=1e-4)
+            np.testing.assert_allclose(corrector.apply(input_channels), whole, atol=1e-4)
 
 
 @pytest.mark.parametrize("layers", ["9-1-5", "9-1 (64-32-1)", "8-1 (4-1)", "9-5 (64-2)", "9-5 (99999-1)"])

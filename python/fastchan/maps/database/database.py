@@ -51,11 +51,21 @@ _MOST_CHOICES = 256  # of layers, whose look-ups are kept ready
 
 
 class ChannelDatabase:
-    """Make one with `build` or `load`.
+    """Drive-test records, and the maps fitted to them. Make one with `build` or `load`.
 
-    `maps` holds the served level of each network and floor. `layers` maps each `cell_id` to its `Layer`, on the
-    first of its floors; `skipped` lists the transmitters without one, and `records` is the table behind them all.
-    `already_held` counts the records that the last update or regridding passed over.
+    Attributes:
+        recipe: The settings that the first build fixed.
+        records: The table behind the maps, with x and y in metres.
+        maps: The served level of each network and floor, the default first.
+        layers: Each transmitter's own `Layer` by `cell_id`, on the first of its floors.
+        crs: The CRS of x and y; None for local metres.
+        unit: That of the values, such as "dBm".
+        already_held: How many records the last update or regridding passed over.
+
+    Examples:
+        >>> table = pd.DataFrame({"x": range(0, 500, 10), "y": 0.0, "value_db": -90.0})
+        >>> maps.ChannelDatabase.build(maps.Log(table)).query([[205, 0], [205, 9000]]).value_db
+        array([-90.,  nan], dtype=float32)
     """
 
     def __init__(
@@ -100,11 +110,25 @@ class ChannelDatabase:
         device: str | None = None,
         mapper: Mapper = map,
     ) -> "ChannelDatabase":
-        """Map the served level of every network of a log, and every transmitter, by `model` "auto" or "mmse".
+        """Map the served level of every network in a log. Transmitters' layers are fitted when first used.
 
-        Cell centres lie at `origin` plus multiples of `resolution`; both are chosen if not given.
-        `positions` gives known transmitters' (x, y) by `cell_id`. `mapper` runs the layers' fits, as `map` does.
-        `sites` is a file that lists the antennas, and `buildings` one of heights or footprints.
+        Args:
+            log: From `read_log`.
+            resolution: The side of a cell, in metres; chosen from the samples if None.
+            origin: The (x, y) of one cell's centre, in metres; chosen if None.
+            model: The layers' estimator off any route, "auto" or "mmse". "mmse" also applies on drives.
+            refine: Whether to add `Auto`'s CNN, which needs torch.
+            positions: Known transmitters' (x, y) or (x, y, height) in metres, by `cell_id`.
+            sites: A file that lists the antennas.
+            buildings: A raster of heights, or a file of footprints; it needs `sites`.
+            device: "cpu", "cuda" or "cuda:N". By default, where the input is.
+            mapper: Fits the layers at once, elsewhere: `distributed.mapper(client)`.
+
+        Returns:
+            The database.
+
+        Raises:
+            ValueError: No row has service, the cells are too coarse or too many, or a file of sites matches nothing.
         """
         records = records_of(log, getattr(log, "crs", None), getattr(log, "unit", ""))
         if one_of("model", model, ("auto", "mmse")) == "mmse" and refine:
@@ -153,9 +177,15 @@ class ChannelDatabase:
         device: str | None = None,
         mapper: Mapper = map,
     ) -> "ChannelDatabase":
-        """A new database of the same records, and those of `newer`, at a resolution.
+        """A new database of the same records, on other cells.
 
-        `sites` and `buildings` replace its own.
+        Args:
+            resolution: The side of a cell, in metres.
+            newer: A log to add.
+            sites: A list of antennas to replace the database's own.
+            buildings: Heights or footprints to replace its own.
+            device: "cpu", "cuda" or "cuda:N". By default, where the input is.
+            mapper: Fits the layers at once, elsewhere: `distributed.mapper(client)`.
         """
         recipe = replace(self.recipe, resolution=positive("resolution", resolution))
         records, held = (self.records, 0) if newer is None else self._merged(newer)
@@ -165,7 +195,9 @@ class ChannelDatabase:
         return database
 
     def filtered(self, *, device: str | None = None, **filters: Unpack[Filters]) -> "ChannelDatabase":
-        """A new database, on the same grid, of the records that pass; as `Log.filtered`."""
+        """A new database on the same grid, fitted on `device`, of the records that pass the `filters` of
+        `Log.filtered`.
+        """
         records = self.records[self.records["role"] != Role.BAD_FIX]
         kept, area = kept_rows(records.assign(floor=self._floors.records["floor"]), self.crs, filters)
         records = records[kept].reset_index(drop=True)
@@ -184,7 +216,15 @@ class ChannelDatabase:
         return self._fitted(Fitter(recipe, device), records, floors)
 
     def of_quantity(self, quantity: str, *, device: str | None = None) -> "ChannelDatabase":
-        """The maps of one of `measured`, such as "sinr". They are fitted when first asked for, and not stored."""
+        """The database of another quantity, which is fitted when first asked for and not stored.
+
+        Args:
+            quantity: One of `measured`, such as "sinr".
+            device: "cpu", "cuda" or "cuda:N". By default, where the input is.
+
+        Raises:
+            ValueError: No serving row measured it.
+        """
         if (name := find_quantity(quantity, self.measured)) is None:
             raise ValueError(
                 f"the database has no quantity {quantity!r}; there are: {', '.join(self.measured) or 'only levels'}"
@@ -229,10 +269,20 @@ class ChannelDatabase:
         device: str | None = None,
         mapper: Mapper = map,
     ) -> "ChannelDatabase":
-        """Fold in a log, in place, and refit the maps that it touches. On an error nothing changes.
+        """Add a log's records in place, and refit the maps that they touch. On an error nothing changes.
 
-        To age the records, let their weight halve every `half_life_days` before the newest one, or
-        multiply the weight of all that are already here by `old_weight`.
+        Args:
+            newer: From `read_log`. Records that are already here are passed over.
+            half_life_days: The age, before the newest record, at which a record's weight has halved.
+            old_weight: A factor from 0 to 1 on the weight of all records that are already here.
+            device: "cpu", "cuda" or "cuda:N". By default, where the input is.
+            mapper: Fits the layers at once, elsewhere: `distributed.mapper(client)`.
+
+        Returns:
+            This database.
+
+        Raises:
+            ValueError: The log has another unit or quantity, or `half_life_days` is given and records lack times.
         """
         half_life = None if half_life_days is None else positive("half_life_days", half_life_days)
         old_weight, first_new = number("old_weight", old_weight, 0, 1), len(self.records)
@@ -256,10 +306,14 @@ class ChannelDatabase:
         return self
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
-        """Write one netCDF file. A failure leaves any older file whole.
+        """Write one netCDF file, with every layer. A failure leaves any older file whole.
 
-        If this database was loaded from or saved to `path`, and another writer has since added records there,
-        nothing is written and ValueError is raised, unless `overwrite` is set.
+        Args:
+            path: The file.
+            overwrite: Whether to replace it even if another writer has added records since this was loaded or saved.
+
+        Raises:
+            ValueError: Another writer's records would be lost.
         """
         with locked(path):
             if (target := Path(path).resolve()) in self._files and not overwrite and (lost := self._lacks(path)[0]):
@@ -285,6 +339,11 @@ class ChannelDatabase:
 
     @classmethod
     def load(cls, path: PathLike) -> "ChannelDatabase":
+        """Open the file at `path`, of any released format.
+
+        Raises:
+            ValueError: It is damaged, is no database, or is from a newer fastchan.
+        """
         database = cls(*file.read(path))
         database._files.add(Path(path).resolve())
         return database
@@ -306,21 +365,19 @@ class ChannelDatabase:
         return self._floors.records_of(key)
 
     def network_of(self, cell_id: str) -> Network:
+        """The technology and operator of the transmitter with this `cell_id`."""
         return self._chooser.network_of[cell_id]
 
     def choose(
         self, cell_ids: CellIds = None, technology: str | None = None, operator: str | None = None, floor: Floor = None
     ) -> tuple[MapKey, list[str]]:
-        """The first map that fits the arguments, and those of its layers that `cell_ids` names, or all of them.
-
-        An id may be given without its leading technology and operator, if that is unambiguous.
-        """
+        """The key in `maps` and the layers that `query` takes for `cell_ids`, `technology`, `operator`, `floor`."""
         return self._chooser.choose(cell_ids, technology, operator, floor)
 
     def select(
         self, cell_ids: CellIds = None, technology: str | None = None, operator: str | None = None, floor: Floor = None
     ) -> list[str]:
-        """The transmitters that `choose` gives."""
+        """The full ids of the layers that `query` takes for its `cell_ids`, `technology`, `operator` and `floor`."""
         return self.choose(cell_ids, technology, operator, floor)[1]
 
     def query(
@@ -336,11 +393,27 @@ class ChannelDatabase:
         quantity: str | None = None,
         phone: str | None = None,
     ) -> Answer:
-        """The level that a receiver is served at positions `xy` [n, 2], or `lat` and `lon` [n].
+        """Look up the level that a receiver is served, its spread and the likeliest server.
 
-        With `cell_ids`, the best of those transmitters' own layers instead. `technology`, `operator` and `floor`
-        choose another map than the default, and `quantity` another of `measured`, in its own unit. Where the logs
-        name phones, levels are those of the one that had most rows at the first build, or of `phone`.
+        Args:
+            xy: Positions [n, 2] in the database's metres, or one [2].
+            cell_ids: Use the best of these transmitters' own layers, rather than the served level. An id may lack its
+                leading technology and operator.
+            lat: Latitudes [n] in degrees, with `lon` in place of `xy`.
+            lon: Longitudes [n] in degrees.
+            technology: Another network than the default, such as "LTE".
+            operator: Another operator, by name or by MCC and MNC.
+            floor: Another floor, or a height in metres.
+            quantity: Another quantity than the level, such as "sinr", in its own unit.
+            phone: Whose reading to give, where the logs name phones; by default the one with most rows at the first
+                build.
+
+        Returns:
+            `value_db`, `std_db` and `cell_id`, each [n]. The value is -inf without service and NaN where nothing is
+            known. `interval(0.9)` gives the ends between which 90% of new measurements lie.
+
+        Raises:
+            ValueError: A position is not finite or looks like degrees, or a choice matches nothing.
         """
         if quantity is not None and (other := self.of_quantity(quantity)) is not self:
             return other.query(

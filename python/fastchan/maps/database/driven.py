@@ -6,23 +6,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from fastchan._arrays import Mask, group_means
+from fastchan._arrays import Mask, Rows, Vector, group_means
 from fastchan._threads import both
 from fastchan.maps.database.recipe import Recipe
 from fastchan.maps.database.records import is_driven
 from fastchan.maps.kriging.pass_mmse import Levels, PassMMSE, PassSamples, PassShadowing, fit_pass_shadowing
-from fastchan.maps.kriging.shadowing import Z90
+from fastchan.maps.kriging.shadowing import Z90, fit_std_db
 from fastchan.maps.logs.tracks import run_starts, seconds_of
 from fastchan.maps.spatial.kdtree import sorted_rows
-from fastchan.maps.spatial.nearest import Gaps
+from fastchan.maps.spatial.nearest import NearestSampleDistance
 from fastchan.maps.spatial.regions import find_regions
 from fastchan.maps.spatial.resolution import spacing
 from fastchan.maps.spatial.squares import near, some_patches
-
-Vector = NDArray[np.float64]
-Rows = NDArray[np.intp]
 
 UNSEEN_PASS_DB = 4.0  # how far a second pass lies from the first, until there is one
 _SAMPLE_M = 10.0
@@ -31,7 +27,6 @@ _SPOTS = 4  # a side of a sample's square; readings in one spot are repeats
 _CALIBRATION_ROWS = 4000
 _MOST_ROWS_A_SAMPLE = 20  # in calibration, so that a long stop does not decide it
 _PRIOR_SAMPLES = 20  # held-out samples that weigh as much as the model's own spread
-_DOUBT_DB = 6.0  # over the count^0.75, as in `Auto`: a few samples leave the fit itself unsure
 _EXTENT_ROWS = 100_000  # these give the ends of a survey to a tenth of a percent
 _TRIAL_SAMPLES, _TRIAL_PATCHES = 30_000, 200  # passes are compared in patches of a larger survey
 _MARGIN_STEPS = 4  # around a patch, which hold the neighbours of the rows at its edge
@@ -94,6 +89,11 @@ def pass_samples(records: pd.DataFrame, servers: Rows, recipe: Recipe, side_m: f
     return PassSamples(
         means[:, :2].copy(), means[:, 2].round(9), own, servers[first], newest, readings, votes
     ), sample_of
+
+
+def scatter_db(values: Vector, means: Vector, mean_of: Rows, weights: Vector | None = None) -> float:
+    """The RMS distance of rows from their group's mean, with each group counting once."""
+    return math.sqrt(group_means(mean_of, [(values - means[mean_of]) ** 2], weights)[0].mean())
 
 
 def sample_side(xy: Vector, recipe: Recipe) -> float:
@@ -178,8 +178,8 @@ def fit_pass_model(records: pd.DataFrame, recipe: Recipe, device: str | None) ->
     around = inner if inner.all() else near(samples.xy, samples.xy[inner], _MARGIN_STEPS * step)
     patches = samples.take(around)
     shadowing = fit_pass_shadowing(samples, step, device, patches=patches)
-    scatter = np.mean(np.bincount(sample_of, (values - samples.values[sample_of]) ** 2) / rows)
-    added = math.sqrt(scatter + (_DOUBT_DB / len(rows) ** 0.75) ** 2)
+    scatter = scatter_db(values, samples.values, sample_of)
+    added = math.hypot(scatter, fit_std_db(len(rows)))
     model = PassModel(shadowing, side, step, 0.0, added, 1.0, 0.0)
 
     # Rows of each pass are predicted from the others, as the map would give them.
@@ -192,7 +192,7 @@ def fit_pass_model(records: pd.DataFrame, recipe: Recipe, device: str | None) ->
     def errors(held: Mask) -> tuple[Vector, Rows]:
         """Over the half-width of their 90% intervals, with the samples that they are of."""
         own, given = tried[held[in_patches]], patches.take(~held)
-        own = own[Gaps(given.xy)(xy[own]) <= model.near_m]
+        own = own[NearestSampleDistance(given.xy)(xy[own]) <= model.near_m]
         levels = given.levels if inner.all() else given.levels._replace(mean=mean_db)
         found = model.predictor(given, device, levels).predict(recipe.centers(recipe.cells_of(xy[own])))
         return abs(found.mean - values[own]) / (Z90 * model.std_db(found.variance, np.zeros(len(own)))), sample_of[own]

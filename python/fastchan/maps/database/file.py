@@ -1,4 +1,4 @@
-"""The database's netCDF file. docs/database.md describes the format."""
+"""The database's netCDF file. docs/reference/database.md describes the format."""
 
 import io
 import json
@@ -22,7 +22,7 @@ from fastchan.maps.database.served import ServedMap
 from fastchan.maps.database.stored import Data
 from fastchan.maps.database.tiles import Tiles
 from fastchan.maps.logs.tracks import group_numbers, run_starts
-from fastchan.maps.spatial.nearest import Gaps
+from fastchan.maps.spatial.nearest import NearestSampleDistance
 
 Piece = tuple[NDArray[np.int64], list[NDArray[Any]]]  # a south-west cell, and a layer's planes [y, x] from there
 
@@ -73,7 +73,7 @@ def _unpacked(pieces: Callable[[], Iterator[Piece]], model: Callable[[], Any], r
         parts.append((corner[0] + columns, corner[1] + rows, *(plane[known] for plane in planes)))
     column, row, value, std, count = map(np.concatenate, zip(*parts, strict=True))
     centers = recipe.centers(cells := np.array([column, row]).T)
-    table = np.column_stack([value, std, Gaps(centers[count > 0])(centers), count]).astype(np.float32)
+    table = np.column_stack([value, std, NearestSampleDistance(centers[count > 0])(centers), count]).astype(np.float32)
     return FittedLayer(Tiles.of_cells(recipe, cells, table), model())
 
 

@@ -23,7 +23,7 @@ from fastchan.maps.database.served import ServedMap
 from fastchan.maps.database.tiles import Tiles
 from fastchan.maps.kriging.pass_mmse import PassMMSE
 from fastchan.maps.logs.tracks import group_numbers
-from fastchan.maps.spatial.nearest import Gaps
+from fastchan.maps.spatial.nearest import NearestSampleDistance
 from fastchan.maps.spatial.regions import find_regions
 from fastchan.maps.spatial.resolution import spacing
 from fastchan.maps.spatial.squares import block_folds, default_block_m, square_numbers
@@ -157,7 +157,7 @@ class Fitter(NamedTuple):
             rows = tested[["x", "y", "value_db"]].to_numpy()
             means = group_means(square_numbers(rows[:, :2], model.side_m), rows.T)[0]
             found = model.predictor(samples, self.device).predict(xy := means[:, :2])
-            if (named := (found.server >= 0) & (Gaps(samples.xy)(xy) <= model.reach_m)).any():
+            if (named := (found.server >= 0) & (NearestSampleDistance(samples.xy)(xy) <= model.reach_m)).any():
                 own = joint.refitted(records[folds != fold]).predict(xy[named], np.array(names)[found.server[named]])[0]
                 change, places = own - found.mean[named], places + int(named.sum())
                 products += change @ (means[:, 2] - found.mean)[named], change @ change

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fastchan._arrays import group_means
+from fastchan._arrays import Vector, group_means
 from fastchan._progress import tracked
 from fastchan.maps.database.driven import fit_pass_model
 from fastchan.maps.database.fitter import FOLDS, LEAST_REPEATED_SHARE, Fitter, held_out_folds
@@ -17,10 +17,8 @@ from fastchan.maps.database.records import Role, current
 from fastchan.maps.database.tiles import Ground
 from fastchan.maps.kriging.shadowing import Z90
 from fastchan.maps.logs.scans import serving_rows
-from fastchan.maps.spatial.nearest import Gaps
+from fastchan.maps.spatial.nearest import NearestSampleDistance
 from fastchan.maps.spatial.squares import near, some_patches, square_numbers
-
-Vector = NDArray[np.float64]
 
 BIN_M = 25.0
 NEAR_M = 50.0  # a held-out pass is scored where a given one came this close
@@ -35,7 +33,7 @@ def binned_mean(xy: Vector, values: Vector, targets: Vector) -> Vector:
     middles = (np.floor(xy / BIN_M) + 0.5) * BIN_M
     means, _ = group_means(square_numbers(xy, BIN_M), [*middles.T, values])
     means = means[np.lexsort(means.T[1::-1])]  # so that the rows' order does not decide a tie
-    return means[Gaps(means[:, :2].round(6)).nearest(targets), 2]
+    return means[NearestSampleDistance(means[:, :2].round(6)).nearest(targets), 2]
 
 
 def _refitted_at(
@@ -93,7 +91,7 @@ def held_out_errors(
         if len(parts) == most or not (serving & given).any():
             continue
         if by_pass:
-            held[held] = Gaps(xy[given])(xy[held]) <= NEAR_M
+            held[held] = NearestSampleDistance(xy[given])(xy[held]) <= NEAR_M
         if not held.any() or not (found := _refitted_at(fitter, records[around & (folds != fold)], cell_ids, xy[held])):
             continue
         planes, names, phones = found

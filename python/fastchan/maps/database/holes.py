@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fastchan._arrays import Vector
 from fastchan._backend import backend_for
 from fastchan.maps.database.driven import pass_samples, step_of
 from fastchan.maps.database.recipe import Recipe
@@ -12,9 +13,7 @@ from fastchan.maps.logs.outages import sustained
 from fastchan.maps.logs.tracks import group_numbers, seconds_of
 from fastchan.maps.logs.transmitters import SHORT_RANGE
 from fastchan.maps.spatial.kdtree import KDTree
-from fastchan.maps.spatial.nearest import Gaps
-
-Vector = NDArray[np.float64]
+from fastchan.maps.spatial.nearest import NearestSampleDistance
 
 # LTE is no fallback from NR, which phones add to it only when traffic calls for it.
 _OLDER, _NEWER = ["GSM", "UMTS", "CDMA"], ("LTE", "NR")
@@ -55,7 +54,7 @@ def _fallback_rows(records: pd.DataFrame, served: NDArray[np.bool_]) -> NDArray[
             low, high = xy[rows].min(axis=0) - _SERVED_NEARBY_M, xy[rows].max(axis=0) + _SERVED_NEARBY_M
             recent = weights >= SUPERSEDED * weights[rows].min()
             others = xy[newer & recent & (passes != number) & ((xy >= low) & (xy <= high)).all(axis=1)]
-            found[rows] = Gaps(others)(xy[rows]) > _SERVED_NEARBY_M if len(others) else True
+            found[rows] = NearestSampleDistance(others)(xy[rows]) > _SERVED_NEARBY_M if len(others) else True
     return found
 
 
@@ -66,8 +65,8 @@ class ServiceVote:
         served = records["value_db"].to_numpy() > -np.inf
         self._samples, _ = pass_samples(records.assign(value_db=0.0), served.astype(np.intp), recipe, side_m)
         self._alike_m = step_of(self._samples, side_m) if is_driven(records) else side_m / 2
-        self._to_outage = Gaps(self._samples.xy[self._samples.servers == 0])
-        self._to_service = Gaps(self._samples.xy[self._samples.servers == 1]) if served.any() else None
+        self._to_outage = NearestSampleDistance(self._samples.xy[self._samples.servers == 0])
+        self._to_service = NearestSampleDistance(self._samples.xy[self._samples.servers == 1]) if served.any() else None
         with backend_for() as backend:
             self._tree = KDTree(backend, backend.array(self._samples.xy))
 

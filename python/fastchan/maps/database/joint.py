@@ -10,19 +10,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fastchan.maps.database.driven import UNSEEN_PASS_DB, pass_samples, sample_side, servers_of, survey_size
+from fastchan._arrays import Rows, Vector
+from fastchan.maps.database.driven import UNSEEN_PASS_DB, pass_samples, sample_side, scatter_db, servers_of, survey_size
 from fastchan.maps.database.recipe import Recipe
 from fastchan.maps.database.records import heard_rows, is_driven
 from fastchan.maps.estimators.auto.blending import ByGap, fit_scale, fit_weights
 from fastchan.maps.kriging.joint_mmse import JointMMSE, JointShadowing, on_planes
 from fastchan.maps.kriging.pass_mmse import PassSamples
 from fastchan.maps.kriging.wide_field import Kin, WideShadowing
-from fastchan.maps.spatial.nearest import Gaps
+from fastchan.maps.spatial.nearest import NearestSampleDistance
 from fastchan.maps.spatial.sites import DIFFRACTION, NUM_FEATURES, Site
 from fastchan.maps.spatial.squares import square_numbers
-
-Vector = NDArray[np.float64]
-Rows = NDArray[np.intp]
 
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 2500
@@ -61,8 +59,7 @@ class JointModel:
         """With the scatter of rows about their sample."""
         cells = pd.Index(self.names).get_indexer(records["cell_id"])
         samples, sample_of = pass_samples(records, cells, self._recipe, self._side_m)
-        squares = np.bincount(sample_of, (records["value_db"].to_numpy() - samples.values[sample_of]) ** 2)
-        return samples, math.sqrt(np.mean(squares / np.bincount(sample_of)))
+        return samples, scatter_db(records["value_db"].to_numpy(), samples.values, sample_of)
 
     def _features(self, xy: Vector, cells: Rows) -> Vector:
         features = np.zeros((len(xy), NUM_FEATURES))
@@ -194,7 +191,10 @@ class _OwnGaps:
     """The distance to the nearest sample of the same transmitter."""
 
     def __init__(self, samples: PassSamples, origins: Vector) -> None:
-        self._origins, self._gaps = origins, Gaps(on_planes(samples.xy, origins[samples.servers], samples.servers))
+        self._origins, self._gaps = (
+            origins,
+            NearestSampleDistance(on_planes(samples.xy, origins[samples.servers], samples.servers)),
+        )
 
     def __call__(self, xy: Vector, cells: Rows) -> Vector:
         return self._gaps(on_planes(xy, self._origins[cells], cells))

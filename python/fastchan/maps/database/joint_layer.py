@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fastchan._arrays import Vector
 from fastchan.maps.database.driven import reach_of, survey_size
 from fastchan.maps.database.joint import JointModel
 from fastchan.maps.database.layer import FittedLayer
@@ -13,12 +14,10 @@ from fastchan.maps.database.own_layer import CellMeans
 from fastchan.maps.database.recipe import Recipe
 from fastchan.maps.database.records import is_driven
 from fastchan.maps.database.tiles import Tiles
-from fastchan.maps.spatial.nearest import Gaps, distinct
+from fastchan.maps.spatial.nearest import NearestSampleDistance, distinct
 from fastchan.maps.spatial.squares import square_numbers
 
-Vector = NDArray[np.float64]
-
-FEW_CELLS = 40  # with fewer, `Auto` has no choice of models, and its one fit is unsure
+FEW_CELLS = 40  # with fewer, `Auto` has no choice of models, and its one fit is uncertain
 _TRIAL_CELLS, _TRIAL_SHARE = 300, 0.15
 _SITED_CELLS = 2**24  # of all layers with a site together
 _LEAST_GAIN = 0.02  # in RMSE, for an estimator to be worth its time
@@ -38,7 +37,7 @@ class JointLayers:
         most_m2 = _SITED_CELLS / sum(site is not None for site in self._joint.sites) * self._recipe.resolution**2
         reach_m = min(self._reach_m, math.sqrt(most_m2) / 8)
         squares = square_numbers(self._surveyed, reach_m)
-        gaps = pd.Series(Gaps(own)(self._surveyed)).groupby(squares).min()
+        gaps = pd.Series(NearestSampleDistance(own)(self._surveyed)).groupby(squares).min()
         nearest = gaps.index[(gaps == 0) | (gaps.rank(method="first") <= most_m2 / (2 * reach_m) ** 2)]
         return self._surveyed[np.isin(squares, nearest)], reach_m
 
@@ -76,7 +75,7 @@ class JointLayers:
                 description["choice"] = {
                     name: round((1 - share) * part, 3) for name, part in description["choice"].items()
                 } | {"estimator": share}
-        gaps_to = Gaps(own)
+        gaps_to = NearestSampleDistance(own)
 
         def evaluate(xy: Vector, _: Vector) -> tuple[Vector, ...]:
             (mean, std), gaps = joint.predict(xy, cell_id), gaps_to(xy)

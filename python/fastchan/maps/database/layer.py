@@ -12,7 +12,7 @@ from fastchan._threads import side_by_side
 from fastchan.maps.database.tiles import Tiles, check_size
 from fastchan.maps.logs.quantities import unit_of_differences
 from fastchan.maps.spatial.grid import Grid
-from fastchan.maps.spatial.nearest import Gaps
+from fastchan.maps.spatial.nearest import NearestSampleDistance
 from fastchan.maps.spatial.projection import parse_crs
 
 MAX_ARRAY_CELLS = 2**25  # half a gigabyte, with four planes
@@ -98,7 +98,7 @@ class Layer:
     def usual_gap_m(self) -> float:
         """A distance from the layer's samples that places on its own routes rarely exceed."""
         xy = np.concatenate([centers[planes[:, 3] > 0] for centers, planes in self.tiles.batches()])
-        return 1.5 * float(np.quantile(Gaps(xy)(xy[:: len(xy) // 2000 + 1], rank=1), 0.95))
+        return 1.5 * float(np.quantile(NearestSampleDistance(xy)(xy[:: len(xy) // 2000 + 1], rank=1), 0.95))
 
     def to_xarray(self) -> Any:
         """With its units, and its CRS as the CF conventions have it, so that GDAL and rioxarray place it."""

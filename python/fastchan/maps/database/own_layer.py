@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fastchan._arrays import Vector, group_means
-from fastchan.maps.database.driven import UNSEEN_PASS_DB, PassModel, pass_samples, reach_of, survey_size
+from fastchan.maps.database.driven import UNSEEN_PASS_DB, PassModel, pass_samples, reach_of, scatter_db, survey_size
 from fastchan.maps.database.layer import FittedLayer
 from fastchan.maps.database.recipe import Recipe
 from fastchan.maps.database.records import is_driven
@@ -40,7 +40,7 @@ class CellMeans(NamedTuple):
         starts, weights = run_starts(*cells.T), rows[:, 3]
         counts = np.diff(np.r_[starts, len(rows)])
         means, _ = group_means(which := np.repeat(np.arange(len(starts)), counts), rows.T[:3], weights)
-        scatter = math.sqrt(group_means(which, [(rows[:, 2] - means[which, 2]) ** 2], weights)[0].mean())
+        scatter = scatter_db(rows[:, 2], means[:, 2], which, weights)
         newest = np.maximum.reduceat(weights, starts)
         return cls(cells[starts], means[:, :2], means[:, 2], None if (newest == 1).all() else newest, counts, scatter)
 

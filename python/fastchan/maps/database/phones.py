@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from fastchan._arrays import Vector
 from fastchan.maps.database.records import Role
 from fastchan.maps.logs.tracks import count_labels, group_numbers
 from fastchan.maps.spatial.squares import square_numbers
-
-Vector = NDArray[np.float64]
 
 _SQUARE_M, _BLOCK_SQUARES = 15.0, 6  # levels compare within a square; a pass's own error lasts about a block
 _PHONE_DB, _CELL_DB, _BLOCK_DB = (

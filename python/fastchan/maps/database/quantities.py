@@ -8,7 +8,7 @@ from fastchan.maps.database.networks import Floors
 from fastchan.maps.database.records import MEASURED, Role
 from fastchan.maps.logs.quantities import quantity_called
 from fastchan.maps.logs.tracks import count_labels
-from fastchan.maps.spatial.nearest import Gaps
+from fastchan.maps.spatial.nearest import NearestSampleDistance
 
 _NEAR_M = 50.0
 _LEAST_PAIRS = 10
@@ -62,7 +62,7 @@ def check_against_unlabelled(old: pd.DataFrame, new: pd.DataFrame) -> None:
         for name, own in new[(new["quantity"] == quantity) & np.isfinite(new["value_db"])].groupby("cell_id"):
             if name in rows:
                 before, xy = unlabelled.iloc[rows[name]], own[["x", "y"]].to_numpy()
-                gaps = Gaps(before[["x", "y"]].to_numpy())
+                gaps = NearestSampleDistance(before[["x", "y"]].to_numpy())
                 change = own["value_db"].to_numpy() - before["value_db"].to_numpy()[gaps.nearest(xy)]
                 leads.append(change[gaps(xy) <= _NEAR_M])
         if len(lead := np.concatenate(leads)) >= _LEAST_PAIRS and sign * np.median(lead) >= _LEAST_RSSI_LEAD_DB:

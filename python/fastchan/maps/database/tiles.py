@@ -8,18 +8,18 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from fastchan._arrays import Vector
 from fastchan._threads import side_by_side
 from fastchan.maps.database.recipe import Recipe
 from fastchan.maps.spatial import inputs
-from fastchan.maps.spatial.nearest import Gaps
+from fastchan.maps.spatial.nearest import NearestSampleDistance
 
 Cells = NDArray[np.int64]  # [n, 2]: column and row, counted from the origin
-Vector = NDArray[np.float64]
 Planes = NDArray[np.float32]  # [..., 4]; the first is the level, NaN where unknown
 
 Evaluate = Callable[[Vector, Vector], Sequence[Vector]]  # cells' planes, from their centres and gaps to a sampled cell
 SIDE = 32  # as in the BestServer kernel
-MAX_CELLS = 2**27
+MAX_TILED_CELLS = 2**27
 _ZERO = 2**31 // SIDE  # keeps a key's halves positive
 _FARTHEST_CELL = 2**30
 _BATCH_TILES = 512
@@ -37,9 +37,9 @@ def _corners(keys: NDArray[np.int64]) -> Cells:
 
 
 def check_size(cells: float, recipe: Recipe) -> None:
-    if cells > MAX_CELLS:
+    if cells > MAX_TILED_CELLS:
         raise ValueError(
-            f"the maps would hold {cells:.3g} cells or more, past the limit of {MAX_CELLS:,}: "
+            f"the maps would hold {cells:.3g} cells or more, past the limit of {MAX_TILED_CELLS:,}: "
             f"use a coarser resolution than {recipe.resolution:g} m, or look for stray positions"
         )
 
@@ -57,7 +57,7 @@ class Ground:
         keys = np.sort((cells[:, 1] + _FARTHEST_CELL) << 32 | cells[:, 0] + _FARTHEST_CELL)
         keys = keys[np.r_[True, keys[1:] != keys[:-1]]]
         self._cells = np.array([keys & 0xFFFFFFFF, keys >> 32]).T - _FARTHEST_CELL
-        self._recipe, self._reach_m, self._gaps_to = recipe, reach_m, Gaps(recipe.centers(self._cells))
+        self._recipe, self._reach_m, self._gaps_to = recipe, reach_m, NearestSampleDistance(recipe.centers(self._cells))
 
     def tile_keys(self) -> NDArray[np.int64]:
         recipe, half = self._recipe, (SIDE - 1) / 2

@@ -13,14 +13,14 @@ from fastchan.maps.spatial import inputs
 from fastchan.maps.spatial.grid import Grid, quantize
 from fastchan.maps.spatial.resolution import choose_cells
 
-MAX_CELLS = 2**26
+MAX_FILLED_CELLS = 2**26  # a quarter of the limit for a grid, since these models keep several copies
 
 
 def bin_samples(xy: NDArray[Any], values: NDArray[Any], resolution: float | None) -> tuple[NDArray[Any], Grid]:
     resolution, box = choose_cells(on_host(xy), resolution)
     grid = Grid.covering(box, resolution)
-    if grid.size > MAX_CELLS:
-        raise ValueError(f"the grid has {grid.size:,} cells and this model's limit is {MAX_CELLS:,}: coarsen it")
+    if grid.size > MAX_FILLED_CELLS:
+        raise ValueError(f"the grid has {grid.size:,} cells and this model's limit is {MAX_FILLED_CELLS:,}: coarsen it")
     return quantize(xy, values, grid=grid).mean, grid
 
 
@@ -56,10 +56,21 @@ class ArrayRegressor(MapRegressor):
 
     @with_aliases
     def predict(self, X: ArrayLike) -> Array:
+        """Estimate the level at positions.
+
+        Args:
+            X: Positions [n, 2] in metres, x east and y north; also named `xy`.
+
+        Returns:
+            Levels [n], in the samples' unit.
+
+        Raises:
+            ValueError: A position is not finite, or looks like degrees where the samples are in UTM metres.
+        """
         return self._answer(X, self._estimate)
 
     def predict_grid(self, grid: Grid) -> Array:
-        """The level [y, x] at the centre of each cell."""
+        """The level [y, x] at the centre of each cell of `grid`."""
         return self._answer(grid, self._estimate)
 
 

@@ -19,11 +19,23 @@ from fastchan.maps.spatial.kdtree import Targets
 
 
 class MMSE(MapRegressor):
-    """The MMSE (kriging) estimate from the samples at the `neighbors` nearest distinct positions.
+    """The MMSE (kriging) estimate from the nearest samples, with its standard deviation. A scikit-learn regressor.
 
-    `shadowing` is fitted unless given. With a `transmitter` at (x, y) or (x, y, height), the trend is
-    path loss, with an exponent drawn towards 3; without, the mean. After `fit` they are `shadowing_` and `trend_`.
-    The standard deviation is that of a new measurement, noise included.
+    Args:
+        neighbors: How many distinct positions each estimate draws on, up to 1,024.
+        shadowing: The covariance; fitted if None.
+        transmitter: Its (x, y) or (x, y, height) in metres, for a trend of path loss whose exponent is drawn towards 3.
+            Without it the trend is the mean.
+        device: "cpu", "cuda" or "cuda:N". By default, where the input is.
+
+    Attributes:
+        shadowing_: After `fit`, the `Shadowing` in use.
+        trend_: After `fit`, the `Trend`.
+
+    Examples:
+        >>> model = maps.MMSE(shadowing=maps.Shadowing(8, 50, 2)).fit([[0, 0], [10, 0]], [-80, -90])
+        >>> np.round(model.predict([[5, 0]], return_std=True), 1).tolist()
+        [[-85.0], [3.5]]
     """
 
     def __init__(
@@ -42,7 +54,19 @@ class MMSE(MapRegressor):
 
     @with_aliases
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """A record's noise variance is divided by its `sample_weight`; 0 leaves the record out."""
+        """Learn from samples.
+
+        Args:
+            X: Positions [n, 2] in metres, x east and y north; also named `xy`.
+            y: Levels [n], in dB or dBm; also named `value_db`.
+            sample_weight: Weights [n], which divide each row's noise variance; 0 leaves the row out.
+
+        Returns:
+            This estimator.
+
+        Raises:
+            ValueError: The shapes differ, a number is not finite, or an option is out of range.
+        """
         self._neighbors = whole_number("neighbors", self.neighbors, 1, knn.MAX_NEIGHBORS)
         if not isinstance(self.shadowing, Shadowing | None):
             raise ValueError(f"shadowing must be a maps.Shadowing or None, not {self.shadowing!r}")
@@ -77,6 +101,19 @@ class MMSE(MapRegressor):
 
     @with_aliases
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """Estimate the level at positions.
+
+        Args:
+            X: Positions [n, 2] in metres, x east and y north; also named `xy`.
+            return_std: Whether to give the standard deviation too.
+
+        Returns:
+            Levels [n] in the samples' unit; with `return_std`, also the spread [n] of a new measurement in dB, noise
+            included.
+
+        Raises:
+            ValueError: A position is not finite, or looks like degrees where the samples are in UTM metres.
+        """
         with backend_for(X, device=self._fitted_device()) as backend:
             points = self._positions(backend, X)
             warped = self.shadowing_.warp(backend.xp, points)
@@ -85,7 +122,7 @@ class MMSE(MapRegressor):
             return self._estimate(backend, targets, points[:, 0], points[:, 1], return_std)
 
     def predict_grid(self, grid: Grid, return_std: bool = False) -> Any:
-        """As `predict`, at the centre of each cell, in arrays [y, x]."""
+        """As `predict`, with its `return_std`, at the centre of each cell of `grid`, in arrays [y, x]."""
         with backend_for(device=self._fitted_device()) as backend:
             backend.caller_kind = self._caller_kind
             if self.shadowing_.stretch != 1:

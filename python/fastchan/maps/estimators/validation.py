@@ -20,9 +20,13 @@ _LEAST_PARTS = 5
 
 
 class BlockFolds(BaseCrossValidator):
-    """A scikit-learn splitter that holds out whole squares of side `block_m`, dealt to folds at random.
+    """A scikit-learn splitter that holds out whole squares of ground, dealt to folds at random.
 
-    By default a square is a tenth of the samples' longer side, halved until every fold has one.
+    Args:
+        n_splits: The number of folds.
+        block_m: The side of a square, in metres. By default a tenth of the samples' longer side, halved until every
+            fold has a square.
+        seed: Of the dealing.
     """
 
     def __init__(self, n_splits: int = 5, block_m: float | None = None, seed: int = 0) -> None:
@@ -32,7 +36,7 @@ class BlockFolds(BaseCrossValidator):
         return self.n_splits
 
     def fold_of(self, xy: ArrayLike) -> NDArray[np.int64]:
-        """The fold of each row. With fewer blocks than folds, the last folds are empty."""
+        """The fold [n] of each position of `xy` [n, 2]. With fewer blocks than folds, the last folds are empty."""
         n_splits = whole_number("n_splits", self.n_splits, 2)
         with backend_for(xy) as backend:
             points = inputs.positions(backend, xy)
@@ -64,10 +68,22 @@ def validate(
     seed: int = 0,
     sample_weight: ArrayLike | None = None,
 ) -> Score:
-    """Refit copies of `model` without one part of the samples, `folds` times, and score them on that part.
+    """Refit copies of a model without a part of the samples, and score them on that part.
 
-    There are `folds` parts, but at least five, so fewer folds save time without thinning the samples.
-    `split` is "blocks" or "random". Rows whose `sample_weight` is 0 are neither fitted nor scored.
+    Args:
+        model: Any of the estimators.
+        xy: Positions [n, 2] in metres, x east and y north.
+        value_db: Levels [n], in dB or dBm.
+        split: "blocks" holds out squares of ground, and "random" single rows, which flatters on routes.
+        folds: How many parts to score. There are at least five, so fewer folds save time without thinning the samples.
+        seed: Of the split.
+        sample_weight: Weights [n]. Rows of weight 0 are neither fitted nor scored.
+
+    Returns:
+        The RMSE in dB, the share of values inside the 90% intervals (None for a model without them), and the count.
+
+    Raises:
+        ValueError: The samples are not valid, or fill too few blocks.
     """
     with backend_for(xy, value_db) as backend:
         points, values, weights = inputs.weighted(backend, *inputs.records(backend, xy, value_db), sample_weight)

@@ -11,15 +11,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastchan import _jobs as jobs
+from fastchan._arrays import Vector
 from fastchan._backend import Array, Backend, on_host
 from fastchan.maps.kriging.samples import Samples
 from fastchan.maps.kriging.shadowing import Shadowing
 from fastchan.maps.spatial.kdtree import KDTree
-
-Vector = NDArray[np.float64]
 
 NEIGHBORS = 16
 _THINNING = 3

@@ -7,16 +7,13 @@ Each mast gets a plane of its own, so far from the others that they share nothin
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fastchan._arrays import Rows, Vector
 from fastchan._backend import backend_for
 from fastchan.maps.kriging.pass_mmse import PassSamples, PassShadowing, fit_pass_shadowing, krige
 from fastchan.maps.kriging.wide_field import Kin, WideField, WideShadowing
 from fastchan.maps.spatial.kdtree import KDTree
 from fastchan.maps.spatial.resolution import spacing
-
-Vector = NDArray[np.float64]
-Rows = NDArray[np.intp]
 
 _OWN_NEIGHBORS, _MAST_NEIGHBORS = 16, 15
 _PLANE_M, _PLANES_ACROSS = 1e6, 900

@@ -105,10 +105,25 @@ def _search(backend: Backend, values: Array, k: int, by_distance: bool, out: Arr
 
 
 def knn_fill(values: ArrayLike, k: int = 3, weights: str = "distance", *, device: str | None = None) -> Array:
-    """Fill the NaN cells of a grid [y, x] with the mean of their `k` nearest samples.
+    """Fill the empty cells of a grid with the mean of their nearest samples.
 
-    `weights` is "distance" (inverse distance) or "uniform". Known cells keep their values. With fewer
-    than `k` samples, all are used. Equally distant samples are taken in row-major order.
+    With fewer than `k` samples, all are used. Equally distant samples are taken in row-major order.
+
+    Args:
+        values: Levels [y, x] in dB or dBm, NaN where empty.
+        k: How many samples to average, up to 1,024.
+        weights: "distance" for inverse distance, or "uniform".
+        device: "cpu", "cuda" or "cuda:N". By default, where the input is.
+
+    Returns:
+        The filled grid [y, x]. Known cells keep their values.
+
+    Raises:
+        ValueError: The grid is all NaN or holds an infinite value, or an option is out of range.
+
+    Examples:
+        >>> maps.knn_fill([[-80, np.nan, -90]], k=2)
+        array([[-80., -85., -90.]])
     """
     k, by_distance = check_options(k, weights)
     with backend_for(values, device=device) as backend:

@@ -33,12 +33,23 @@ def mmse_fill(
     *,
     device: str | None = None,
 ) -> tuple[Array, Array]:
-    """Estimate the NaN cells of a grid [y, x] from the samples within `window` cells each way.
+    """Estimate the empty cells of a grid from the samples in a window around each, by MMSE.
 
-    `resolution` is the cell size in metres. `prior_db` is the level expected with no samples: a number,
-    a grid such as path loss, or None for the samples' mean. Returns the mean and the standard deviation
-    of a new measurement, noise included. An empty window gives the prior and its full spread. Known
-    cells keep their values, with a standard deviation of 0.
+    Args:
+        values: Levels [y, x] in dB or dBm, NaN where empty.
+        shadowing: The covariance of the levels.
+        resolution: The side of a cell, in metres.
+        window: How many cells the window reaches each way.
+        prior_db: The level to expect with no samples: a number, a grid [y, x] such as path loss, or None for the
+            samples' mean.
+        device: "cpu", "cuda" or "cuda:N". By default, where the input is.
+
+    Returns:
+        The mean [y, x], and the standard deviation [y, x] of a new measurement in dB, noise included. An empty window
+        gives the prior and its full spread. Known cells keep their values, with a standard deviation of 0.
+
+    Raises:
+        ValueError: The grid is all NaN or holds an infinite value, or a window holds over 1,024 samples.
     """
     if not isinstance(shadowing, Shadowing) or shadowing.stretch != 1:
         raise ValueError(f"shadowing must be a maps.Shadowing with no stretch, not {shadowing!r}")

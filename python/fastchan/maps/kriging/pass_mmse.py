@@ -16,16 +16,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fastchan import _jobs as jobs
-from fastchan._arrays import group_means
+from fastchan._arrays import Rows, Vector, group_means
 from fastchan._backend import Array, Backend, backend_for
 from fastchan.maps.kriging.fitting import NEIGHBORS, neighborhoods, pad_lists
 from fastchan.maps.spatial.inputs import corners
 from fastchan.maps.spatial.kdtree import KDTree
-from fastchan.maps.spatial.nearest import Gaps
+from fastchan.maps.spatial.nearest import NearestSampleDistance
 from fastchan.maps.spatial.squares import square_numbers
-
-Vector = NDArray[np.float64]
-Rows = NDArray[np.intp]
 
 _NEIGHBORS = 19  # with the target, a multiple of the kernel's blocks; 31 and 63 were no better on real drives
 _VOTE_SPACINGS = 0.5  # over which a sample's vote for its server falls to 1/e
@@ -190,7 +187,10 @@ def _passes_meet(samples: PassSamples, spacing_m: float) -> bool:
     """Only where two passes cover the same ground can a pass's error be told from the field."""
     if np.bincount(samples.passes).max() == 1:
         return False
-    meetings = (int((Gaps(samples.xy[~held])(samples.xy[held]) <= 2 * spacing_m).sum()) for held in samples.folds())
+    meetings = (
+        int((NearestSampleDistance(samples.xy[~held])(samples.xy[held]) <= 2 * spacing_m).sum())
+        for held in samples.folds()
+    )
     return any(total >= _LEAST_MEETINGS for total in accumulate(meetings))
 
 

@@ -14,12 +14,26 @@ from fastchan._checks import number, positive
 Z90 = 1.6448536269514722  # standard deviations each way that hold 90%
 
 
+def fit_std_db(count: int) -> float:
+    """What a model fitted to so few samples may be off by, even if they all agree: 6 dB for one, 1 dB for ten."""
+    return 6.0 / count**0.75
+
+
 @dataclass(frozen=True)
 class Shadowing:
-    """The covariance std_db² exp(-d / distance_m) at distance d, plus noise_std_db² at d = 0.
+    """The covariance of levels a distance d apart: std_db² exp(-d / distance_m), plus noise_std_db² at d = 0.
 
-    A second term of the same form may be added. With `stretch` above 1, correlation reaches that many
-    times further along `angle_deg` (anticlockwise from east) than across it.
+    Attributes:
+        std_db: The standard deviation of the shadowing, in dB.
+        distance_m: The distance over which its correlation falls to 1/e, in metres.
+        noise_std_db: The standard deviation of a measurement's own error, in dB.
+        second_std_db: That of a second term of the same form, in dB; 0 for none.
+        second_distance_m: The second term's correlation distance, in metres.
+        stretch: How many times further the correlation reaches along `angle_deg` than across it.
+        angle_deg: That direction, in degrees anticlockwise from east.
+
+    Raises:
+        ValueError: A spread is negative, a distance is not positive, or `stretch` is below 1.
     """
 
     std_db: float = 8.0

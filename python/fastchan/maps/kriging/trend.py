@@ -28,11 +28,18 @@ def _place(transmitter: Any) -> tuple[float, float, float]:
 
 @dataclass(frozen=True)
 class Trend:
-    """level_db - 10 exponent log10(distance to the transmitter in metres), or just level_db without one.
+    """The level apart from shadowing, as `MMSE` fits it: level_db - 10 exponent log10(distance in metres).
 
-    `transmitter` is (x, y, height above the receiver). The distance is held at `nearest_m` or more,
-    so that the level does not climb without bound where no sample supports it. The other fields say how
-    far the trend can be trusted: it is surest at `center` (x, y), amid samples that reach `radius_m` from there.
+    Attributes:
+        level_db: The level 1 m from the transmitter, or everywhere without one, in the samples' unit.
+        exponent: The path-loss exponent.
+        transmitter: Its (x, y, height above the receiver), in metres; None for a constant level.
+        nearest_m: The least distance that counts, so that the level does not climb where no sample supports it.
+        level_std_db: The uncertainty of the level, in dB.
+        exponent_std: The uncertainty of the exponent.
+        mean_shape: The samples' mean of -10 log10(distance), about which the exponent turns the trend.
+        center: The samples' middle (x, y) in metres, where the trend is most certain.
+        radius_m: How far the samples reach from there.
     """
 
     level_db: float
@@ -41,13 +48,13 @@ class Trend:
     nearest_m: float = 1.0
     level_std_db: float = 0.0
     exponent_std: float = 0.0
-    mean_shape: float = 0.0  # the samples' mean of -10 log10(distance), about which the exponent turns the trend
+    mean_shape: float = 0.0
     center: tuple[float, float] = (0.0, 0.0)
     radius_m: float = 0.0
 
     @classmethod
     def fit(cls, backend: Backend, xy: Array, values: Array, transmitter: Any = None, weights: Array = None) -> "Trend":
-        """Least squares."""
+        # Least squares.
         shape = cls.shape(transmitter, *cls.distance_range(xy, transmitter))
         return shape.scaled(shape.moments(backend.xp, xy, values, weights))
 
@@ -63,7 +70,7 @@ class Trend:
 
     @classmethod
     def shape(cls, transmitter: Any, nearest_m: float, farthest_m: float) -> "Trend":
-        """The trend with a level of 0 and an exponent of 1."""
+        # The trend with a level of 0 and an exponent of 1.
         if transmitter is None:
             return cls(0.0)
         return cls(0.0, 1.0, _place(transmitter), max(nearest_m, min(1.0, farthest_m / 100), 1e-6))

@@ -12,14 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import scipy  # its parts load on first use, which spares a query a quarter of a second
-from numpy.typing import NDArray
 
+from fastchan._arrays import Rows, Vector, group_means
 from fastchan._blas import one_blas_thread
 from fastchan.maps.kriging.pass_mmse import PassSamples
 from fastchan.maps.spatial.sites import DISTANCE, KNOWN
-
-Vector = NDArray[np.float64]
-Rows = NDArray[np.intp]
 
 # The level without a site and with one; the path-loss exponent; and how much of each modelled loss shows, once
 # scattering has filled it in.
@@ -73,10 +70,9 @@ def _blocks(samples: PassSamples, features: Vector, rows: Rows) -> _Blocks:
     while block.max() >= most:
         block = pd.factorize((offsets // side).astype(np.int64) @ [1, 1024] + (cells << 20))[0]
         side *= max(1.15, (block.max() / most) ** 0.4)
-    totals, own = np.bincount(block, weights), np.empty(block.max() + 1, np.intp)
+    own = np.empty(block.max() + 1, np.intp)
     own[block] = cells
-    columns = *xy.T, *features[rows].T, samples.values[rows]
-    means = np.column_stack([np.bincount(block, weights * column) / totals for column in columns])
+    means, totals = group_means(block, (*xy.T, *features[rows].T, samples.values[rows]), weights)
     return _Blocks(own, means[:, :2], means[:, 2:-1], means[:, -1], _SHARED_NOISE + (1 - _SHARED_NOISE) / totals)
 
 

@@ -10,7 +10,8 @@ from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+
+from fastchan._arrays import Mask
 
 from .bands import bands_of, is_in_band
 from .cells import floor_name, id_name
@@ -18,7 +19,6 @@ from .shapes import area_of
 from .tracks import group_numbers
 from .transmitters import is_operator
 
-Mask = NDArray[np.bool_]
 Choices = str | float | Iterable[str | float] | None
 
 _MOST_LISTED = 12

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fastchan._arrays import Mask
+
 from .scans import serving_rows
 from .tracks import Track, find_tracks, run_starts, steps_of
-
-Mask = NDArray[np.bool_]
 
 _LEAST_FROZEN_ROWS = 8
 _CATCH_UP = (4, 30.0)  # a receiver that moved on unseen reappears this many usual steps, and metres, away

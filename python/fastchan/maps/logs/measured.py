@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+
+from fastchan._arrays import Vector
 
 from .cells import labels, numbers, text, ungroup
 from .columns import Column
 from .names import ALIASES, alias
 from .quantities import QUANTITIES, Quantity, known_unit, quantity_called, quantity_in, split_unit
 from .tables import Table
-
-Floats = NDArray[np.float64]
 
 _NO_ANSWER = "time ?d?[ -]?out|lost|fail|unreachable"
 _RESERVED = {*ALIASES["columns"], "value_db", "pci", "drive", "operator_name", "height_m", "altitude_m"} - {
@@ -30,7 +29,7 @@ def name_of(column: Column) -> str:
     return f"{name} ({known_unit(unit)[0]})" if unit else name
 
 
-def _without_units(cells: pd.Series, unit: str) -> tuple[pd.Series, Floats]:
+def _without_units(cells: pd.Series, unit: str) -> tuple[pd.Series, Vector]:
     """Cells such as "1.2 s" as their numbers, and each one's factor to `unit`; NaN where it gives none."""
     factors = np.full(len(cells), np.nan)
     if pd.api.types.is_float_dtype(cells) or unit not in ("kbit/s", "ms"):
@@ -43,7 +42,7 @@ def _without_units(cells: pd.Series, unit: str) -> tuple[pd.Series, Floats]:
     return cells, factors
 
 
-def _values(table: Table, column: Column, quantity: Quantity) -> Floats:
+def _values(table: Table, column: Column, quantity: Quantity) -> Vector:
     """NaN where missing or out of range, and -inf for a ping that got no answer."""
     unit, factor = known_unit(split_unit(column.name)[1])
     cells, factors = _without_units(table.cells[column.index], quantity.unit)
@@ -67,12 +66,15 @@ def _values(table: Table, column: Column, quantity: Quantity) -> Floats:
     return values
 
 
-def measure(table: Table, technologies: pd.Series, levels: list[Column], notes: list[str]) -> dict[str, Floats]:
+def measure(
+    table: Table, technologies: pd.Series, levels: list[Column], notes: list[str]
+) -> tuple[dict[str, Vector], dict[str, str]]:
     """By the quantity's name. `levels` are the columns that every row's level came from, which need no second copy."""
-    found: dict[str, Floats] = {}
+    found: dict[str, Vector] = {}
+    left_out: dict[str, str] = {}
     asked = [*table.roles.get("mapped", []), *table.roles.get("quantity", [])]
 
-    def add(name: str, values: Floats) -> None:
+    def add(name: str, values: Vector) -> None:
         if np.isfinite(values).any():
             found[name] = np.where(np.isnan(found[name]), values, found[name]) if name in found else values
 
@@ -94,5 +96,6 @@ def measure(table: Table, technologies: pd.Series, levels: list[Column], notes: 
             elif column.index not in {other.index for other in (*asked, *levels)}:
                 add(name := name_of(column), _values(table, column, quantity_called(name)))
         except ValueError as error:
-            notes.append(f"{name_of(column)} is left out: {error}, and name it with --quantity")
-    return found
+            left_out[name_of(column)] = f"{name_of(column)} is left out: {error}, and name it with --quantity"
+            notes.append(left_out[name_of(column)])
+    return found, left_out

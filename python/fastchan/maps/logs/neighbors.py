@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from ..spatial.nearest import Gaps
+from ..spatial.nearest import NearestSampleDistance
 from .tracks import group_numbers
 from .transmitters import prefix, qualify
 
@@ -27,7 +27,7 @@ def name_by_pci(table: pd.DataFrame) -> pd.Series:
     for own in (rows[part] for part in keys.groupby(keys).indices.values()):
         wanted, known = own[blank[own]], own[~blank[own]]
         if len(wanted) and len(known):
-            gaps = Gaps(xy[known])
+            gaps = NearestSampleDistance(xy[known])
             donors[wanted] = np.where(gaps(xy[wanted]) <= _REUSE_M, known[gaps.nearest(xy[wanted])], -1)
     ids[donors >= 0] = names[donors[donors >= 0]]
     if "serving" in table:

@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fastchan._arrays import Mask, Rows
+
 from .cells import labels, numbers, text
 from .names import ALIASES, squash
 from .tables import Table
 from .tracks import group_numbers, rows_by_group, run_starts, seconds_of
-
-Mask = NDArray[np.bool_]
-Rows = NDArray[np.intp]
 
 LOWEST_DBM = -156  # that a phone can report: TS 38.133, clause 10.1.6
 _LEAST_RUN = (5, 3.0)  # rows and seconds

@@ -89,7 +89,11 @@ class Log:
         )
 
     def filtered(self, **filters: Unpack[Filters]) -> Log:
-        """A log of the rows that pass: since, until, band, carrier, ssid, operator, floor and within."""
+        """A log of the rows that pass all `filters`: since, until, band, carrier, ssid, operator, floor and within.
+
+        Raises:
+            ValueError: No row passes. The message lists what there is.
+        """
         kept, area = kept_rows(rows := self.rows, self.crs, filters)
         dropped = Counter(self.dropped) + Counter({"filtered out": int((~kept).sum())})
         return replace(self, dropped=dict(dropped), area=within_both(self.area, area))._with_rows(rows[kept])
@@ -121,16 +125,26 @@ def read_log(
 ) -> Log:
     """Read drive-test logs: text, xlsx, Parquet, JSON or GIS points, also in archives and folders.
 
+    A column is given by its name or its number from 1. Known names need no argument.
+
     Args:
         paths: One file or folder, or several.
-        value, lat, lon, x, y, time: A column's name or its number from 1. Known names need no option.
+        value: The column to map: a level in dB or dBm, or another quantity.
+        lat: The column of latitudes, in WGS 84 degrees.
+        lon: The column of longitudes.
+        x: The column of eastings: local metres, or coordinates in `crs`.
+        y: The column of northings.
         cell_id: The column or columns that identify a transmitter, as a sequence or "Node,CellID".
-        crs: The CRS of the x and y columns, or the one in metres to project latitude and longitude
-            into. By default those go to their UTM zone, and x and y are local metres.
-        quantity: Further columns to keep as quantities. Known ones, such as SINR, need no option.
+        time: The column of dates and times, or of Unix times.
+        crs: The CRS of the x and y columns, or the one in metres to project latitude and longitude into. By default
+            those go to their UTM zone, and x and y are local metres.
+        quantity: Further columns to keep as quantities. Known ones, such as SINR, need no argument.
         keep: The same, but only where a file has them: pass a database's `measured` to update it.
         unit: The unit of `quantity`, or else of `value`, where the header does not give it.
         day_first: Whether 03/04/2026 is in April. By default the column must show it.
+
+    Returns:
+        The valid records, with a count of the others by reason.
 
     Raises:
         ValueError: A file is damaged, too large or ambiguous, or no record is valid.
@@ -158,8 +172,9 @@ def read_log(
     log.notes[:0] = notes
     for name in asked:
         if not name.isdecimal() and find_quantity(name, held := [*log.measured, *log.quantities.values()]) is None:
-            if left_out := [note for note in log.notes if f"{find_quantity(name, QUANTITIES)} is left out" in note]:
-                raise ValueError(left_out[0])
+            for label, part in parts:
+                if why := part.left_out.get(find_quantity(name, QUANTITIES) or ""):
+                    raise ValueError(f"{label.name}: {why}")
             raise ValueError(
                 f"no column holds the quantity {name!r}; "
                 f"the logs have: {', '.join(dict.fromkeys(held)) or 'only a level'}"

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from fastchan._arrays import Mask, Vector
 from fastchan.maps.spatial.projection import parse_crs
 
 from .cells import floor_name, labels, numbers, relabel, text, ungroup
@@ -24,9 +24,6 @@ from .quantities import QUANTITIES, quantity_called, quantity_of, split_unit
 from .tables import Table
 from .times import UnreadableTimeError, parse_times
 from .transmitters import CELLULAR, SHORT_RANGE, identify
-
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 
 _PHONE_RANGE_DBM = (LOWEST_DBM, -31)
 _FILLER_DB = 300  # no power is this far from 0 dB, but -999 and 2147483647 are
@@ -49,6 +46,7 @@ class Records:
     quantities: dict[str, str]  # by technology
     measured: list[str]  # the table's columns of other quantities
     mapped: str  # the one of those that is to replace the level, if any
+    left_out: dict[str, str]  # the quantities that could not be read, and why
 
 
 def clean(table: Table, options: Options, crs: str | None, day_first: bool | None) -> Records:
@@ -62,7 +60,7 @@ def clean(table: Table, options: Options, crs: str | None, day_first: bool | Non
     who = identify(table, "cell_id" in options, used, notes)
     table = _with_percent_apart(table, who)
     levels = _value(table, who, used)
-    measured = measure(table, who["technology"], levels.columns if levels else [], notes)
+    measured, left_out = measure(table, who["technology"], levels.columns if levels else [], notes)
     for column in table.roles.get("quantity", [])[:1]:
         used["quantity"] = name_of(column)
     mapped = _mapped(table, measured, levels is not None, used)
@@ -93,7 +91,7 @@ def clean(table: Table, options: Options, crs: str | None, day_first: bool | Non
         dropped[reason] = int((alive & bad).sum())
         alive = alive & ~bad
     rows = rows.assign(**_elevation(table, used), value_db=rows["value_db"].mask(filler & ~outage))[alive]
-    return Records(rows, unit, +dropped, used, notes, quantities, list(measured), mapped)
+    return Records(rows, unit, +dropped, used, notes, quantities, list(measured), mapped, left_out)
 
 
 def _with_percent_apart(table: Table, who: pd.DataFrame) -> Table:
@@ -116,7 +114,7 @@ def _with_percent_apart(table: Table, who: pd.DataFrame) -> Table:
     return table
 
 
-def _mapped(table: Table, measured: Mapping[str, Floats], has_level: bool, used: dict[str, str]) -> str:
+def _mapped(table: Table, measured: Mapping[str, Vector], has_level: bool, used: dict[str, str]) -> str:
     """The quantity that --value names, or else the first that a log without levels has; "" for the level."""
     if not (columns := table.roles.get("mapped", [])) and has_level:
         return ""
@@ -134,7 +132,7 @@ def _mapped(table: Table, measured: Mapping[str, Floats], has_level: bool, used:
     return name_of(column)
 
 
-def _metres(table: Table, column: Column) -> Floats:
+def _metres(table: Table, column: Column) -> Vector:
     """With the positions to show which mark is the decimal one."""
     positions = [table.cells[other.index][:100] for role in ("lat", "x") for other in table.roles.get(role, [])]
     return numbers(ungroup(table.cells[column.index], column.name, positions))
@@ -148,8 +146,8 @@ def _poor_fixes(table: Table, has_fix: Mask) -> Mask:
     return np.zeros(len(has_fix), bool)
 
 
-def _elevation(table: Table, used: dict[str, str]) -> dict[str, pd.Series | Floats]:
-    found: dict[str, pd.Series | Floats] = {}
+def _elevation(table: Table, used: dict[str, str]) -> dict[str, pd.Series | Vector]:
+    found: dict[str, pd.Series | Vector] = {}
     for column in table.roles.get("floor", [])[:1]:
         found["floor"], used["floor"] = relabel(table.cells[column.index], floor_name), column.name
     # Beside an altitude, "height" is that less a terrain model's, and no surer.
@@ -174,7 +172,7 @@ def _without_remarks(table: Table) -> pd.DataFrame:
 
 
 def _best(
-    role: str, columns: Sequence[Column], values: Mapping[Column, Floats], rows: Mask | slice = slice(None)
+    role: str, columns: Sequence[Column], values: Mapping[Column, Vector], rows: Mask | slice = slice(None)
 ) -> Column | None:
     """The best-ranked column that has a number in `rows`."""
     filled = [column for column in columns if (np.abs(values[column][rows]) < 2**31 - 1).any()]
@@ -189,7 +187,7 @@ def _no_numbers(table: Table, roles: Sequence[str]) -> ValueError:
     return ValueError(f"found no numbers in {names}; name other columns with --{' and --'.join(roles)}")
 
 
-def find_positions(table: Table, crs: str | None, used: dict[str, str]) -> tuple[dict[str, Floats], Mask, Mask]:
+def find_positions(table: Table, crs: str | None, used: dict[str, str]) -> tuple[dict[str, Vector], Mask, Mask]:
     """The two coordinates, the rows with no fix, and those off the Earth."""
     pairs = [pair for pair in (("lat", "lon"), ("x", "y")) if set(pair) <= table.roles.keys()]
     for pair in pairs:
@@ -226,7 +224,7 @@ def find_positions(table: Table, crs: str | None, used: dict[str, str]) -> tuple
     return {"lat": a, "lon": np.where(b > 180, b - 360, b)}, no_fix, impossible
 
 
-def _refuse_degrees(x: Floats, y: Floats, x_name: str, y_name: str) -> None:
+def _refuse_degrees(x: Vector, y: Vector, x_name: str, y_name: str) -> None:
     if not len(x) or re.search(r"[\W_]m\W*$", x_name):  # x_m or "x (m)" settles it
         return
     low, centre, high = np.percentile([x, y], [10, 50, 90], axis=1, method="nearest")
@@ -239,14 +237,14 @@ def _refuse_degrees(x: Floats, y: Floats, x_name: str, y_name: str) -> None:
 
 
 class _Levels(NamedTuple):
-    values: Floats
+    values: Vector
     filler: Mask
     unit: str
     quantities: dict[str, str]  # by technology
     columns: list[Column]  # the one that gives every row's level, if one does
 
 
-def _levels_in(table: Table, column: Column) -> Floats:
+def _levels_in(table: Table, column: Column) -> Vector:
     values = numbers(table.cells[column.index])
     if column.is_a("rxlev") and np.isfinite(values).any() and np.nanmedian(values) >= 0:
         return np.where((values >= 0) & (values <= _RXLEV_STEPS), values + _RXLEV_0_DBM, np.nan)
@@ -299,7 +297,7 @@ def _value(table: Table, who: pd.DataFrame, used: dict[str, str]) -> _Levels | N
     return _Levels(value, filler, "dBm" if "dBm" in units else "dB", quantities, list(chosen) * (len(chosen) == 1))
 
 
-def _judge(column: Column, value: Floats, cellular: bool, short_range: bool) -> tuple[Mask, str]:
+def _judge(column: Column, value: Vector, cellular: bool, short_range: bool) -> tuple[Mask, str]:
     """The fillers and the unit. Research logs hold any dB, so only a phone's range is enforced."""
     filler = np.abs(value) >= _FILLER_DB
     sane = value[np.abs(value) < _FILLER_DB]

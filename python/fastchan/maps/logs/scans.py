@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from fastchan._arrays import Mask, Rows, Vector
 from fastchan.maps.spatial.squares import square_numbers
 
 from ..spatial.nearest import place_numbers
@@ -13,10 +13,6 @@ from ..spatial.resolution import spacing
 from .cells import MAC_ADDRESS
 from .tracks import find_tracks, group_numbers, rows_by_group, run_starts, seconds_of
 from .transmitters import CELLULAR, SHORT_RANGE, is_unnamed
-
-Mask = NDArray[np.bool_]
-Floats = NDArray[np.float64]
-Rows = NDArray[np.intp]
 
 _CELLULAR_SCAN_S = 0.5
 _SWEEP_S = 10.0  # a Wi-Fi or Bluetooth scan takes seconds to sweep its channels
@@ -88,7 +84,7 @@ def _strongest_of_scans(table: pd.DataFrame, ids: Rows, unnamed: bool, hears_all
     return strongest
 
 
-def _strongest_nearby(xy: Floats, values: Floats, ids: Rows) -> Mask:
+def _strongest_nearby(xy: Vector, values: Vector, ids: Rows) -> Mask:
     """The rows whose transmitter no other clearly beats around them; all, if the transmitters keep apart."""
     strongest, side = np.ones(len(xy), bool), spacing(xy)
     if side == 0:
@@ -110,7 +106,7 @@ def _strongest_nearby(xy: Floats, values: Floats, ids: Rows) -> Mask:
     return strongest if strongest.any() else ~strongest
 
 
-def _are_scans(values: Floats, group: Rows) -> bool:
+def _are_scans(values: Vector, group: Rows) -> bool:
     """Whether rows without ids that share a place come from several transmitters, rather than repeat one."""
     groups = pd.Series(values).groupby(group).agg(["size", "std", "first", "max"]).query("size > 1")
     if len(groups) < 3 or 2 * groups["size"].sum() < len(values):

@@ -22,7 +22,7 @@ from .files import read_tables
 from .names import squash
 from .records import find_positions
 from .tables import Table
-from .transmitters import is_unnamed, prefix
+from .transmitters import is_unnamed, prefix, short_ids
 
 Listed = Sequence[tuple[str, Site]]  # with the id as it was typed
 
@@ -52,10 +52,7 @@ def match_sites(listed: Listed, rows: pd.DataFrame) -> dict[str, int]:
             places[spelling].append(place)
     found = {}
     for name, x, y in rows.groupby("cell_id")[["x", "y"]].median().itertuples():
-        parts = name.split("/")
-        own = {
-            place for i in range(len(parts)) for key in _spellings("/".join(parts[i:])) for place in places.get(key, ())
-        }
+        own = {place for short in short_ids(name) for key in _spellings(short) for place in places.get(key, ())}
         if name and is_unnamed(name) and len(listed) == 1:
             own = {0}
         near = sorted((np.hypot(listed[place][1].x - x, listed[place][1].y - y), place) for place in own)

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fastchan._arrays import Vector
-from fastchan.maps.spatial.nearest import Gaps
+from fastchan.maps.spatial.nearest import NearestSampleDistance
 from fastchan.maps.spatial.squares import square_numbers
 
 from .tracks import run_starts
@@ -49,7 +49,10 @@ def find_strays(points: NDArray[np.float64]) -> NDArray[np.bool_]:
 def _fills_every_block(points: Vector) -> bool:
     """Whether each position has company nearby, as in most large logs, which then need no closer look."""
     places = points[run_starts(np.maximum.accumulate(square_numbers(points, _JITTER_M)))]
-    return len(places) > _MAX_GROUP and Gaps(places)(places, rank=_MAX_GROUP).max() + 3 * _JITTER_M <= _GAP_M[0]
+    return (
+        len(places) > _MAX_GROUP
+        and NearestSampleDistance(places)(places, rank=_MAX_GROUP).max() + 3 * _JITTER_M <= _GAP_M[0]
+    )
 
 
 def _isolated(points: NDArray[np.float64], place_m: float) -> NDArray[np.bool_]:
@@ -62,7 +65,7 @@ def _isolated(points: NDArray[np.float64], place_m: float) -> NDArray[np.bool_]:
         # A dozen places stand for a crowded block, which keeps the tree small.
         block = pd.Series(square_numbers(places, _BLOCK_M))
         sample = np.flatnonzero(block.groupby(block).cumcount() < 12)
-        reach = Gaps(places[sample])(places[sample], rank=company)
+        reach = NearestSampleDistance(places[sample])(places[sample], rank=company)
         radius = np.median(np.linalg.norm(places - np.median(places, axis=0), axis=1))
         stray[sample] = reach > max(20 * np.median(reach), np.clip(20 * radius, *_GAP_M))
     return stray[place]

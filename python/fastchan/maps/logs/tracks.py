@@ -9,11 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fastchan._arrays import Rows, Vector
 from fastchan.maps.spatial.inputs import longer_side
 from fastchan.maps.spatial.squares import square_numbers
-
-Floats = NDArray[np.float64]
-Rows = NDArray[np.intp]
 
 _LEAST_SQUARES = 6  # fewer cannot show that rows follow a route
 _MOST_STEP_SHARE = 0.2  # of the distance between two rows picked at random; shuffled rows have 1
@@ -27,12 +25,12 @@ class Track(NamedTuple):
     """One receiver's rows, in the order of travel. `step_m` is the usual distance between fixes on the move."""
 
     rows: Rows
-    xy: Floats
-    seconds: Floats  # NaN where unknown
+    xy: Vector
+    seconds: Vector  # NaN where unknown
     step_m: float
 
 
-def seconds_of(table: pd.DataFrame) -> Floats:
+def seconds_of(table: pd.DataFrame) -> Vector:
     if "time" not in table:
         return np.full(len(table), np.nan)
     times = table["time"].to_numpy("datetime64[ms]")
@@ -81,11 +79,11 @@ def run_starts(*columns: NDArray[np.generic]) -> Rows:
     return np.flatnonzero(changes)
 
 
-def steps_of(xy: Floats) -> Floats:
+def steps_of(xy: Vector) -> Vector:
     return np.sqrt(np.diff(xy[:, 0]) ** 2 + np.diff(xy[:, 1]) ** 2)
 
 
-def _moving_step(xy: Floats) -> float:
+def _moving_step(xy: Vector) -> float:
     """The usual step onto new ground, which standing still does not shorten; infinite if the rows are no route."""
     steps = steps_of(xy)
     if not steps.any():

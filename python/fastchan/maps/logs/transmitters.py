@@ -160,10 +160,15 @@ def is_unnamed(cell_id: str) -> bool:
     return cell_id.rpartition("/")[2] in ("", "all")
 
 
+def short_ids(cell_id: str) -> list[str]:
+    """The id, and what is left of it without its technology, and without its operator too."""
+    parts = cell_id.split("/")
+    return ["/".join(parts[first:]) for first in range(len(parts))]
+
+
 def ids_ending_in(name: str, cell_ids: Iterable[str]) -> list[str]:
-    """Those that are `name` in any case, with or without their technology and operator before it."""
-    ending = f"/{name}".casefold()
-    return [full for full in cell_ids if f"/{full}".casefold().endswith(ending)]
+    """Those that `name` stands for, in any case."""
+    return [full for full in cell_ids if name.casefold() in short_ids(full.casefold())]
 
 
 def technology_name(spelling: str) -> str:

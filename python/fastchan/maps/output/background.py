@@ -18,7 +18,16 @@ _MOST_PIXELS = 2400  # along the longer side
 
 @dataclass(frozen=True)
 class Background:
-    """A GeoTIFF in any CRS, or a picture with `metres_per_pixel`, whose lower left corner is at `origin` (x, y)."""
+    """Your own picture, to lie under a map.
+
+    Attributes:
+        path: A GeoTIFF in any CRS, or a floor plan as PNG or JPEG.
+        metres_per_pixel: The scale of a floor plan.
+        origin: The (x, y) of a floor plan's lower left corner, in metres.
+
+    Raises:
+        ValueError: The file cannot be read, or has neither a position nor a scale.
+    """
 
     path: PathLike
     metres_per_pixel: float | None = None

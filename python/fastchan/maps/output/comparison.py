@@ -1,12 +1,12 @@
-"""What changed between two surveys, and whether by more than their maps are unsure."""
+"""What changed between two surveys, and whether by more than their uncertainty."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fastchan._arrays import Vector
 from fastchan._backend import backend_for
 from fastchan.maps.database.choosing import CellIds, Floor
 from fastchan.maps.database.database import ChannelDatabase
@@ -23,7 +23,6 @@ from fastchan.maps.spatial.squares import square_numbers
 if TYPE_CHECKING:
     from fastchan.maps.output.classes import Classes
 
-Vector = NDArray[np.float64]
 
 VERDICTS = {
     "no clear change": "#c9c9c9",
@@ -62,10 +61,15 @@ class _Passes:
 
 @dataclass(frozen=True, eq=False)
 class Comparison(Sheet):
-    """On the grid of `before`, where both know.
+    """What `compare` found, on the first survey's grid, where both maps know the ground.
 
     The planes of `tiles` are the change (after less before; -inf or inf where service went or came), its standard
-    deviation, the place of the verdict in `VERDICTS`, and the change in standard deviations.
+    deviation, the verdict's place in `VERDICTS`, and the change in standard deviations.
+
+    Attributes:
+        before: The first survey's `Coverage`.
+        after: The second's.
+        notes: What the reader should be told, such as that the phones differ.
     """
 
     before: Coverage
@@ -181,10 +185,28 @@ def compare(
     floor: Floor = None,
     quantity: str | None = None,
 ) -> Comparison:
-    """The change from one survey to another, in one network; the options are those of `Coverage.of`.
+    """Find what changed between two surveys of one network, by more than their uncertainty.
 
-    A change is clear if it is over 2.6 times its standard deviation, which allows for the passes behind each map.
-    A hole is ground without service or not past the threshold, and opens or closes only by a clear change.
+    A change is clear if it is over 2.6 times its standard deviation, which allows for the passes behind each map. A
+    hole is ground without service or not past the threshold, and opens or closes only by a clear change.
+
+    Args:
+        before: The earlier survey.
+        after: The later one.
+        threshold_db: The value that counts as covered, in the map's unit. By default -110 dBm, a usual one for other
+            known quantities, and else the records' median.
+        cell_ids: Use the best of these transmitters' own layers, rather than the served level. An id may lack its
+            leading technology and operator.
+        technology: Another network than the default, such as "LTE".
+        operator: Another operator, by name or by MCC and MNC.
+        floor: Another floor, or a height in metres.
+        quantity: Another quantity than the level, such as "sinr", in its own unit.
+
+    Returns:
+        The change, for `summary()` and the writers.
+
+    Raises:
+        ValueError: The surveys share no ground or network, or measure different things.
     """
     first = _database(before)
     second = _database(after, first)

@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
+from fastchan._arrays import group_means
 from fastchan._checks import number
 from fastchan.maps.database.choosing import CellIds, Floor
 from fastchan.maps.database.database import ChannelDatabase
@@ -37,10 +38,19 @@ DEFAULT_THRESHOLD_DBM = -110.0
 
 @dataclass(frozen=True, eq=False)
 class Coverage(Sheet):
-    """Arrays are [y, x] on `grid`. `value_db` is NaN where nothing is known, and -inf where there is no service.
+    """A map over its whole area, as arrays [y, x] and as the input of the writers. Make one with `Coverage.of`.
 
-    `best` indexes `cell_ids`, and is -1 in both. The arrays are made on first use, and coarsened if they would
-    pass the limit for one; `tiles`, the outputs and the report always have every cell.
+    The arrays are made on first use, and coarsened past 2²⁵ cells. The outputs and the report always have every cell.
+
+    Attributes:
+        grid: The cells of the arrays.
+        value_db: The value to expect, in `unit`; NaN where nothing is known, and -inf where there is no service.
+        std_db: The standard deviation of a new measurement.
+        best: The server's place in `cell_ids`; -1 where there is none.
+        probability: That a new pass has service and measures better than the threshold.
+        cell_ids: The servers.
+        threshold_db: The value that counts as covered, in `unit`.
+        unit: That of the values, such as "dBm".
     """
 
     cell_ids: list[str]
@@ -61,10 +71,21 @@ class Coverage(Sheet):
         floor: Floor = None,
         quantity: str | None = None,
     ) -> "Coverage":
-        """What `database.query` gives for the same choices.
+        """What `database.query` gives for the same choices, in every cell.
 
-        The threshold defaults to -110 for levels in dBm, to a usual one for other known quantities, and else to the
-        records' median.
+        Args:
+            database: The database to draw.
+            threshold_db: The value that counts as covered, in the map's unit. By default -110 dBm, a usual one for
+                other known quantities, and else the records' median.
+            cell_ids: Use the best of these transmitters' own layers, rather than the served level. An id may lack its
+                leading technology and operator.
+            technology: Another network than the default, such as "LTE".
+            operator: Another operator, by name or by MCC and MNC.
+            floor: Another floor, or a height in metres.
+            quantity: Another quantity than the level, such as "sinr", in its own unit.
+
+        Raises:
+            ValueError: A choice matches nothing.
         """
         database = database if quantity is None else database.of_quantity(quantity)
         key, names = database.choose(cell_ids, technology, operator, floor)
@@ -113,12 +134,10 @@ class Coverage(Sheet):
         side_m = self.tiles.recipe.resolution
         while (squares := square_numbers(xy, side_m)).max() >= most:
             side_m *= max(1.3, (squares.max() / most) ** 0.5)
-        served, sizes = values > -np.inf, np.bincount(squares)
-        counts = np.bincount(squares, served)
-        means = np.bincount(squares, np.where(served, values, 0)) / counts.clip(1)
-        return np.column_stack([np.bincount(squares, axis) / sizes for axis in xy.T]), np.where(
-            2 * counts >= sizes, means, -np.inf
-        )
+        served = values > -np.inf
+        means, _ = group_means(squares, (*xy.T, served, np.where(served, values, 0)))
+        share, total = means.T[2:]
+        return means[:, :2], np.where(share >= 0.5, total / share.clip(0.5), -np.inf)
 
     @property
     def phone(self) -> str:

@@ -4,14 +4,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import special
 
-from fastchan._arrays import group_means
+from fastchan._arrays import Vector, group_means
 from fastchan.maps.output.coverage import Coverage
 from fastchan.maps.spatial.squares import square_numbers
-
-Vector = NDArray[np.float64]
 
 # For a curve over many thresholds, cells are grouped by level and spread; the share is then right to 0.1%.
 _LEVEL_STEP_DB, _SPREAD_STEP = 0.25, 0.1

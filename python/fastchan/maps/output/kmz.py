@@ -114,7 +114,17 @@ def _add_placemarks(document: ElementTree.Element, coverage: Coverage, crs: str)
 
 
 def write_kmz(coverage: Coverage, path: PathLike, title: str = "fastchan") -> None:
-    """A ground overlay for each distant region, the legend, and the holes, samples and sites to click."""
+    """Write a map for Google Earth: an overlay for each region, the legend, and the holes, samples and sites to click.
+
+    Args:
+        coverage: The map.
+        path: The .kmz file.
+        title: The heading.
+
+    Raises:
+        ValueError: The map is in local metres, and has no place on the Earth.
+        OSError: The file cannot be written.
+    """
     if coverage.crs is None:
         raise ValueError("a KMZ needs positions on the Earth, and these are local metres: give their crs")
     heading, radius = (

@@ -128,9 +128,20 @@ def _comparison_panels(comparison: Comparison, window: Window) -> list[_Panel]:
 
 
 def draw(coverage: Coverage | Comparison, title: str = "", background: Background | None = None) -> Figure:
-    """The map with its route, threshold and scale bar; beside it the uncertainty, and the server if there is a choice.
+    """Draw a map with its route, threshold and scale bar, and beside it the uncertainty and the servers.
 
     Regions that lie far apart are drawn one below the other.
+
+    Args:
+        coverage: A map, or a comparison.
+        title: The heading.
+        background: A picture to lie under the map.
+
+    Returns:
+        A Matplotlib figure.
+
+    Raises:
+        ValueError: The background lies nowhere near the map.
     """
     windows = [coverage.window(*box, _MOST_PIXELS) for box in coverage.regions[:_MOST_REGIONS]]
     aspects = [float(np.clip(grid.shape[0] / grid.shape[1], 0.3, 1.1)) for grid, _ in windows]
@@ -226,7 +237,17 @@ def _draw_marks(axes: Any, coverage: Coverage, window: Window, xy: Any, values: 
 def write_picture(
     coverage: Coverage | Comparison, path: PathLike, title: str = "", background: Background | None = None
 ) -> None:
-    """A PDF or an SVG if the name says so, and otherwise a PNG."""
+    """Write what `draw` draws. `write_png` is another name for this.
+
+    Args:
+        coverage: A map, or a comparison.
+        path: A PDF or an SVG if the name says so, and otherwise a PNG.
+        title: The heading.
+        background: A picture to lie under the map.
+
+    Raises:
+        OSError: The file cannot be written.
+    """
     suffix = Path(path).suffix.lower()
     kind, figure = suffix[1:] if suffix in PICTURES else "png", draw(coverage, title, background)
     # Laid out and measured here, since savefig would draw everything twice to do that.

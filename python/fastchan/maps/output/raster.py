@@ -15,10 +15,19 @@ _MOST_SPARSE_CELLS = 2**40
 
 
 def write_geotiff(coverage: Sheet, path: PathLike) -> None:
-    """Four float32 bands, NaN where nothing is known. The tag `cell_ids` lists the names that band 3 counts, from 0.
+    """Write a cloud-optimised GeoTIFF, and beside it a .qml that makes QGIS show its classes.
 
-    Where there is no service, the level is -1e30. A map too wide for one array is written sparse, at full detail.
-    A .qml of the same name makes QGIS show the first band in its classes.
+    The four float32 bands are the value (-1e30 without service), its standard deviation, the server's place in the tag
+    `cell_ids`, and the probability of passing the threshold. They are NaN where nothing is known. A map too wide for
+    one array is written sparse, at full detail.
+
+    Args:
+        coverage: A map, or a comparison.
+        path: The .tif file.
+
+    Raises:
+        ValueError: The map spans over 2⁴⁰ cells.
+        OSError: The file cannot be written.
     """
     from rasterio import Affine, MemoryFile
 

@@ -67,7 +67,18 @@ def summarize(
     *,
     models: bool = True,
 ) -> dict[str, Any]:
-    """Plain data for JSON."""
+    """The figures of a map's report, as `fastchan map --json` prints them.
+
+    Args:
+        database: The database that the map is from.
+        coverage: The map.
+        validation: Whether to measure its error on held-out passes or blocks.
+        device: "cpu", "cuda" or "cuda:N". By default, where the input is.
+        models: Whether to give each layer's model under "transmitters". Off any route, that fits them all.
+
+    Returns:
+        Plain data for JSON. Units are in the keys' names, and shares run from 0 to 1.
+    """
     everything, database = database, database if coverage.quantity is None else database.of_quantity(coverage.quantity)
     served, records = database.maps[coverage.key], database.records_of_map(coverage.key)
     planes, (network, floor) = coverage.tiles.flat, coverage.key

@@ -122,7 +122,16 @@ def write_layers(layers: dict[str, pd.DataFrame], crs: str | None, path: PathLik
 
 
 def write_vectors(coverage: Coverage, path: PathLike) -> None:
-    """The layers `coverage`, `servers`, `holes` and `samples`, as .gpkg or .geojson."""
+    """Write the GIS layers `coverage`, `servers`, `holes` and `samples`.
+
+    Args:
+        coverage: The map.
+        path: A .gpkg, or a .geojson for a map that has a CRS.
+
+    Raises:
+        ValueError: GeoJSON is asked of a map in local metres.
+        OSError: The file cannot be written.
+    """
     if Path(path).suffix.lower() not in VECTORS:
         raise ValueError(f"cannot write {path}: its name must end in {' or '.join(VECTORS)}")
     write_layers(_layers(coverage), coverage.crs, path)

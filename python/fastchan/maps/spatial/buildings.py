@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fastchan._arrays import Vector
 from fastchan.maps.spatial.grid import Grid
-
-Vector = NDArray[np.float64]
 
 RECEIVER_HEIGHT_M = 1.5
 _SIDESTEPS_M = (-8.0, 0.0, 8.0)  # paths are averaged, since neither GPS nor footprints place an edge to the metre

@@ -15,7 +15,21 @@ from fastchan.maps.spatial import inputs
 
 @dataclass(frozen=True)
 class Grid:
-    """Square cells indexed [y, x], row 0 southmost. (x_min, y_min) is the centre of cell [0, 0], in metres."""
+    """Square cells, indexed [y, x] with row 0 southmost.
+
+    Attributes:
+        x_min: The x of the centre of cell [0, 0], in metres.
+        y_min: Its y, in metres.
+        resolution: The side of a cell, in metres.
+        shape: (rows, columns).
+
+    Raises:
+        ValueError: A value is not finite or out of range, or there are over 2²⁸ cells.
+
+    Examples:
+        >>> maps.Grid(0, 0, 10, (2, 3)).x
+        array([ 0., 10., 20.])
+    """
 
     x_min: float
     y_min: float
@@ -34,15 +48,21 @@ class Grid:
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
-        if self.size > inputs.MAX_CELLS:
+        if self.size > inputs.MAX_GRID_CELLS:
             raise ValueError(
                 f"a grid of {self.shape[0]:.10g} x {self.shape[1]:.10g} cells is past the limit of "
-                f"{inputs.MAX_CELLS:,}: use a coarser resolution than {self.resolution:g} m, or drop stray positions"
+                f"{inputs.MAX_GRID_CELLS:,}: use a coarser resolution than {self.resolution:g} m, "
+                "or drop stray positions"
             )
 
     @classmethod
     def around(cls, xy: ArrayLike, resolution: float) -> "Grid":
-        """The smallest grid that starts at the least x and y of `xy` [n, 2] and holds all of it."""
+        """The smallest grid that starts at the least x and y of some positions, and holds them all.
+
+        Args:
+            xy: Positions [n, 2], in metres.
+            resolution: The side of a cell, in metres.
+        """
         with backend_for(xy) as backend:
             xy = inputs.positions(backend, xy)
             if len(xy) == 0:
@@ -103,8 +123,16 @@ class Grid:
 
 
 class Binned(NamedTuple):
-    mean: Array  # [y, x] in dB; NaN where empty
-    count: Array  # [y, x] records
+    """Records averaged into cells, as `quantize` returns them.
+
+    Attributes:
+        mean: The mean [y, x] of each cell's values, in their unit; NaN where it has none.
+        count: The records [y, x] in each cell.
+        grid: The cells.
+    """
+
+    mean: Array
+    count: Array
     grid: Grid
 
 
@@ -116,10 +144,24 @@ def quantize(
     grid: Grid | None = None,
     device: str | None = None,
 ) -> Binned:
-    """Average records into cells, in dB.
+    """Average records into square cells, in dB.
 
-    `xy` is [n, 2] in metres and `value_db` is [n]. Give a `resolution` in metres for a grid that just
-    holds the records, or a `grid` of your own; records outside that are left out.
+    Args:
+        xy: Positions [n, 2] in metres, x east and y north.
+        value_db: Levels [n], in dB or dBm.
+        resolution: The side of a cell in metres, for a grid that just holds the records.
+        grid: A grid of your own instead. Records outside it are left out.
+        device: "cpu", "cuda" or "cuda:N". By default, where the input is.
+
+    Returns:
+        Each cell's mean and count, and the grid.
+
+    Raises:
+        ValueError: The shapes differ, a number is not finite, or not exactly one of `resolution` and `grid` is given.
+
+    Examples:
+        >>> maps.quantize([[0, 0], [1, 0], [10, 0]], [-80, -90, -70], resolution=10).mean
+        array([[-85., -70.]])
     """
     if (resolution is None) == (grid is None):
         raise ValueError("give either resolution or grid")

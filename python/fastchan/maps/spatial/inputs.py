@@ -14,7 +14,7 @@ from fastchan._backend import Array, Backend
 MAX_POSITION_M = 1e9
 MAX_VALUE_DB = 1e6
 MAX_POINTS = 2**28  # the index shares a 64-bit key with the distance
-MAX_CELLS = 2**28
+MAX_GRID_CELLS = 2**28
 
 # A local frame has its origin near the survey; UTM's is at least 166 km from any place in the zone.
 _LOCAL_FRAME_M = 100e3
@@ -156,8 +156,8 @@ def value_grid(backend: Backend, values: Any) -> Array:
     values = backend.array(values, name="the grid")
     if values.ndim != 2 or values.size == 0:
         raise ValueError(f"the grid must have shape [y, x] and not be empty, not {list(values.shape)}")
-    if values.size > MAX_CELLS:
-        raise ValueError(f"the grid has {values.size:,} cells and the limit is {MAX_CELLS:,}: work in tiles")
+    if values.size > MAX_GRID_CELLS:
+        raise ValueError(f"the grid has {values.size:,} cells and the limit is {MAX_GRID_CELLS:,}: work in tiles")
     return values
 
 

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastchan._arrays import Vector
 from fastchan.maps.spatial.inputs import corners
 
-Vector = NDArray[np.float64]
-
-_MAX_CELLS = 2**26
+_MOST_NODES = 2**26
 _LEAST_FILL = 0.01
 _LEAST_COHERENCE = 0.3  # which Gaussian jitter of a quarter of the step leaves
 _MOST_POINTS = 20_000
@@ -68,7 +67,7 @@ def find_lattice(xy: Vector, spacing: float) -> Lattice | None:
     offsets = xy - origin
 
     def is_filled(step: float) -> bool:
-        return bool(np.prod((far_corner - corners(xy)[0]) / step + 1) <= min(len(xy) / _LEAST_FILL, _MAX_CELLS))
+        return bool(np.prod((far_corner - corners(xy)[0]) / step + 1) <= min(len(xy) / _LEAST_FILL, _MOST_NODES))
 
     step = _exact_step(offsets)
     if step is None or not is_filled(step):

@@ -9,7 +9,7 @@ from fastchan._backend import backend_for
 from fastchan.maps.spatial.kdtree import KDTree
 
 
-class Gaps:
+class NearestSampleDistance:
     """Measures the distance from targets to the nearest of some samples, or to a later one by `rank`.
 
     Samples, targets and results are on one device.
@@ -37,7 +37,7 @@ class Gaps:
 
 def place_numbers(xy: NDArray[np.float64]) -> NDArray[np.int64]:
     """For each position, the first row that has it."""
-    return np.arange(len(xy)) if (first_rows := Gaps(xy).repeats()) is None else first_rows
+    return np.arange(len(xy)) if (first_rows := NearestSampleDistance(xy).repeats()) is None else first_rows
 
 
 def distinct(xy: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from fastchan._checks import positive
 from fastchan.maps.spatial.inputs import Box, corners, longer_side
 from fastchan.maps.spatial.lattice import find_lattice
-from fastchan.maps.spatial.nearest import Gaps
+from fastchan.maps.spatial.nearest import NearestSampleDistance
 
 _PROBES = 2000  # positions whose neighbours are measured; their median is then right to 2%
 _PATCHES = 100  # along the longer side
@@ -19,8 +19,8 @@ def spacing(xy: NDArray[np.float64], by_area: bool = True) -> float:
 
     `by_area` gives each patch of ground one say, however long a receiver stood in it; otherwise each position has one.
     """
-    if (first_rows := (gaps := Gaps(xy)).repeats()) is not None:
-        gaps = Gaps(xy := xy.compress(first_rows == np.arange(len(xy)), axis=0))
+    if (first_rows := (gaps := NearestSampleDistance(xy)).repeats()) is not None:
+        gaps = NearestSampleDistance(xy := xy.compress(first_rows == np.arange(len(xy)), axis=0))
     if len(xy) == 1:
         return 0.0
     rows = np.arange(len(xy))

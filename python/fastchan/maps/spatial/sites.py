@@ -3,11 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fastchan._arrays import Vector
 from fastchan.maps.spatial.buildings import RECEIVER_HEIGHT_M, Buildings
-
-Vector = NDArray[np.float64]
 
 KNOWN, DISTANCE, HORIZONTAL, VERTICAL, DIFFRACTION = range(NUM_FEATURES := 5)
 _USUAL_HEIGHT_M, _USUAL_FREQUENCY_MHZ = 25.0, 2000.0

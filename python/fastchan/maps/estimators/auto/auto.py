@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastchan._arrays import Vector
 from fastchan._backend import Backend, array_module, backend_for, on_host
 from fastchan._checks import whole_number
 from fastchan._progress import tracked
@@ -19,28 +20,38 @@ from fastchan.maps.estimators.auto.candidates import (
     Spectral,
     Survey,
     Table,
-    Vector,
     base_candidate,
     fills_an_area,
     has_fringes,
     kriging_candidates,
 )
 from fastchan.maps.estimators.base import with_aliases
-from fastchan.maps.estimators.gridded import MAX_CELLS, ArrayRegressor
+from fastchan.maps.estimators.gridded import MAX_FILLED_CELLS, ArrayRegressor
 from fastchan.maps.estimators.mmse import MMSE, InnerMMSE
+from fastchan.maps.kriging.shadowing import fit_std_db
 from fastchan.maps.spatial.grid import Grid
-from fastchan.maps.spatial.inputs import corners
-from fastchan.maps.spatial.nearest import Gaps, place_numbers
+from fastchan.maps.spatial.inputs import corners, longer_side
+from fastchan.maps.spatial.nearest import NearestSampleDistance, place_numbers
 from fastchan.maps.spatial.resolution import choose_cells, spacing
 from fastchan.maps.spatial.squares import block_folds, some_patches
 
 _MIN_SAMPLES = 20  # with fewer there is nothing to choose on
-_WANTED_HELD_OUT = 4000
+_WANTED_HELD_OUT = 4000  # these give an RMSE to about 1%
 _SELECTION_SAMPLES, _SELECTION_PATCHES = 30_000, 12  # a larger survey chooses on patches; they leave 4,000 held out
-_THREADED_SAMPLES = 5000
+_THREADED_SAMPLES = 5000  # smaller fits are mostly Python, which threads do not speed up
 _FOLDS = 5
-_DOUBT_DB = 6.0
-_BATCH = 2**20
+_FINE_FOLDS, _FINE_FOLD_SAMPLES = (
+    10,
+    5000,
+)  # from this many samples a tenth is enough to hold out, and leaves truer gaps
+_MOST_HELD_OUT = 2000  # of one fold
+_WIDE_GAP_SPACINGS = 3  # random folds leave gaps of one or two spacings, so wider ones need blocks
+_BLOCK_GAPS, _LEAST_BLOCKS_ACROSS = 5, 8  # a place in a block lies about a sixth of its side from the edge
+_GAP_PROBES = 500  # random places, whose median gap is the map's
+_TESTED_GAPS = 3  # the calibration holds up to this many times the middle of its widest band
+_LEAST_REFINED_FILL = 0.015  # of the cells around a sample; routes fill less, and leave the CNN nothing to see
+_FITTED_PARAMETERS = 2  # the spread and the distance, which make a small survey's errors look smaller than they are
+_BATCH = 2**20  # targets at a time, which bounds the candidates' arrays
 
 
 class _Blend(NamedTuple):
@@ -48,7 +59,7 @@ class _Blend(NamedTuple):
 
     base: MMSE
     others: list[Predictor | None]
-    gaps: Gaps
+    gaps: NearestSampleDistance
 
     def __call__(self, xy: Vector, weights: ByGap) -> tuple[Vector, Vector, Vector]:
         """The blend, the base model's standard deviation, and the gaps."""
@@ -70,26 +81,38 @@ class _Blend(NamedTuple):
 
 def _held_out(xy: Vector, map_gap: float, apart: float, rng: np.random.Generator) -> list[NDArray[np.bool_]]:
     """Masks: random samples, and where the map has wider gaps than those leave, blocks of that size too."""
-    parts = 10 if len(xy) >= 5000 else _FOLDS
+    parts = _FINE_FOLDS if len(xy) >= _FINE_FOLD_SAMPLES else _FOLDS
     folds, places = rng.permutation(len(xy)) % parts, place_numbers(xy)
     tried = range(min(_FOLDS, math.ceil(_WANTED_HELD_OUT * parts / len(xy))))
     masks = [folds == fold for fold in tried]
     if len(np.unique(places)) <= len(xy) / 2:  # most samples leave a twin behind, which says nothing of new places
         masks += [folds[places] == fold for fold in tried]
-    if map_gap > 3 * apart > 0:
-        block_m = min(5 * map_gap, float(np.ptp(xy, axis=0).max()) / 8)
+    if map_gap > _WIDE_GAP_SPACINGS * apart > 0:
+        block_m = min(_BLOCK_GAPS * map_gap, longer_side(xy) / _LEAST_BLOCKS_ACROSS)
         folds = block_folds(xy, _FOLDS, block_m, int(rng.integers(2**31)))
         masks += [folds == fold for fold in range(_FOLDS)]
     return [mask for mask in masks if 0 < mask.sum() < len(xy) - 1]
 
 
 class Auto(ArrayRegressor):
-    """Blends kriging models and, on well-filled grids, `SpectralMMSE`, by their errors on held-out samples.
+    """The default estimator: a blend of kriging models and `SpectralMMSE`, chosen on held-out samples.
 
-    The weights and the calibration of the standard deviation depend on the distance to the nearest
-    sample. `refine=True` adds a CNN, and needs torch. After `fit`, `choice_` holds each model's share,
-    `held_out_db_` each one's RMSE on the samples that chose them, `best_mmse_` the best single `MMSE`
-    (unfitted), and `resolution_` the cell size.
+    A scikit-learn regressor.
+
+    The weights, and the calibration of the standard deviation, depend on the distance to the nearest sample.
+
+    Args:
+        resolution: The side of a cell, in metres; chosen from the samples if None.
+        refine: Whether to correct the blend with a CNN, which needs torch.
+        transmitter: Its (x, y) or (x, y, height) in metres, if that is known.
+        seed: Of the folds and the CNN.
+        device: "cpu", "cuda" or "cuda:N". By default, where the input is.
+
+    Attributes:
+        choice_: After `fit`, each model's share of the blend.
+        held_out_db_: Each model's RMSE in dB, on the samples that chose them.
+        best_mmse_: The best single `MMSE`, unfitted.
+        resolution_: The side of a cell, in metres.
     """
 
     def __init__(
@@ -105,7 +128,19 @@ class Auto(ArrayRegressor):
 
     @with_aliases
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """The kriging models divide a record's noise variance by its `sample_weight`; 0 leaves the record out."""
+        """Learn from samples.
+
+        Args:
+            X: Positions [n, 2] in metres, x east and y north; also named `xy`.
+            y: Levels [n], in dB or dBm; also named `value_db`.
+            sample_weight: Weights [n], which divide each row's noise variance; 0 leaves the row out.
+
+        Returns:
+            This estimator.
+
+        Raises:
+            ValueError: The shapes differ, a number is not finite, or an option is out of range.
+        """
         if self.refine:
             from fastchan.maps.estimators.networks import refiner  # noqa: F401 - says at once if torch is missing
         with backend_for(X, y, device=self.device) as backend:
@@ -118,13 +153,13 @@ class Auto(ArrayRegressor):
         points, rng = backend.to_host(survey.xy), np.random.default_rng(whole_number("seed", self.seed, 0))
         self.resolution_, box = choose_cells(points, self.resolution)
         base = InnerMMSE(transmitter=self.transmitter).fit(*survey)
-        gaps, apart = Gaps(survey.xy), spacing(points, by_area=False)
+        gaps, apart = NearestSampleDistance(survey.xy), spacing(points, by_area=False)
         self.shadowing_, self.trend_ = base.shadowing_, base.trend_
         self._count = len(points)
 
         rows = np.flatnonzero(some_patches(points, _SELECTION_SAMPLES, _SELECTION_PATCHES))
         sample = survey.take(rows) if len(rows) < len(points) else survey
-        fits = np.prod(np.ptp(corners(points), axis=0) / self.resolution_ + 1) <= MAX_CELLS
+        fits = np.prod(np.ptp(corners(points), axis=0) / self.resolution_ + 1) <= MAX_FILLED_CELLS
         grid, plain = Grid.covering(box, self.resolution_) if fits else None, base_candidate(base)
         steps = (
             partial(kriging_candidates, sample, base, apart),
@@ -142,14 +177,17 @@ class Auto(ArrayRegressor):
             others = [fit(given) if use else None for fit, use in list(zip(candidates.values(), used, strict=True))[1:]]
             if given is survey:
                 return _Blend(base, others, gaps)
-            return _Blend(kriging[BASE].fit(given), others, Gaps(given.xy))
+            return _Blend(kriging[BASE].fit(given), others, NearestSampleDistance(given.xy))
 
-        anywhere = backend.array(rng.uniform(*corners(points), (500, 2)))
+        anywhere = backend.array(rng.uniform(*corners(points), (_GAP_PROBES, 2)))
         map_gap = float(np.median(gaps(anywhere)))
         masks = _held_out(points[rows], map_gap, apart, rng) if len(points) >= _MIN_SAMPLES else []
         everything = np.ones(len(candidates), bool)
         trials = [
-            (fit_blend(sample.take(~mask), everything), sample.take(rng.permutation(np.flatnonzero(mask))[:2000]))
+            (
+                fit_blend(sample.take(~mask), everything),
+                sample.take(rng.permutation(np.flatnonzero(mask))[:_MOST_HELD_OUT]),
+            )
             for mask in tracked(masks, "Choosing a model")
         ]
         self._choose(list(candidates), trials)
@@ -159,7 +197,7 @@ class Auto(ArrayRegressor):
         used = self._weights.values.max(axis=0) > 0
         self._blend = fit_blend(survey, used)
         self._correction: Table | None = None
-        if self.refine and grid is not None and fills_an_area(survey, grid, 0.015):
+        if self.refine and grid is not None and fills_an_area(survey, grid, _LEAST_REFINED_FILL):
             self._refine(backend, survey, grid, lambda given: fit_blend(given, used))
 
     def _choose(self, names: list[str], trials: list[tuple[_Blend, Survey]]) -> None:
@@ -202,19 +240,33 @@ class Auto(ArrayRegressor):
                 mean += np.nan_to_num(self._correction(xy[part]))
             # Far beyond the gaps that were held out, the model's own spread takes over: soon where the
             # calibration narrows it, and only near the prior where it widens it.
-            scale, tested = self._scale.column(0, gaps), 3 * np.exp(self._scale.log_gaps[-1])
+            scale, tested = self._scale.column(0, gaps), _TESTED_GAPS * np.exp(self._scale.log_gaps[-1])
             far = np.clip(gaps / (tested + (scale > 1) * self.shadowing_.distance_m) - 1, 0, 1)
-            # A few samples leave the fit itself unsure, even if they all agree.
             out[0, part] = mean
-            out[1, part] = np.hypot(std * scale ** (1 - far) * (1 + 2 / self._count), _DOUBT_DB / self._count**0.75)
+            out[1, part] = np.hypot(
+                std * scale ** (1 - far) * (1 + _FITTED_PARAMETERS / self._count), fit_std_db(self._count)
+            )
         return out
 
     @with_aliases
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """Estimate the level at positions.
+
+        Args:
+            X: Positions [n, 2] in metres, x east and y north; also named `xy`.
+            return_std: Whether to give the standard deviation too.
+
+        Returns:
+            Levels [n] in the samples' unit; with `return_std`, also the spread [n] of a new measurement in dB, noise
+            included.
+
+        Raises:
+            ValueError: A position is not finite, or looks like degrees where the samples are in UTM metres.
+        """
         mean, std = self._answer(X, self._mean_and_std)
         return (mean, std) if return_std else mean
 
     def predict_grid(self, grid: Grid, return_std: bool = False) -> Any:
-        """As `predict`, at the centre of each cell, in arrays [y, x]."""
+        """As `predict`, with its `return_std`, at the centre of each cell of `grid`, in arrays [y, x]."""
         mean, std = self._answer(grid, self._mean_and_std)
         return (mean, std) if return_std else mean

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastchan._arrays import Vector
 from fastchan._backend import array_module
 from fastchan.maps.kriging.shadowing import Z90
 
-Vector = NDArray[np.float64]
-
 _SHARES = 8  # weights come in eighths, so that near-equal candidates are not all paid for
-_PER_BAND = 250
+_PRIOR_SAMPLES = 20  # with these, two lie beyond the 90% quantile
+_PER_BAND = 250  # the least; fewer leave its 90% quantile uncertain by over 5%
 _MAX_BANDS = 3
 
 
@@ -50,6 +50,8 @@ def fit_scale(error: Vector, std: Vector, gaps: Vector) -> ByGap:
     """The factors on `std` that make its 90% intervals hold 90%."""
     middles, bands = _bands(gaps)
     ratio = np.abs(error) / (Z90 * std + 1e-12)
-    # With few samples the quantile is unsure, so it is drawn towards the model's own spread.
-    scales = [(len(rows) * np.quantile(ratio[rows], 0.9) + 20) / (len(rows) + 20) for rows in bands]
+    # With few samples the quantile is uncertain, so it is drawn towards the model's own spread.
+    scales = [
+        (len(rows) * np.quantile(ratio[rows], 0.9) + _PRIOR_SAMPLES) / (len(rows) + _PRIOR_SAMPLES) for rows in bands
+    ]
     return ByGap(middles, np.array(scales)[:, None])

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastchan._arrays import group_means
+from fastchan._arrays import Vector, group_means
 from fastchan._backend import backend_for, on_host, scipy_module
 from fastchan.maps.estimators.gridded import look_up
 from fastchan.maps.estimators.mmse import MMSE, InnerMMSE
@@ -18,7 +18,6 @@ from fastchan.maps.kriging.shadowing import Shadowing
 from fastchan.maps.kriging.spectral import spectral_fill
 from fastchan.maps.spatial.grid import Grid, quantize
 
-Vector = NDArray[np.float64]
 Predictor = Callable[[Vector], Vector]  # NaN where it has no answer
 
 BASE = "exponential"
@@ -28,6 +27,7 @@ _RICH_SAMPLES = 600  # fewer cannot pin down six covariance parameters
 _LOCATING_SAMPLES = 40
 _MIN_GRID_SAMPLES = 500
 _LEAST_SPECTRAL_FILL = 0.15  # of the cells; on sparser grids the fringes cannot be told from noise
+_FILL_CELLS = 25  # a side of the square in which the fill is counted: a spectral tile and a half
 _HELD_SHARE = 0.1
 _WINDOWED_SAMPLES, _WINDOWS, _WINDOW_CELLS = 10_000, 3, 48
 _CLOSE_ENOUGH, _FAR_BEHIND = 1.05, 1.15  # in squared error; whole ray-traced maps with fringes give 0.6 to 0.7
@@ -94,11 +94,11 @@ class Spectral:
 
 
 def fills_an_area(survey: Survey, grid: Grid, share: float) -> bool:
-    """Whether most samples have at least this share of the 25 x 25 cells around them sampled."""
+    """Whether most samples have at least this share of the cells around them sampled."""
     if len(survey.xy) < _MIN_GRID_SAMPLES:
         return False
     known = ~np.isnan(survey.on(grid))
-    density = scipy_module("ndimage", known).uniform_filter(known.astype(np.float32), 25)[known]
+    density = scipy_module("ndimage", known).uniform_filter(known.astype(np.float32), _FILL_CELLS)[known]
     return len(density) >= _MIN_GRID_SAMPLES and bool(np.median(density) >= share)
 
 

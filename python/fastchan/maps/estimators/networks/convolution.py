@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchan._progress import Bar
-from fastchan._torch import torch
+from fastchan._torch import set_learning_rate, torch
 
 MIN_SAMPLES = 200
 _PATCH = 48
@@ -21,9 +21,9 @@ _PATIENCE = 8  # checks
 
 
 class Example(NamedTuple):
-    """A network's input tiers [tier, y, x], and the correction [y, x] it should give; NaN where unlabelled."""
+    """A network's input channels [channel, y, x], and the correction [y, x] it should give; NaN where unlabelled."""
 
-    tiers: NDArray[np.float32]
+    input_channels: NDArray[np.float32]
     labels: NDArray[np.float32]
 
 
@@ -36,7 +36,7 @@ def turned(grid: torch.Tensor, way: int, back: bool = False) -> torch.Tensor:
 
 
 class Corrector:
-    """A network that gives a correction for each cell from the tiers within `reach` cells of it.
+    """A network that gives a correction for each cell from the input channels within `reach` cells of it.
 
     The network may trim that margin from its output, or keep it.
     """
@@ -45,11 +45,13 @@ class Corrector:
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.reach, self.device, self.multiple = reach, device, multiple
 
-    def _window(self, tiers: NDArray[Any], row: int, column: int, height: int, width: int) -> torch.Tensor:
-        """The tiers of a rectangle and its margin, with zeros beyond the map."""
+    def _window(self, input_channels: NDArray[Any], row: int, column: int, height: int, width: int) -> torch.Tensor:
+        """The input channels of a rectangle and its margin, with zeros beyond the map."""
         top, left = row - self.reach, column - self.reach
-        window = torch.zeros(len(tiers), *(size + -size % self.multiple + 2 * self.reach for size in (height, width)))
-        inside = tiers[:, max(top, 0) : top + window.shape[1], max(left, 0) : left + window.shape[2]]
+        window = torch.zeros(
+            len(input_channels), *(size + -size % self.multiple + 2 * self.reach for size in (height, width))
+        )
+        inside = input_channels[:, max(top, 0) : top + window.shape[1], max(left, 0) : left + window.shape[2]]
         window[:, max(-top, 0) :, max(-left, 0) :][:, : inside.shape[1], : inside.shape[2]] = torch.from_numpy(inside)
         return window
 
@@ -59,21 +61,25 @@ class Corrector:
         return out[:, extra : out.shape[-2] - extra, extra : out.shape[-1] - extra]
 
     @torch.no_grad()
-    def apply(self, tiers: NDArray[Any], ways: int = 8, wanted: NDArray[np.bool_] | None = None) -> NDArray[np.float32]:
+    def apply(
+        self, input_channels: NDArray[Any], ways: int = 8, wanted: NDArray[np.bool_] | None = None
+    ) -> NDArray[np.float32]:
         """The correction [y, x], averaged over symmetries. Tiles overlap by the reach, so they leave no seams."""
-        out = np.zeros(tiers.shape[1:], np.float32)
-        for row, column in itertools.product(range(0, tiers.shape[1], _TILE), range(0, tiers.shape[2], _TILE)):
+        out = np.zeros(input_channels.shape[1:], np.float32)
+        for row, column in itertools.product(
+            range(0, input_channels.shape[1], _TILE), range(0, input_channels.shape[2], _TILE)
+        ):
             place = np.s_[row : row + _TILE, column : column + _TILE]
             if wanted is None or wanted[place].any():
                 height, width = out[place].shape
-                window = self._window(tiers, row, column, height, width)[None]
+                window = self._window(input_channels, row, column, height, width)[None]
                 views = [turned(self._run(turned(window, way)), way, back=True) for way in range(ways)]
                 out[place] = torch.cat(views).mean(dim=0)[:height, :width].cpu().numpy()
         return out
 
     def error(self, example: Example) -> float:
         labelled = ~np.isnan(example.labels)
-        return float(np.mean((self.apply(example.tiers, 1, labelled) - example.labels)[labelled] ** 2))
+        return float(np.mean((self.apply(example.input_channels, 1, labelled) - example.labels)[labelled] ** 2))
 
     def _loss(self, example: Example, cells: NDArray[Any], rng: np.random.Generator) -> torch.Tensor:
         """The squared error on patches around randomly chosen labels."""
@@ -81,7 +87,7 @@ class Corrector:
         for patch, way in enumerate(rng.integers(8, size=_PATCHES).tolist()):
             corner = cells[rng.integers(len(cells))] - rng.integers(_PATCH, size=2)
             row, column = np.minimum(corner, np.subtract(example.labels.shape, _PATCH)).clip(0).tolist()
-            windows.append(turned(self._window(example.tiers, row, column, _PATCH, _PATCH), way))
+            windows.append(turned(self._window(example.input_channels, row, column, _PATCH, _PATCH), way))
             given = example.labels[row : row + _PATCH, column : column + _PATCH]
             labels[patch, : given.shape[0], : given.shape[1]] = torch.from_numpy(given)
             labels[patch] = turned(labels[patch], way).clone()
@@ -106,8 +112,7 @@ class Corrector:
                 if step % steps_per_draw == 0:
                     example = draw()
                     cells = np.argwhere(~np.isnan(example.labels))
-                done = (step + 1) / steps
-                optimizer.param_groups[0]["lr"] = rate * min(20 * done, 0.51 + 0.5 * math.cos(math.pi * done))
+                set_learning_rate(optimizer, rate, done := (step + 1) / steps)
                 optimizer.zero_grad()
                 self._loss(example, cells, rng).backward()
                 optimizer.step()

@@ -15,9 +15,14 @@ _MIN_SAMPLES = 50
 
 
 class CoordinateMLP(ArrayRegressor):
-    """Layers of `hidden` units, trained with Adam and stopped on a tenth of the samples.
+    """The paper's baseline: a small network from position to level. A scikit-learn regressor.
 
-    Positions outside the samples' box are answered as at its edge.
+    It is trained with Adam and stopped on a tenth of the samples. Positions outside the samples' box are answered as at
+    its edge.
+
+    Args:
+        hidden: The units in each layer.
+        seed: Of the weights and the validation samples.
     """
 
     def __init__(self, hidden: tuple[int, ...] = (10, 10), seed: int = 0) -> None:
@@ -28,6 +33,18 @@ class CoordinateMLP(ArrayRegressor):
 
     @with_aliases
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from samples.
+
+        Args:
+            X: Positions [n, 2] in metres, x east and y north; also named `xy`.
+            y: Levels [n], in dB or dBm; also named `value_db`.
+
+        Returns:
+            This estimator.
+
+        Raises:
+            ValueError: The shapes differ, a number is not finite, or an option is out of range.
+        """
         points, values = self._host_records(X, y)
         if len(points) < _MIN_SAMPLES:
             raise ValueError(

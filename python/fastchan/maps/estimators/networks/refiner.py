@@ -42,15 +42,15 @@ class UNet(nn.Module):
         self.up = nn.ModuleList([_stage(32, 32), _stage(48, 48)])
         self.out = nn.Conv2d(32, 1, 1)
 
-    def forward(self, tiers: torch.Tensor) -> torch.Tensor:
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
         levels = []
         for stage in self.down:
-            levels.append(tiers := stage(tiers))
+            levels.append(features := stage(features))
         for level in 1, 0:
-            tiers = levels[level] + self.up[level](
-                levels[level] + nn.functional.pixel_shuffle(self.lift[level](tiers), 2)
+            features = levels[level] + self.up[level](
+                levels[level] + nn.functional.pixel_shuffle(self.lift[level](features), 2)
             )
-        return self.out(tiers)
+        return self.out(features)
 
 
 def tiers_of(measured: NDArray[Any], estimate: NDArray[Any]) -> NDArray[np.float32]:
@@ -90,13 +90,13 @@ def refine(
         corrector = Corrector(network, REACH, torch_device(device), multiple=4)
         corrector.train(lambda: splits[rng.integers(len(splits))], validation, _STEPS, 2e-4, 1, rng)
 
-    wanted, given = validation.labels[held], corrector.apply(validation.tiers, wanted=held)[held]
+    wanted, given = validation.labels[held], corrector.apply(validation.input_channels, wanted=held)[held]
     # A few hundred heavy-tailed errors give a rough slope, so it is drawn towards 1 by its own uncertainty.
     power = float(given @ given) + 1e-12
     slope = float(given @ wanted) / power
     doubt = float(np.sum((given * (wanted - slope * given)) ** 2)) / power**2
     share = float(np.clip((slope * 0.3**2 + doubt) / (0.3**2 + doubt), 0, 1))
     before, after = np.abs(wanted) + 1e-9, np.abs(wanted - share * given) + 1e-9
-    correction = share * SCALE_DB * corrector.apply(example(known, np.zeros_like(known)).tiers) * ~known
+    correction = share * SCALE_DB * corrector.apply(example(known, np.zeros_like(known)).input_channels) * ~known
     ratios = np.linalg.norm(after) / np.linalg.norm(before), np.quantile(after, 0.9) / np.quantile(before, 0.9)
     return Refined(correction, share, *map(float, ratios))

@@ -17,9 +17,15 @@ from fastchan.maps.estimators.networks.convolution import MIN_SAMPLES, Corrector
 from fastchan.maps.kriging.knn import knn_fill
 
 _KIND = "a maps.TwoStep network"
-_HIDDEN_SHARE = 0.18
-_SOFTENING_DB = 14.5
-_VALIDATION_SHARE = 0.05
+_HIDDEN_SHARE = 0.18  # of the samples are labels; hiding more would train on a sparser map than the one to fill
+_SOFTENING_DB = 14.5  # exp(dB / 14.5) is power^0.3, in which the spectral model finds fringes clearest too
+_HIGHEST_DETAIL_DB = 30.0  # so that one wild sample cannot overflow that
+_LEVEL_CELLS, _LEVEL_WIDTHS = 4, 2.5  # the Gaussian that gives the local level: its width, and where it is cut off
+_MEASURED_GAIN, _FILLED_GAIN, _MASK_GAIN = 1.4, 0.5, 0.5  # stored networks were trained on these scales
+_VALIDATION_SHARE, _MOST_VALIDATION = 0.05, 4000  # 4,000 give an RMSE to about 1%
+_LEARNING_RATE, _FULL_RATE_FILTERS = 4e-3, 64  # wider layers get less, or they lose units
+_LEAST_STEPS_A_DRAW = 4
+_MOST_LAYERS, _MOST_FILTER_SIZE, _MOST_FILTERS = 32, 31, 1024
 _DRAW_CELLS = 12_000  # of the map, for each training step between redraws
 
 
@@ -32,8 +38,15 @@ def parse_layers(layers: str) -> list[tuple[int, int]]:
             f"layers must give odd filter sizes and as many filter counts, ending in 1, "
             f'like "9-1-5 (64-32-1)", not {layers!r}'
         )
-    if len(sizes) > 32 or max(sizes) > 31 or not 1 <= min(counts) <= max(counts) <= 1024:
-        raise ValueError(f"layers is limited to 32 layers of 1 to 1024 filters of size 31, not {layers!r}")
+    if (
+        len(sizes) > _MOST_LAYERS
+        or max(sizes) > _MOST_FILTER_SIZE
+        or not 1 <= min(counts) <= max(counts) <= _MOST_FILTERS
+    ):
+        raise ValueError(
+            f"layers is limited to {_MOST_LAYERS} layers of 1 to {_MOST_FILTERS} filters of size {_MOST_FILTER_SIZE}, "
+            f"not {layers!r}"
+        )
     return list(zip(sizes, counts, strict=True))
 
 
@@ -50,22 +63,34 @@ def _network(layers: list[tuple[int, int]]) -> torch.nn.Module:
 def _coarse(measured: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """The KNN map, and its detail: without the local level, what is learned in one place holds in others."""
     coarse = knn_fill(measured)
-    return coarse, coarse - ndimage.gaussian_filter(coarse, 4, truncate=2.5)
+    return coarse, coarse - ndimage.gaussian_filter(coarse, _LEVEL_CELLS, truncate=_LEVEL_WIDTHS)
 
 
-def _tiers(detail: NDArray[Any], mask: NDArray[np.bool_], scale: float) -> NDArray[np.float32]:
+def _input_channels(detail: NDArray[Any], mask: NDArray[np.bool_], scale: float) -> NDArray[np.float32]:
     """The coarse map's measured cells, its filled cells and the mask. The first layer is linear, and could not
     make that split itself. Values go from dB towards amplitude, so that deep nulls do not dominate."""
-    softened = np.expm1(detail.clip(max=30) / _SOFTENING_DB) * (_SOFTENING_DB / scale)
-    return np.stack([1.4 * softened * mask, 0.5 * softened * ~mask, 0.5 * mask - 0.25]).astype(np.float32)
+    softened = np.expm1(detail.clip(max=_HIGHEST_DETAIL_DB) / _SOFTENING_DB) * (_SOFTENING_DB / scale)
+    channels = _MEASURED_GAIN * softened * mask, _FILLED_GAIN * softened * ~mask, _MASK_GAIN * (mask - 0.5)
+    return np.stack(channels).astype(np.float32)
 
 
 class TwoStep(GriddedRegressor):
-    """KNN fill, refined by a CNN that sees the coarse map and the mask and is trained on hidden samples.
+    """The paper's method: a KNN fill, refined by a CNN that is trained on hidden samples.
 
-    `layers` gives the filter sizes, then their numbers. Training takes at most `steps` steps and keeps
-    the weights that do best on a validation set of the samples; `history_db_` is that set's RMSE, starting
-    from before training. `weights` is a file from `save` to start from; with `steps=0` it is used as it is.
+    A scikit-learn regressor. It needs torch.
+
+    Args:
+        resolution: The side of a cell, in metres; chosen from the samples if None.
+        layers: The filters' sizes, then their numbers.
+        seed: Of the weights and the hidden samples.
+        steps: The most training steps. The weights that do best on validation samples are kept.
+        weights: A file from `save` to start from; with `steps=0` it is used as it is.
+        device: Where the network runs: "cpu" (the default), "cuda" or "cuda:N".
+
+    Attributes:
+        map_db_: After `fit`, the filled map [y, x]. Outside it, `MMSE` answers.
+        grid_: Its cells.
+        history_db_: The validation RMSE in dB at each check, starting from before training.
     """
 
     def __init__(
@@ -82,6 +107,19 @@ class TwoStep(GriddedRegressor):
 
     @with_aliases
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from samples.
+
+        Args:
+            X: Positions [n, 2] in metres, x east and y north; also named `xy`.
+            y: Levels [n], in dB or dBm; also named `value_db`.
+
+        Returns:
+            This estimator.
+
+        Raises:
+            ValueError: The shapes differ, a number is not finite, or an option is out of range. It also needs samples
+                in 200 cells.
+        """
         with backend_for() as backend:  # only the network runs on `device`
             return self._fit_checked(backend, *self._host_records(X, y))
 
@@ -98,7 +136,7 @@ class TwoStep(GriddedRegressor):
         def example(given: NDArray[np.bool_], hidden: NDArray[np.bool_]) -> Example:
             coarse, detail = _coarse(np.where(given & ~hidden, measured, np.nan))
             labels = np.where(hidden, (measured - coarse) / scale, np.nan).astype(np.float32)
-            return Example(_tiers(detail, given & ~hidden, scale), labels)
+            return Example(_input_channels(detail, given & ~hidden, scale), labels)
 
         with reproducibly(self.seed):
             rng, network = np.random.default_rng(self.seed), _network(layers)
@@ -108,21 +146,21 @@ class TwoStep(GriddedRegressor):
                     raise ValueError(f"{self.weights} holds layers={config['layers']!r}, not {self.layers!r}")
                 restore(network, tensors, self.weights)
             self._corrector = Corrector(network, sum(size // 2 for size, _ in layers), torch_device(self.device))
-            validation = hide(known, _VALIDATION_SHARE, rng, most=4000)
+            validation = hide(known, _VALIDATION_SHARE, rng, most=_MOST_VALIDATION)
             training = known & ~validation
             history = self._corrector.train(
                 lambda: example(training, hide(training, _HIDDEN_SHARE, rng)),
                 example(known, validation),
                 steps,
-                rate=4e-3 * min(1, 64 / max(count for _, count in layers)),  # wide layers lose units otherwise
-                steps_per_draw=max(4, measured.size // _DRAW_CELLS),
+                rate=_LEARNING_RATE * min(1, _FULL_RATE_FILTERS / max(count for _, count in layers)),
+                steps_per_draw=max(_LEAST_STEPS_A_DRAW, measured.size // _DRAW_CELLS),
                 rng=rng,
             )
         self.history_db_ = scale * np.sqrt(history)
-        correction = self._corrector.apply(example(known, np.zeros_like(known)).tiers)
+        correction = self._corrector.apply(example(known, np.zeros_like(known)).input_channels)
         return np.where(known, measured, coarse + scale * correction)
 
     def save(self, path: PathLike) -> None:
-        """Write the network's weights as safetensors."""
+        """Write the network's weights to `path`, as safetensors."""
         self._fitted_device()
         save_tensors(path, _KIND, self._corrector.network.state_dict(), {"layers": self.layers})

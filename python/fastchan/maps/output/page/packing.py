@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastchan._arrays import Vector
 from fastchan.maps.spatial.projection import project, unproject
-
-Vector = NDArray[np.float64]
 
 _DEGREE = 5  # of the polynomial: right to centimetres over a UTM zone
 _EARTH_M = 6_378_137.0  # Web Mercator's radius

@@ -144,10 +144,20 @@ def write_page(
     log: Log | None = None,
     held_out: Data | bool | None = True,
 ) -> None:
-    """One HTML file with the database's maps, starting on `coverage`, or else on its default.
+    """Write the report: one HTML file with the database's maps, which needs no network.
 
-    `log` adds what was dropped, and why. `held_out` is True to measure the first map's accuracy, or the figures
-    that `summarize` gave.
+    Args:
+        database: The database to show.
+        path: The .html file.
+        coverage: The map to start on; by default the database's first.
+        title: The heading.
+        background: A picture to lie under the map.
+        log: The log that was read, to show what was dropped and why.
+        held_out: True to measure the first map's accuracy, False not to, or the figures that `summarize` gave.
+
+    Raises:
+        ValueError: The maps do not fit 10 MB, or the background lies nowhere near them.
+        OSError: The file cannot be written.
     """
     first, notes = coverage or Coverage.of(database), list[str]()
     score = validated(database, first) if held_out is True else held_out or None
@@ -161,7 +171,17 @@ def write_page(
 def write_comparison_page(
     comparison: Comparison, path: PathLike, *, title: str = "Before and after", background: Background | None = None
 ) -> None:
-    """One HTML file with the change, and the two maps behind it."""
+    """Write one HTML file with a change, and the two maps behind it.
+
+    Args:
+        comparison: From `compare`.
+        path: The .html file.
+        title: The heading.
+        background: A picture to lie under the map.
+
+    Raises:
+        OSError: The file cannot be written.
+    """
     views = [comparison_view(comparison, {"Map": "Change"})]
     views += [
         coverage_view(own, {"Map": name}) for name, own in (("Before", comparison.before), ("After", comparison.after))

@@ -19,7 +19,7 @@ from fastchan.maps.output.statistics import places_to_measure
 
 Data = dict[str, Any]
 
-_MOST_HOLES, _MOST_CELLS, _MOST_CORNERS = 30, 500, 400
+_MOST_HOLES, _MOST_TRANSMITTERS, _MOST_CORNERS = 30, 500, 400
 _DB_STEP = 1 / 16
 _THRESHOLDS = 100
 
@@ -154,7 +154,7 @@ def coverage_view(coverage: Coverage, choice: dict[str, str], held_out: Data | N
         "isClipped": recipe.area is not None,
         "fallsBack": coverage.key.network.technology in ("LTE", "NR")
         and bool(np.isinf(coverage.rows["value_db"]).any()),
-        "cells": [row | {"cell_id": printable(row["cell_id"])} for row in table[:_MOST_CELLS]],
+        "cells": [row | {"cell_id": printable(row["cell_id"])} for row in table[:_MOST_TRANSMITTERS]],
         "numCells": len(table),
         "holes": _areas(coverage.holes, frame, coverage),
         "numHoles": len(coverage.holes),

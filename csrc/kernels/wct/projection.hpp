@@ -7,9 +7,11 @@
 namespace fastchan::FASTCHAN_LEVEL {
 
 // A block of zeros after each row lets lagged loads run off its end.
-FASTCHAN_INLINE Index rest_width(const Sift& job) { return round_up(job.basis.tones, kPadding) + kPadding; }
+FASTCHAN_INLINE Index rest_width(const ProjectOntoDelayBasis& job) {
+  return round_up(job.basis.tones, kPadding) + kPadding;
+}
 
-inline Plan plan(const Sift& job) {
+inline Plan plan(const ProjectOntoDelayBasis& job) {
   const Index rows = Index{job.links} * job.symbols;
   return {job.count, 8 * rows * (round_up(job.basis.dimensions, kPadding) + rest_width(job)),
           100 + 2 * rows * job.basis.tones * job.basis.dimensions / kLanes};
@@ -22,7 +24,7 @@ FASTCHAN_INLINE double squared_sum(Complex value) {
 
 // An interferer that arrives through a channel of its own is, within a sub-band, correlated between antennas or
 // symbols and uneven in power. This sums those squared deviations, each of variance about 1 for white noise.
-FASTCHAN_INLINE double clumping(const Sift& job, const Rows& rest, double noise) {
+FASTCHAN_INLINE double clumping(const ProjectOntoDelayBasis& job, const Rows& rest, double noise) {
   const Index rows = Index{job.links} * job.symbols;
   double total = 0;
   for (Index band = 0; band < job.basis.tones; band += kPadding) {
@@ -49,7 +51,8 @@ FASTCHAN_INLINE double clumping(const Sift& job, const Rows& rest, double noise)
 }
 
 // An echo outside the basis shows as correlation between tones, in the sum over symbols. Overwrites `rest`.
-FASTCHAN_INLINE void lag_correlations(const Sift& job, const Rows& rest, float energy, Pointer<float> out) {
+FASTCHAN_INLINE void lag_correlations(const ProjectOntoDelayBasis& job, const Rows& rest, float energy,
+                                      Pointer<float> out) {
   Complex sums[kLags] = {};
   for (Index row = 0; row < Index{job.links} * job.symbols; row += job.symbols) {
     for (int symbol = 1; symbol < job.symbols; ++symbol) {
@@ -72,7 +75,7 @@ FASTCHAN_INLINE void lag_correlations(const Sift& job, const Rows& rest, float e
 }
 
 // Writes `found` to `inside`, without the phase step that a frequency offset makes.
-FASTCHAN_INLINE void derotate(const Sift& job, const Rows& found, Pointer<float> inside) {
+FASTCHAN_INLINE void derotate(const ProjectOntoDelayBasis& job, const Rows& found, Pointer<float> inside) {
   Complex steps{};
   for (Index row = 0; row < Index{job.links} * job.symbols; ++row) {
     for (Index d = 0; row % job.symbols != 0 && d < job.basis.dimensions; d += kLanes) {
@@ -101,7 +104,7 @@ FASTCHAN_INLINE void derotate(const Sift& job, const Rows& found, Pointer<float>
   }
 }
 
-FASTCHAN_INLINE void run(const Sift& job, Index slot, Scratch scratch) {
+FASTCHAN_INLINE void run(const ProjectOntoDelayBasis& job, Index slot, Scratch scratch) {
   const Index rows = Index{job.links} * job.symbols, padded = round_up(job.basis.dimensions, kPadding);
   const Rows found{scratch.take<float>(2 * rows * padded), padded};
   const Rows rest{scratch.take<float>(2 * rows * rest_width(job)), rest_width(job)};
