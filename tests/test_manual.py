@@ -13,8 +13,12 @@ import pytest
 from fastchan import cli, phy
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def name_of(page):
+    return f"{page.parent.name}/{page.stem}"
 
 
 def examples(page):
@@ -37,7 +41,7 @@ def users_files(tmp_path, monkeypatch):
     np.save("capture.npy", phy.sound("EPA5", phy.SRS(), 30, 10, 0, continuous=True))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=name_of)
 def test_the_examples_run(page, users_files):
     namespace = {}
     for language, code in examples(page):
@@ -49,7 +53,7 @@ def test_the_examples_run(page, users_files):
         assert all(Path(words[i + 1]).stat().st_size for i, word in enumerate(words) if word == "-o")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=name_of)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
