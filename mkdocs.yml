@@ -31,7 +31,7 @@ plugins:
             members_order: source
             docstring_options: {returns_multiple_items: false, returns_named_value: false, warn_missing_types: false}
 nav:
-  - index.md
+  - Start: index.md
   - Tutorials:
       - tutorials/log-to-report.md
       - tutorials/channel-to-mcs.md

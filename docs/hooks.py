@@ -9,7 +9,9 @@ from mkdocs.structure.files import File
 from public import INTERNAL, public_names
 
 ROOT = Path(__file__).parents[1]
-_NAMES = re.compile(r"<!-- names of (\S+) -->")
+# The sentences that stand in for the reference where the pages are read unbuilt.
+_NAMES = re.compile(r"The built site has the docstrings of `(\S+)` here.*")
+_COMMANDS = "The built site has each command's `--help` here."
 _OUTSIDE = re.compile(r"\]\((?:\.\./){2}([^)#]+)\)")
 
 
@@ -28,7 +30,7 @@ def _commands() -> str:
     from fastchan.cli import app
 
     helps = {
-        own.name: CliRunner().invoke(app, [own.name, "--help"], prog_name="fastchan", terminal_width=96).output
+        own.name: CliRunner().invoke(app, [own.name, "--help"], prog_name="fastchan", terminal_width=82).output
         for own in app.registered_commands
     }
     return "\n".join(f"## fastchan {name}\n\n```text\n{text}```\n" for name, text in helps.items())
@@ -44,4 +46,4 @@ def on_files(files: Any, config: Any) -> Any:
 def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
     source = os.path.relpath("source", Path(page.file.src_uri).parent)
     markdown = _NAMES.sub(_reference, _OUTSIDE.sub(rf"]({source}/\1.txt)", markdown))
-    return markdown.replace("<!-- commands -->", _commands()) if "<!-- commands -->" in markdown else markdown
+    return markdown.replace(_COMMANDS, _commands()) if _COMMANDS in markdown else markdown
