@@ -57,9 +57,10 @@ struct SharedSystem {
   }
 
   FASTCHAN_INLINE Slice<Floats> column(int j) const { return columns + Index{j} * vectors; }
-  FASTCHAN_INLINE static float at(Slice<Floats> values, unsigned i) { return get(values[i / kLanes], i % kLanes); }
+  FASTCHAN_INLINE static int lane_of(unsigned i) { return static_cast<int>(i % kLanes); }
+  FASTCHAN_INLINE static float at(Slice<Floats> values, unsigned i) { return get(values[i / kLanes], lane_of(i)); }
   FASTCHAN_INLINE static void put(Slice<Floats> values, unsigned i, double value) {
-    set(values[i / kLanes], i % kLanes, static_cast<float>(value));
+    set(values[i / kLanes], lane_of(i), static_cast<float>(value));
   }
 
   // Column j becomes the factor's, and is taken out of the residuals and of the later columns before `end`.

@@ -192,7 +192,8 @@ struct Nearest {
     for (; waiting < kBatch; ++waiting) candidates[waiting] = kInfinity;
     waiting -= kBatch;
     used = lesser(used + kBatch, k);
-    if (record != nullptr && (record->count += size) <= record->room) {
+    if (record != nullptr) record->count += size;
+    if (record != nullptr && record->count <= record->room) {
       for (int c = 0; c < size; ++c) record->keys[record->count - size + c] = candidates[waiting + c];
     }
     for (int half = 0; half < 2; ++half) merge(candidates + waiting, half == 0 ? &Doubles::low : &Doubles::high);
@@ -259,11 +260,13 @@ constexpr int kWidestBatch = kLanes == 1 ? 1 : (kLanes == 16 ? 8 : 4);
 FASTCHAN_INLINE Slice<Doubles> search(const Tree& tree, Doubles x, Doubles y, int k, Scratch& scratch,
                                       Candidates* record = nullptr) {
   const Slice<Doubles> best = scratch.take<Doubles>(round_up(k, kWidestBatch));
-  if (kWidestBatch > 4 && k <= 4) {
-    walk(tree, x, y, Nearest<4>(best, k, record));
-  } else {
-    walk(tree, x, y, Nearest<kWidestBatch>(best, k, record));
+  if constexpr (kWidestBatch > 4) {
+    if (k <= 4) {
+      walk(tree, x, y, Nearest<4>(best, k, record));
+      return best;
+    }
   }
+  walk(tree, x, y, Nearest<kWidestBatch>(best, k, record));
   return best;
 }
 
