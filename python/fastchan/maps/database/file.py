@@ -175,7 +175,7 @@ def write(path: PathLike, contents: Contents) -> None:
 
 def _records(data: Data) -> pd.DataFrame:
     records = pd.DataFrame({name: data[f"record_{name}"] for name in NUMBERS if f"record_{name}" in data})
-    records["time"] = pd.to_datetime(data["record_time_ms"], unit="ms").to_numpy("datetime64[ms]")
+    records["time"] = data["record_time_ms"].astype("datetime64[ms]")
     for name in LABELS:
         labels = data.get(f"source_{name}", np.full(len(data["source_cell_id"]), ""))
         records[name] = pd.Series(labels.tolist()).array.take(data["record_source"])

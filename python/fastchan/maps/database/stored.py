@@ -56,6 +56,8 @@ def read_checked(path: PathLike, covered_by: str = "crc32") -> tuple[dict[str, A
         check_heaps(content := Path(path).read_bytes())
         with h5py.File(io.BytesIO(content)) as root:  # h5netcdf complains on stderr if it fails this early
             dict(root.attrs)
+            # Before 2.0, HDF5 crashes when it sorts damaged links; in their stored order it reports them.
+            root.id.links.iterate(lambda _: None, order=h5py.h5.ITER_NATIVE)
         with h5netcdf.File(io.BytesIO(content), decode_vlen_strings=True, phony_dims="access") as file:
             attributes = dict(file.attrs)
             version = int(attributes["format_version"]) if attributes.get("format") == FORMAT else None

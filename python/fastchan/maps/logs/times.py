@@ -58,7 +58,10 @@ def parse_times(cells: pd.Series, dates: pd.Series | None = None, day_first: boo
     if sample.str.match(_SHORT_YEAR).mean() > 0.5:
         if day_first is None and not sample.str.match("[0-9]+.[A-Za-z]").any():
             raise UnreadableTimeError(f"{sample.iloc[0]!r} {_AMBIGUOUS}")
-        spelled, sample = (own.str.replace(_SHORT_YEAR, r"\g<1>20\2", regex=True) for own in (spelled, sample))
+        spelled, sample = (  # as objects, since Arrow's replacement has no \g
+            own.astype(object).str.replace(_SHORT_YEAR, r"\g<1>20\2", regex=True).astype(own.dtype)
+            for own in (spelled, sample)
+        )
     return _by_format(spelled, sample, day_first)
 
 
@@ -99,7 +102,9 @@ def _epoch(values: pd.Series) -> pd.Series:
         plausible = values.between(6.3e8 * per_second, 4.1e9 * per_second)
         if 2 * plausible.sum() > values.count():
             microseconds = (values.where(plausible) * (1e6 / per_second)).round()
-            return _naive(pd.to_datetime(microseconds, unit="us", utc=True))
+            # NumPy converts them, since pandas 2 can overflow at a NaN.
+            times = microseconds.to_numpy(float, na_value=np.nan).astype("datetime64[us]")
+            return _naive(pd.to_datetime(pd.Series(times, values.index), utc=True))
     raise UnreadableTimeError(f"{values.dropna().iloc[0]:.15g} is neither a date nor a Unix time; {_MEND}")
 
 

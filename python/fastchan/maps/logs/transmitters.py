@@ -147,7 +147,8 @@ def _serving(table: Table, used: dict[str, str]) -> NDArray[np.bool_] | None:
 def _adopt_neighbors(who: pd.DataFrame, ids: pd.Series) -> pd.Series:
     """Give neighbours their server's network, and return the ids without those that only copy the server's."""
     serving = who["serving"]
-    server = {name: column.where(serving).ffill().bfill() for name, column in who.assign(id=ids).items()}
+    named = who.drop(columns="serving").assign(id=ids)
+    server = {name: column.where(serving).ffill().bfill() for name, column in named.items()}
     copied = ~serving & (ids == server["id"])
     ids = ids.mask(copied & (who["pci"] != server["pci"]) if "pci" in who else copied, "")
     who["technology"] = who["technology"].mask(~serving & (who["technology"] == ""), server["technology"])
