@@ -103,6 +103,7 @@ class Corrector:
         rate: float,
         steps_per_draw: int,
         rng: np.random.Generator,
+        stop_early: bool = True,
     ) -> list[float]:
         """Keep the weights that do best on `validation`; returns its mean squared error at each check."""
         optimizer = torch.optim.AdamW(self.network.parameters(), rate, weight_decay=0.05, fused=True)
@@ -121,7 +122,7 @@ class Corrector:
                     history.append(self.error(validation))
                     if history[-1] < min(history[:-1]):
                         best = copy.deepcopy(self.network.state_dict())
-                    elif len(history) - 1 - np.argmin(history) >= _PATIENCE:
+                    elif stop_early and len(history) - 1 - np.argmin(history) >= _PATIENCE:
                         break
         self.network.load_state_dict(best)
         return history

@@ -1,5 +1,7 @@
 """A fully connected network from coordinates to the level: the baseline that the two-step method beats."""
 
+from __future__ import annotations
+
 import warnings
 from typing import Self
 

@@ -1,5 +1,7 @@
 """The two-step method: KNN fill, then a convolutional network that corrects it."""
 
+from __future__ import annotations
+
 import re
 from typing import Any, Self
 
@@ -83,7 +85,7 @@ class TwoStep(GriddedRegressor):
         resolution: The side of a cell, in metres; chosen from the samples if None.
         layers: The filters' sizes, then their numbers.
         seed: Of the weights and the hidden samples.
-        steps: The most training steps. The weights that do best on validation samples are kept.
+        steps: Of the training. The weights that do best on validation samples are kept.
         weights: A file from `save` to start from; with `steps=0` it is used as it is.
         device: Where the network runs: "cpu" (the default), "cuda" or "cuda:N".
 
@@ -155,6 +157,7 @@ class TwoStep(GriddedRegressor):
                 rate=_LEARNING_RATE * min(1, _FULL_RATE_FILTERS / max(count for _, count in layers)),
                 steps_per_draw=max(_LEAST_STEPS_A_DRAW, measured.size // _DRAW_CELLS),
                 rng=rng,
+                stop_early=False,  # from random weights, the error stalls until the rate falls: 4.54 dB against 4.26
             )
         self.history_db_ = scale * np.sqrt(history)
         correction = self._corrector.apply(example(known, np.zeros_like(known)).input_channels)
