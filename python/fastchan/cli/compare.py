@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from fastchan.cli import options as o
 from fastchan.cli import outputs as out
-from fastchan.cli.map_report import place_text
+from fastchan.cli.map_report import describe_log, place_text
 
 Survey = Annotated[Path, Argument(help="A log, a folder of logs, or a database (.nc).")]
 
@@ -38,12 +38,14 @@ def run(
 
     from fastchan import maps
 
-    surveys = (
-        maps.ChannelDatabase.load(path) if path.suffix.lower() == ".nc" else maps.read_log(path, quantity=quantity)
-        for path in (before, after)
-    )
+    def survey(path: Path) -> Any:
+        if path.suffix.lower() == ".nc":
+            return maps.ChannelDatabase.load(path)
+        describe_log(log := maps.read_log(path, quantity=quantity), quiet=as_json)
+        return log
+
     choice: dict[str, Any] = {"technology": technology, "operator": operator, "floor": floor, "quantity": quantity}
-    comparison = maps.compare(next(surveys), next(surveys), threshold, cell_ids=cells or None, **choice)
+    comparison = maps.compare(survey(before), survey(after), threshold, cell_ids=cells or None, **choice)
     title = title or f"From {out.title_of([before])} to {out.title_of([after])}"
     for write in out.writers(comparison, outputs, title, under):
         write()

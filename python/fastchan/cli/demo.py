@@ -11,6 +11,11 @@ from fastchan.cli import outputs as out
 
 SCENE = Path(__file__).with_name("munich.npz")
 CREDIT = "Ray-traced Munich, © OpenStreetMap contributors (ODbL)"
+CONTENTS = {
+    ".png": "the map of Munich",
+    ".html": "the report for a drive through a made-up town",
+    ".csv": "the log of a drive through a made-up town",
+}
 
 
 def run(
@@ -23,13 +28,15 @@ def run(
     """Write the report for a drive through a made-up town, and map a ray-traced scene from half of its cells."""
     outputs = outputs or [Path("fastchan-demo.png"), Path("fastchan-demo.html")]
     for output in outputs:
-        o.check_output(output, (".png", ".html", ".csv"))
+        o.check_output(output, tuple(CONTENTS))
     if pictures := [output for output in outputs if output.suffix.lower() == ".png"]:
         _munich(pictures, device)
     for output in outputs:
         if output not in pictures:
             _town(output, device)
-    o.say(f"Wrote {' and '.join(map(str, outputs))}. For your own data: fastchan map LOG -o report.html")
+    for output in outputs:
+        o.say(f"Wrote {output}, {CONTENTS[output.suffix.lower()]}")
+    o.say("For your own data: fastchan map LOG -o report.html")
 
 
 def _town(output: Path, device: str) -> None:

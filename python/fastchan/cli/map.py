@@ -142,6 +142,9 @@ def run(
             database.save(path, overwrite=True)
     if read is not None and stored:
         read["already_held"] = held
+        if not (as_json or filters):
+            aged = half_life_days is not None or old_weight != 1
+            o.say(f"Updated: {len(database.records):,} records in all" + ", with the older ones aged" * aged)
     if quantity:
         database.of_quantity(quantity, device=device)
     if threshold is not None and unit:

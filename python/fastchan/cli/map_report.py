@@ -52,8 +52,10 @@ def _say_choice(report: dict[str, Any]) -> None:
             f"Served {report['quantity'] or 'level'} from {rows['serving']:,} rows"
             + f" on {report['passes']:,} pass{'es' * (report['passes'] > 1)}" * bool(report["passes"])
             + f", and {rows['no_service']:,} without service" * bool(rows["no_service"])
-            + f"; {rows['neighbor']:,} neighbours in scans are left out" * bool(rows["neighbor"])
+            + f"; neighbours in scans left out: {rows['neighbor']:,}" * bool(rows["neighbor"])
         )
+    if report["falls_back"]:
+        say("Where the phone fell back to 2G or 3G, this network counts as having no service")
     if brief := [name for name in servers if name not in report["transmitters"]]:
         say(f"In the served level, but too briefly seen for a layer of their own: {_some(brief, 3)}")
 
@@ -141,7 +143,7 @@ def say_report(report: dict[str, Any], validated: bool) -> None:
         + f", and {report['no_service_share']:.1%} has no service"
         * bool(report["no_service_share"])
     )
-    say(f"Where there are samples, the map is {side} that on {report['route_covered_share']:.0%} of the ground")
+    say(f"Of the ground that holds samples, {report['route_covered_share']:.0%} is expected {passing}")
     if report["measure_next"]:
         say("More measurements would help most at:")
     for place in report["measure_next"]:

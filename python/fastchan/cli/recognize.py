@@ -94,6 +94,9 @@ def run(
         labels, snr_db = dataset.labels()
         table = table.assign(true_type=[dataset.names[label] for label in labels], true_snr_db=snr_db)
     _write(table, outputs or [], likelihood.names)
+    if not as_json:
+        period = f", with a slot every {1e3 * sounding.period_s:g} ms" * continuous
+        o.say(f"Choosing among {', '.join(likelihood.names)}{period}")
     _report(table, continuous, as_json, outputs or [])
 
 
@@ -149,6 +152,8 @@ def _report(table: Any, continuous: bool, as_json: bool, outputs: list[Path]) ->
         o.say(f"From all {len(table):,} slots: {table['type'].iloc[-1]}")
     else:
         o.say(", ".join(f"{name} {count / len(table):.1%}" for name, count in counts.items()))
+    if max(counts, key=counts.__getitem__) == "unknown":
+        o.say("None of those types fits: give others with --types, and check the layout's options")
     if accuracy is not None:
         o.say(f"Accuracy: {accuracy:.2%}")
     for output in outputs:

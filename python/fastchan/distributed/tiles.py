@@ -4,6 +4,8 @@ Three passes read the records: one for the extents, one for the model and the ha
 sends each record to the tiles that need it.
 """
 
+from __future__ import annotations
+
 import math
 import os
 from collections import defaultdict

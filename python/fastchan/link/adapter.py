@@ -1,5 +1,7 @@
 """Link adaptation from SRS and ACKs as they come, on any channel."""
 
+from __future__ import annotations
+
 import math
 
 import numpy as np

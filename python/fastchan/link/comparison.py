@@ -1,5 +1,7 @@
 """Running policies on a link, side by side."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

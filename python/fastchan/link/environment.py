@@ -1,5 +1,7 @@
 """The link as a Gymnasium environment."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The link: what is sent in a slot, and whether it decodes."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property

@@ -1,5 +1,7 @@
 """Ways to choose the MCS. Each sees only the SRS and ACKs that have arrived; `known` is also told the type."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property

@@ -1,5 +1,7 @@
 """MI-to-MCS tables, calibrated by simulation for one channel type."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any

@@ -1,5 +1,7 @@
 """Panel arrays and their elements (TR 38.901 7.1 and 7.3)."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import KW_ONLY, dataclass
 from typing import Any

@@ -1,5 +1,7 @@
 """An endless torch dataset of fresh channels."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterator
 from contextlib import AbstractContextManager

@@ -1,5 +1,7 @@
 """A channel type: delay profile, Doppler, and antenna correlation or arrays."""
 
+from __future__ import annotations
+
 import re
 from dataclasses import KW_ONLY, asdict, dataclass
 from functools import cached_property, lru_cache
@@ -125,7 +127,7 @@ class Channel:
             raise ValueError(f"{self.profile} has no direct path: k_factor_db is for CDL-D and CDL-E")
 
     @classmethod
-    def parse(cls, name: str) -> "Channel":
+    def parse(cls, name: str) -> Channel:
         """A channel from a `name` such as "EVA5-high", "TDLA30-10-low", "TDL-C250-100", "CDL-B300-70" or "AWGN".
 
         The parts are the profile (with the delay spread in ns for TDL and CDL), the Doppler in Hz, the correlation, and
@@ -224,7 +226,7 @@ class Channel:
         return fields
 
     @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> "Channel":
+    def from_dict(cls, fields: dict[str, Any]) -> Channel:
         fields = dict(fields)
         for name in _MATRICES:
             if isinstance(fields[name], list):

@@ -1,5 +1,7 @@
 """Labelled data sets of descrambled SRS, and their HDF5 files."""
 
+from __future__ import annotations
+
 import json
 import math
 import shutil
@@ -108,7 +110,7 @@ class Dataset:
         return json.dumps(asdict(self) | {"channels": [c.to_dict() for c in self.channels]}, default=int)
 
     @classmethod
-    def from_json(cls, text: str) -> "Dataset":
+    def from_json(cls, text: str) -> Dataset:
         fields = json.loads(text)
         fields["channels"] = [Channel.from_dict(channel) for channel in fields["channels"]]
         fields["srs"] = SRS(**fields["srs"])

@@ -1,5 +1,7 @@
 """A channel's parameters measured from its SRS, with no assumption about its type."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple

@@ -1,5 +1,7 @@
 """Fading on any times and frequencies, for uses other than SRS."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,5 +1,7 @@
 """Power delay profiles: the standards' tables, and the user's own taps."""
 
+from __future__ import annotations
+
 import json
 import math
 from dataclasses import dataclass

@@ -1,5 +1,7 @@
 """An IQ waveform through a channel."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Iterable, Iterator

@@ -1,5 +1,7 @@
 """A channel made elsewhere: path gains over time, from another simulator, a ray tracer or a sounder."""
 
+from __future__ import annotations
+
 from typing import Any, TypeAlias
 
 import numpy as np

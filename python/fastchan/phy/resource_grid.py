@@ -1,5 +1,7 @@
 """SRS on the carrier's resource grid: as received, and back to the descrambled signal."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Any
 

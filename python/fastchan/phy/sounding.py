@@ -1,5 +1,7 @@
 """Sounding a channel with SRS."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np

@@ -3,6 +3,8 @@
 Throughout, "slots" count the slots that carry SRS: slot i is radio slot offset_slots + i * period_slots.
 """
 
+from __future__ import annotations
+
 from dataclasses import KW_ONLY, asdict, dataclass
 from functools import cached_property
 from typing import Any

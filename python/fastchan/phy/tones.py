@@ -1,5 +1,7 @@
 """A regular grid of tones that is not an SRS, such as Wi-Fi's channel state information."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 

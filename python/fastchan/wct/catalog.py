@@ -1,5 +1,7 @@
 """A list of channel types on one SRS layout, and the checks that every recogniser makes."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterable
 from typing import Any

@@ -1,5 +1,7 @@
 """The Bayes classifier of channel types. It needs no training."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from typing import NamedTuple
 

@@ -1,5 +1,7 @@
 """The single-task and multi-task networks of "Channel Type Recognition in Wireless Communications"."""
 
+from __future__ import annotations
+
 import itertools
 import json
 import math

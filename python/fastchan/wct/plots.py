@@ -1,5 +1,7 @@
 """A recogniser's results as a picture."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Evidence accumulated over slots, allowing for their correlation."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import numpy as np

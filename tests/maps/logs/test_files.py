@@ -103,7 +103,7 @@ def test_logs_among_other_files(tmp_path, read, packed):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        (gzip.compress(LOG.encode())[:-9], {}, "the gzip file is damaged"),
+        (gzip.compress(LOG.encode(), mtime=0)[:-9], {}, "the gzip file is damaged"),
         ("lat,lon,rsrp,RSRP\n48,11,-80,-90\n", {}, "the value column is ambiguous"),
         ("lat,lon,rsrp,rsrp\n48,11,-80,-90\n", {"value": "rsrp"}, "--value 'rsrp' is ambiguous"),
         ('[{"lat": 48, "lon": 11, "rsrp": -8', {}, "the JSON is damaged"),

@@ -49,7 +49,7 @@ def test_samples(name):
         CLEAN.encode("utf-16"),
         CLEAN.encode("utf-16-le"),
         CLEAN.encode("cp1252"),
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", " "),
         CLEAN.replace("\n", "\r"),
@@ -154,7 +154,7 @@ def test_empty_column_is_passed_over_and_shifted_row_dropped(read):
         ("lat,lon,rsrp\n48,2,16,3,-80\n", "more fields"),
         ("x;y;rsrp\n1,234;5,678;-80\n", "'1,234'.*ambiguous"),
         ('lat,lon,rsrp\n48,16,"-80\n', "quote"),
-        (gzip.compress(CLEAN.encode())[:-9], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
     ],
 )
 def test_refusals_name_the_cause(read, content, message):

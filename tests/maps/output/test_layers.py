@@ -128,6 +128,14 @@ def test_a_change_is_found_where_it_was_made(tmp_path):
     assert (1000 < summary["holes_opened"][0]["x"] < 2000, summary["holes_closed"]) == (True, [])
 
 
+def test_a_picture_is_cropped_as_matplotlib_would_crop_it(tmp_path):
+    coverage = maps.Coverage.of(maps.ChannelDatabase.build(maps.Log(drives(2), unit="dBm")))
+    maps.write_picture(coverage, tmp_path / "ours.png")
+    maps.draw(coverage).savefig(tmp_path / "plain.png", dpi=130, bbox_inches="tight")
+    with Image.open(tmp_path / "ours.png") as ours, Image.open(tmp_path / "plain.png") as plain:
+        assert ours.size == pytest.approx(plain.size, rel=0.01)
+
+
 def with_outage(table):
     dead = table["x"].between(1000, 2000)
     return maps.Log(table[~dead], unit="dBm", no_service=table[dead].assign(value_db=-np.inf, cell_id=""))
@@ -142,12 +150,23 @@ def test_lost_service_counts_at_any_threshold_and_a_hole_is_listed_at_its_worst(
     assert hole.no_service_m2 == pytest.approx(0.3e6 * summary["compared_km2"], rel=0.3)
 
 
+def test_one_pass_without_service_is_shown_but_is_no_clear_change():
+    whole, broken = maps.Log(drives(2), unit="dBm"), with_outage(drives(1, 1))
+    for pair, share in ((whole, broken), "service_lost_share"), ((broken, whole), "service_gained_share"):
+        summary = maps.compare(*pair).summary()
+        assert summary[share] == pytest.approx(0.3, abs=0.06)
+        assert summary["shares"]["no clear change"] > 0.95
+        assert "only one pass" in summary["notes"][0]
+
+
 def test_a_shared_network_is_compared_and_a_fallback_is_a_hole_in_every_quantity():
     table = drives(2).assign(operator="a", technology="LTE", SINR=lambda own: own["value_db"] + 100)
     table.loc[table["x"].between(1000, 2000), ["technology", "SINR"]] = "UMTS", np.nan
     larger = pd.concat([table, drives(3, 1).assign(operator="b", technology="LTE")], ignore_index=True)
     db = maps.ChannelDatabase.build(maps.Log(table, unit="dBm"))
     assert db.query([[1500, 0]]).value_db[0] == db.query([[1500, 0]], quantity="sinr").value_db[0] == -np.inf
+    assert maps.summarize(db, maps.Coverage.of(db), validation=False)["falls_back"]
+    assert not maps.Coverage.of(maps.ChannelDatabase.build(with_outage(drives(2)))).falls_back
     assert maps.compare(maps.Log(larger, unit="dBm"), db).before.key.network.operator == "a"
 
 

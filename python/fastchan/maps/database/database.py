@@ -1,5 +1,7 @@
 """The channel database: each network's served level, a layer per transmitter, their records, and queries."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -109,7 +111,7 @@ class ChannelDatabase:
         buildings: PathLike | None = None,
         device: str | None = None,
         mapper: Mapper = map,
-    ) -> "ChannelDatabase":
+    ) -> ChannelDatabase:
         """Map the served level of every network in a log. Transmitters' layers are fitted when first used.
 
         Args:
@@ -156,7 +158,7 @@ class ChannelDatabase:
         return cls._fitted(Fitter(recipe, device, mapper), records, floors)
 
     @classmethod
-    def _fitted(cls, fitter: Fitter, records: pd.DataFrame, floors: Floors | None = None) -> "ChannelDatabase":
+    def _fitted(cls, fitter: Fitter, records: pd.DataFrame, floors: Floors | None = None) -> ChannelDatabase:
         recipe, xy, floors = fitter.recipe, records[["x", "y"]].to_numpy(), floors or Floors(records)
         if inputs.longer_side(xy) < recipe.resolution / 2 and len(distinct(xy)) > len(
             distinct(recipe.cells_of(xy).astype(float))
@@ -176,7 +178,7 @@ class ChannelDatabase:
         buildings: PathLike | None = None,
         device: str | None = None,
         mapper: Mapper = map,
-    ) -> "ChannelDatabase":
+    ) -> ChannelDatabase:
         """A new database of the same records, on other cells.
 
         Args:
@@ -194,7 +196,7 @@ class ChannelDatabase:
         database.already_held, database._files = held, set(self._files)
         return database
 
-    def filtered(self, *, device: str | None = None, **filters: Unpack[Filters]) -> "ChannelDatabase":
+    def filtered(self, *, device: str | None = None, **filters: Unpack[Filters]) -> ChannelDatabase:
         """A new database on the same grid, fitted on `device`, of the records that pass the `filters` of
         `Log.filtered`.
         """
@@ -215,7 +217,7 @@ class ChannelDatabase:
                 )
         return self._fitted(Fitter(recipe, device), records, floors)
 
-    def of_quantity(self, quantity: str, *, device: str | None = None) -> "ChannelDatabase":
+    def of_quantity(self, quantity: str, *, device: str | None = None) -> ChannelDatabase:
         """The database of another quantity, which is fitted when first asked for and not stored.
 
         Args:
@@ -268,7 +270,7 @@ class ChannelDatabase:
         old_weight: float = 1.0,
         device: str | None = None,
         mapper: Mapper = map,
-    ) -> "ChannelDatabase":
+    ) -> ChannelDatabase:
         """Add a log's records in place, and refit the maps that they touch. On an error nothing changes.
 
         Args:
@@ -338,7 +340,7 @@ class ChannelDatabase:
         return [f"{lost:,} records"] if lost else others
 
     @classmethod
-    def load(cls, path: PathLike) -> "ChannelDatabase":
+    def load(cls, path: PathLike) -> ChannelDatabase:
         """Open the file at `path`, of any released format.
 
         Raises:

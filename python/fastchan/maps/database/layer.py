@@ -1,5 +1,7 @@
 """One transmitter's map, which is fitted or unpacked when it is first used."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Any, NamedTuple

@@ -1,5 +1,7 @@
 """What the estimators share."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable
 from functools import wraps

@@ -1,5 +1,7 @@
 """The common shape of the estimators that fill a grid and answer from it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, Self
 

@@ -1,5 +1,7 @@
 """KNN on scattered points."""
 
+from __future__ import annotations
+
 from typing import Self
 
 from numpy.typing import ArrayLike

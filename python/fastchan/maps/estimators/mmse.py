@@ -1,5 +1,7 @@
 """MMSE on scattered points."""
 
+from __future__ import annotations
+
 from functools import partial
 from typing import Any, Self
 

@@ -1,5 +1,7 @@
 """The spectral fill as an estimator."""
 
+from __future__ import annotations
+
 from typing import Self
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Held-out error, at random and by spatial blocks. On routes a random split flatters: its gaps are tiny."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from inspect import signature
 from itertools import islice

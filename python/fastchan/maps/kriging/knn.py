@@ -1,5 +1,7 @@
 """Filling a grid from the k nearest samples."""
 
+from __future__ import annotations
+
 import math
 from functools import lru_cache
 from typing import Any

@@ -1,5 +1,7 @@
 """Neighbourhood MMSE on a grid, with a square window."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Correlated shadowing around a trend."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from typing import Any

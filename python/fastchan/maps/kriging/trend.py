@@ -1,5 +1,7 @@
 """The level that a map has apart from shadowing: a constant, or path loss."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -53,7 +55,7 @@ class Trend:
     radius_m: float = 0.0
 
     @classmethod
-    def fit(cls, backend: Backend, xy: Array, values: Array, transmitter: Any = None, weights: Array = None) -> "Trend":
+    def fit(cls, backend: Backend, xy: Array, values: Array, transmitter: Any = None, weights: Array = None) -> Trend:
         # Least squares.
         shape = cls.shape(transmitter, *cls.distance_range(xy, transmitter))
         return shape.scaled(shape.moments(backend.xp, xy, values, weights))
@@ -69,7 +71,7 @@ class Trend:
         return math.sqrt(squared.min()), math.sqrt(squared.max())
 
     @classmethod
-    def shape(cls, transmitter: Any, nearest_m: float, farthest_m: float) -> "Trend":
+    def shape(cls, transmitter: Any, nearest_m: float, farthest_m: float) -> Trend:
         # The trend with a level of 0 and an exponent of 1.
         if transmitter is None:
             return cls(0.0)
@@ -84,7 +86,7 @@ class Trend:
         total = len(values) if weights is None else float(weights.sum())
         return np.array([total, *(float((term if weights is None else term * weights).sum()) for term in terms)])
 
-    def scaled(self, moments: Any) -> "Trend":
+    def scaled(self, moments: Any) -> Trend:
         mean, *others = (moments[1:] / moments[0]).tolist()
         if self.transmitter is None:
             return Trend(mean)
@@ -92,7 +94,7 @@ class Trend:
         exponent = (cross - middle * mean) / spread if (spread := square - middle**2) > _LEAST_SPREAD else 0.0
         return Trend(mean - exponent * middle, exponent, self.transmitter, self.nearest_m, mean_shape=middle)
 
-    def shrunk(self, xy: NDArray[np.float64], count: int, shadowing: Shadowing) -> "Trend":
+    def shrunk(self, xy: NDArray[np.float64], count: int, shadowing: Shadowing) -> Trend:
         """A least-squares trend drawn towards the physical prior, as far as shadowing could explain its slope.
 
         `xy` are on the host: the `count` positions that it was fitted to, or a fair sample of them.

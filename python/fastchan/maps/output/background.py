@@ -1,5 +1,7 @@
 """The user's own picture under a map: a georeferenced raster, or a floor plan with its scale."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager

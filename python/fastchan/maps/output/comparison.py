@@ -1,12 +1,14 @@
 """What changed between two surveys, and whether by more than their uncertainty."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastchan._arrays import Vector
+from fastchan._arrays import Mask, Vector
 from fastchan._backend import backend_for
 from fastchan.maps.database.choosing import CellIds, Floor
 from fastchan.maps.database.database import ChannelDatabase
@@ -50,13 +52,18 @@ class _Passes:
         with backend_for() as backend:
             self._tree = KDTree(backend, self._xy)
 
-    def __call__(self, xy: Vector) -> Vector:
+    def __call__(self, xy: Vector) -> tuple[Vector, Mask]:
+        """That count, and whether only one pass goes by the stretch of route that is nearest."""
         with backend_for() as backend:
             near = self._tree.neighbors(backend, backend.array(xy), _NEIGHBORS)
         near = np.take_along_axis(near, np.argsort(self._passes[near], axis=1, kind="stable"), axis=1)
         is_nearest_of_pass = np.diff(self._passes[near], axis=1, prepend=-2) != 0
         distances = np.linalg.norm(self._xy[near] - xy[:, None], axis=2)
-        return (is_nearest_of_pass * np.exp(-((distances / (_NEAR_SQUARES * self._side_m)) ** 2))).sum(axis=1)
+        reach_m, passes = _NEAR_SQUARES * self._side_m, self._passes[near]
+        nearest = np.take_along_axis(passes, distances.argmin(axis=1)[:, None], axis=1)
+        beside = distances <= distances.min(axis=1, keepdims=True) + reach_m
+        alone = (nearest[:, 0] >= 0) & ~(beside & (passes != nearest)).any(axis=1)
+        return (is_nearest_of_pass * np.exp(-((distances / reach_m) ** 2))).sum(axis=1), alone
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +84,7 @@ class Comparison(Sheet):
     notes: list[str]
 
     @cached_property
-    def classes(self) -> "Classes":
+    def classes(self) -> Classes:
         from fastchan.maps.output.classes import change_classes
 
         return change_classes(self.unit, self.tiles.flat[:, 0], self.better)
@@ -144,12 +151,14 @@ def _planes(before: Coverage, after: Coverage, passes: list[_Passes], xy: Vector
     both = ~np.isnan(old[:, 0]) & ~np.isnan(new[:, 0])
     if not both.any():
         return out
-    values, bent, variances, doubts, holes = [], [], [], [], []
+    values, bent, variances, doubts, holes, confirmed = [], [], [], [], [], []
     for coverage, count, own_xy, planes in zip(
         (before, after), passes, (xy[both], there[both]), (old[both], new[both]), strict=True
     ):
         # Of the spread of a new pass about n others' mean, one part in n + 1 is the mean's own.
-        share, scale, (value, std) = 1 / (count(own_xy) + 1), coverage.scale, coverage.values_of(planes)
+        number, alone = count(own_xy)
+        share, scale, (value, std) = 1 / (number + 1), coverage.scale, coverage.values_of(planes)
+        confirmed.append(~alone)
         values.append(value)
         doubts.append(share * std**2)
         bent.append(np.sign(scale.factor) * (planes[:, 0] / scale.factor + scale.offset))
@@ -163,11 +172,14 @@ def _planes(before: Coverage, after: Coverage, passes: list[_Passes], xy: Vector
         [np.where(holes[0] & ~holes[1], CLOSED, BETTER), np.where(holes[1] & ~holes[0], OPENED, WORSE)],
         SAME,
     )
-    # Service that comes or goes is clear where most passes of the other survey had it, whatever its level.
+    # Service comes or goes where most passes of the other survey had it, whatever its level. That is clear only if
+    # several passes show the hole: after a failed handover, a modem can stay silent for minutes under a strong cell.
     lost = served[0] & ~served[1] & (old[both, 3] > _CLEARLY)
     gained = served[1] & ~served[0] & (new[both, 3] > _CLEARLY)
     verdict = np.select(
-        [lost, gained, served[0] & served[1]], [OPENED, np.where(holes[1], BETTER, CLOSED), verdict], SAME
+        [lost & confirmed[1], gained & confirmed[0], served[0] & served[1]],
+        [OPENED, np.where(holes[1], BETTER, CLOSED), verdict],
+        SAME,
     )
     change = np.select([lost, gained, served[0] & served[1]], [-np.inf, np.inf, change], np.nan)
     out[both] = np.column_stack([change, np.sqrt(doubts[0] + doubts[1]), verdict, z])
@@ -226,6 +238,8 @@ def compare(
     notes = [f"the networks differ: {old.key.network} before, and {new.key.network} after"] * (
         old.key.network != new.key.network
     )
+    if others := [str(own) for own in ours if own in theirs and own != old.key.network]:
+        notes.append(f"both also have {'; '.join(others)}: choose a technology or operator to compare that")
     if old.phone and new.phone and old.phone != new.phone:
         notes.append(
             f"the maps stand for different phones, {old.phone} and {new.phone}, whose offset is part of the change"
@@ -236,4 +250,6 @@ def compare(
     if not (used := ~np.isnan(tiles.planes[..., 2]).all(axis=(1, 2))).any():
         raise ValueError("the two surveys share no ground")
     tiles = replace(tiles, keys=tiles.keys[used], planes=tiles.planes[used], known_plane=2)
+    if (np.isinf(tiles.flat[:, 0]) & (tiles.flat[:, 2] == SAME)).any():
+        notes.append("where only one pass lacked service, the change is not clear: it may be the receiver's own fault")
     return Comparison(tiles, old.key, old.crs, old.unit, old.name or new.name, old.threshold_db, old, new, notes)

@@ -1,5 +1,7 @@
 """The served level over a whole area, or the best of some transmitters' layers, as arrays."""
 
+from __future__ import annotations
+
 import json
 import math
 import warnings
@@ -70,7 +72,7 @@ class Coverage(Sheet):
         operator: str | None = None,
         floor: Floor = None,
         quantity: str | None = None,
-    ) -> "Coverage":
+    ) -> Coverage:
         """What `database.query` gives for the same choices, in every cell.
 
         Args:
@@ -96,7 +98,7 @@ class Coverage(Sheet):
     @classmethod
     def of_map(
         cls, database: ChannelDatabase, key: MapKey, threshold_db: float | None, layers: list[str] | None = None
-    ) -> "Coverage":
+    ) -> Coverage:
         served, records, recipe = database.maps[key], database.records_of_map(key), database.recipe
         if layers is None:
             tiles, names, rows = served.tiles, served.servers, records[records["role"] != Role.NEIGHBOR]
@@ -118,6 +120,12 @@ class Coverage(Sheet):
         return cls(
             tiles, key, *about, names, layers is None, current(rows, recipe.resolution), served.model, sites, None
         )
+
+    @property
+    def falls_back(self) -> bool:
+        """Whether some of its holes are where the phone used 2G or 3G instead."""
+        technologies = self.rows["technology"][self.rows["value_db"] == -np.inf].unique()
+        return bool(set(technologies) - {"", self.key.network.technology})
 
     @cached_property
     def route(self) -> NDArray[np.float64]:
@@ -171,13 +179,13 @@ class Coverage(Sheet):
         )
 
     @cached_property
-    def classes(self) -> "Classes":
+    def classes(self) -> Classes:
         from fastchan.maps.output.classes import value_classes
 
         return value_classes(self.name, self.unit, self.rows["value_db"].to_numpy(), self.better)
 
     @cached_property
-    def spread_classes(self) -> "Classes":
+    def spread_classes(self) -> Classes:
         from fastchan.maps.output.classes import spread_classes
 
         return spread_classes(self.unit, self.values_of(self.tiles.flat[:: len(self.tiles.flat) // 100_000 | 1])[1])

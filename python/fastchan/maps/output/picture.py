@@ -65,7 +65,7 @@ def _coverage_panels(coverage: Coverage, window: Window, has_route: bool) -> lis
     side, name = "above" if coverage.better == "higher" else "below", coverage.name or "level"
     keys = [
         *_keys(coverage.classes),
-        Patch(color=NO_SERVICE_COLOR, label="no service"),
+        Patch(color=NO_SERVICE_COLOR, label="no service" + ", or\nonly 2G or 3G" * coverage.falls_back),
         Patch(color=UNKNOWN_COLOR, label="unknown"),
     ]
     keys.append(Line2D([], [], color=OUTLINE_COLOR, label=f"edge of {side} {number_text(coverage.threshold_db)}"))
@@ -111,8 +111,12 @@ def _short(cell_id: str, network: tuple[str, str]) -> str:
 def _comparison_panels(comparison: Comparison, window: Window) -> list[_Panel]:
     change, _, verdict, _ = np.moveaxis(window.planes, -1, 0)
     colors = rgba([*VERDICTS.values(), "none"])[np.nan_to_num(verdict, nan=-1).astype(int)]
+    best, *others = _keys(comparison.classes)
+    if (change == np.inf).any():
+        best.set_label(f"{best.get_label()}, or\nservice gained")
     keys = [
-        *_keys(comparison.classes),
+        best,
+        *others,
         Patch(color=NO_SERVICE_COLOR, label="service lost"),
         Patch(color=UNKNOWN_COLOR, label="not compared"),
     ]
@@ -258,7 +262,7 @@ def write_picture(
     figure.set_layout_engine(None)
     options: dict[str, Any] = {"pil_kwargs": {"compress_level": 2}} if kind == "png" else {}
     with replacing(path) as temporary:
-        figure.savefig(temporary, format=kind, bbox_inches=figure.get_tightbbox().padded(0.1), **options)
+        figure.savefig(temporary, format=kind, dpi=_DPI, bbox_inches=figure.get_tightbbox().padded(0.1), **options)
 
 
 write_png = write_picture

@@ -116,6 +116,7 @@ def summarize(
         "mapped_km2": len(planes) * resolution**2 / 1e6,
         "mapped_share": round(len(planes) / sum(rows * columns for rows, columns in shapes), 4),
         "no_service_share": round(float(np.mean(planes[:, 0] == -np.inf)), 4),
+        "falls_back": coverage.falls_back,
         "threshold_db": coverage.threshold_db,
         "covered_share": round(float(shares["area"][0]), 4),
         "samples_covered_share": round(float(shares["samples"][0]), 4),

@@ -1,5 +1,7 @@
 """The grid, and averaging records into it."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -56,7 +58,7 @@ class Grid:
             )
 
     @classmethod
-    def around(cls, xy: ArrayLike, resolution: float) -> "Grid":
+    def around(cls, xy: ArrayLike, resolution: float) -> Grid:
         """The smallest grid that starts at the least x and y of some positions, and holds them all.
 
         Args:
@@ -70,7 +72,7 @@ class Grid:
             return cls.covering(inputs.bounds(backend, xy), resolution)
 
     @classmethod
-    def covering(cls, box: inputs.Box, resolution: float) -> "Grid":
+    def covering(cls, box: inputs.Box, resolution: float) -> Grid:
         resolution = positive("resolution", resolution)
         rows, columns = (
             math.floor(min(span / resolution, 1e30) + 0.5) + 1

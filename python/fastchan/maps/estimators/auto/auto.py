@@ -1,5 +1,7 @@
 """The default map estimator: a blend of candidates, chosen on held-out samples."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from functools import partial

@@ -23,7 +23,7 @@ function placeText(place) {
 
 // For each of the view's layers: its legend, and a cell's pixel.
 function layersOf(view, raster) {
-  const noService = [data.colors.noService, "no service"];
+  const noService = [data.colors.noService, view.fallsBack ? "no service, or only 2G or 3G" : "no service"];
   const classed = (heading, classes, valueOf) => {
     const pixel = classing(classes.breaks, classes.colors.map(pixelOf), pixelOf(data.colors.noService), 0);
     const others = view.kind === "coverage" ? [noService, ["#ececec", "unknown"]] : [[data.colors.noService, "service lost"], ["#ececec", "not compared"]];

@@ -152,8 +152,7 @@ def coverage_view(coverage: Coverage, choice: dict[str, str], held_out: Data | N
         "phone": printable(coverage.phone),
         "dates": coverage.dates,
         "isClipped": recipe.area is not None,
-        "fallsBack": coverage.key.network.technology in ("LTE", "NR")
-        and bool(np.isinf(coverage.rows["value_db"]).any()),
+        "fallsBack": coverage.falls_back,
         "cells": [row | {"cell_id": printable(row["cell_id"])} for row in table[:_MOST_TRANSMITTERS]],
         "numCells": len(table),
         "holes": _areas(coverage.holes, frame, coverage),
