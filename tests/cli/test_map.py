@@ -196,6 +196,17 @@ def test_a_file_of_places_is_answered_row_by_row(command):
     assert pyogrio.read_info("out.gpkg")["features"] == pyogrio.read_info("out.geojson")["features"] == 3
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_mistyped_place_is_explained(command):
+    command("map", hot_corner("log.csv", 48, 15), "-o", "db.nc", "--no-validate")
+    with pytest.warns(UserWarning, match="look swapped"):
+        assert "unknown" in command("query", "db.nc", "--lat", 15.01, "--lon", 48.003)
+    for lon in 48, 120:  # merely off the map
+        assert "unknown" in command("query", "db.nc", "--lat", 10, "--lon", lon)
+    with pytest.raises(ValueError, match="give degrees as lat and lon"):
+        command("query", "db.nc", "--x", 15.01, "--y", 48.003)
+
+
 def test_each_place_is_answered_on_its_own_floor(command):
     floors = [two_sites(80, offset_db=-20 * floor).table.assign(floor=floor) for floor in (0, 1)]
     pd.concat(floors).to_csv("log.csv", index=False)

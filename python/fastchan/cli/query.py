@@ -84,6 +84,10 @@ def _answers(query: Callable[..., Any], places: Any, unit: str | None) -> Table:
         else {"xy": np.column_stack([places["x"], places["y"]])}
     )
     answer = query(**where)
+    if "lat" in where and np.isnan(answer.value_db).all() and (np.abs(where["lon"]) <= 90).all():
+        swapped = query(lat=where["lon"], lon=where["lat"])
+        if not np.isnan(swapped.value_db).all():
+            warnings.warn("no place is on the map: latitude and longitude look swapped", stacklevel=1)
     numbers = {"value_db": answer.value_db, "std_db": answer.std_db}
     if unit is not None:
         numbers = dict(zip(("value", "std", "low_90", "high_90"), (*answer[:2], *answer.interval()), strict=True))

@@ -71,4 +71,4 @@ def check_metres(xy: ArrayLike | None, value: Values, tiles: Tiles) -> None:
     """Refuse degrees given as `xy`, which are unknown everywhere on the map."""
     if xy is not None and len(value) and value[0] != value[0] and len(tiles.keys):
         asked = inputs.Box(*np.concatenate(inputs.corners(np.asarray(xy, float).reshape(-1, 2))))
-        inputs.refuse_degrees(tiles.extent, asked)
+        inputs.refuse_degrees(tiles.extent, asked, "give degrees as lat and lon" if tiles.recipe.crs else None)

@@ -126,7 +126,7 @@ def _could_be_degrees(box: Box, beyond: float) -> bool:
     return nearer <= 90 and beyond < farther <= 180
 
 
-def refuse_degrees(fitted: Box, asked: Box) -> None:
+def refuse_degrees(fitted: Box, asked: Box, advice: str | None = None) -> None:
     """Refuse positions that look like degrees, asked of samples in a projected system such as UTM.
 
     Samples in a local frame may well be asked about near its origin, so there nothing is refused.
@@ -138,7 +138,7 @@ def refuse_degrees(fitted: Box, asked: Box) -> None:
         raise ValueError(
             f"positions near ({asked.x_min:.6g}, {asked.y_min:.6g}) look like degrees, but the samples are in metres, "
             f"{from_origin / 1000:,.0f} km away near ({fitted.x_min:.0f}, {fitted.y_min:.0f}): "
-            "project latitude and longitude to the samples' coordinate system, x east and y north"
+            + (advice or "project latitude and longitude to the samples' coordinate system, x east and y north")
         )
 
 
