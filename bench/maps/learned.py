@@ -2,7 +2,7 @@
 
 python bench/maps/learned.py methods [--picture docs/images/maps.png]
 python bench/maps/learned.py sparse
-python bench/maps/learned.py structures
+python bench/maps/learned.py structures [--seed N]
 """
 
 import argparse
@@ -48,8 +48,8 @@ class Result(NamedTuple):
     first_map: np.ndarray
 
 
-def structures(steps: int = STRUCTURE_STEPS) -> dict[str, Filler]:
-    return {layers: estimator(maps.TwoStep(layers=layers, steps=steps)) for layers in STRUCTURES}
+def structures(steps: int = STRUCTURE_STEPS, seed: int = 0) -> dict[str, Filler]:
+    return {layers: estimator(maps.TwoStep(layers=layers, steps=steps, seed=seed)) for layers in STRUCTURES}
 
 
 def all_methods() -> dict[str, Filler]:
@@ -104,9 +104,10 @@ def main() -> None:
     parser.add_argument("table", choices=["methods", "sparse", "structures"])
     parser.add_argument("--scenes", nargs="+", default=list(SCENES), choices=SCENES)
     parser.add_argument("--picture")
+    parser.add_argument("--seed", type=int, default=0, help="of the structures' training")
     options = parser.parse_args()
     if options.table == "structures":
-        compare(structures(), ["munich"], "gain_db", "half")
+        compare(structures(seed=options.seed), ["munich"], "gain_db", "half")
     elif options.table == "sparse":
         kept = ("`MMSE`", "`Auto`", "`Auto(refine=True)`")
         compare({name: all_methods()[name] for name in kept}, options.scenes, "local_mean_db", "sparse")
