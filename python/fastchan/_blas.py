@@ -2,13 +2,14 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib import import_module
 
 from threadpoolctl import ThreadpoolController
 
-_turn = threading.RLock()  # the limit is the whole process's, and one holder would undo another's
+# The limit is the whole process's, so the first holder sets it and the last one lifts it.
+_lock, _limit, _holders = threading.Lock(), ExitStack(), 0
 
 
 @cache
@@ -20,5 +21,15 @@ def _controller() -> ThreadpoolController:
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """NumPy and SciPy each bring a pool of threads, which spin against each other and slow such work fivefold."""
-    with _turn, _controller().limit(limits=1, user_api="blas"):
+    global _holders
+    with _lock:
+        if not _holders:
+            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+        _holders += 1
+    try:
         yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if not _holders:
+                _limit.close()

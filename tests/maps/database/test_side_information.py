@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import rasterio
+from threadpoolctl import threadpool_info, threadpool_limits
 
+import fastchan
 from fastchan import maps
 from fastchan.maps.logs.buildings import read_buildings
 from fastchan.maps.logs.sites import match_sites, read_sites
@@ -68,6 +70,20 @@ def test_sites_help_where_samples_are_few_and_are_stored(plain, tmp_path):
     assert np.isfinite(answer.value_db).all()
     assert pd.Series(noisy).between(*answer.interval()).mean() == pytest.approx(0.9, abs=0.08)
     np.testing.assert_allclose(db.regridded(20).query(PLACES, "B").value_db, db.query(PLACES, "B").value_db, atol=0.01)
+
+
+def test_threads_change_no_level_and_leave_blas_as_it_was(plain, tmp_path):
+    sites, levels = written(SITES, tmp_path / "sites.csv"), []
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        for threads in 1, 3:
+            fastchan.set_num_threads(threads)
+            try:
+                levels.append(plain.regridded(20, sites=sites).query(PLACES, "B").value_db)
+            finally:
+                fastchan.set_num_threads(None)
+        assert threadpool_info() == before
+    np.testing.assert_array_equal(*levels)
 
 
 def test_wrong_sites_do_no_harm(plain, tmp_path):

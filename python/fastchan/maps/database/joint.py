@@ -11,6 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fastchan._arrays import Rows, Vector
+from fastchan._blas import one_blas_thread
+from fastchan._threads import side_by_side
 from fastchan.maps.database.driven import UNSEEN_PASS_DB, pass_samples, sample_side, scatter_db, servers_of, survey_size
 from fastchan.maps.database.recipe import Recipe
 from fastchan.maps.database.records import heard_rows, is_driven
@@ -89,6 +91,7 @@ class JointModel:
     def _fit(self, variant: Variant, samples: PassSamples, features: Vector, model: JointShadowing) -> JointMMSE:
         return JointMMSE(samples, _allowed(variant, features), self._kin(variant.masts), model)
 
+    @one_blas_thread()  # throughout, or the rounding would depend on which fits happen to overlap
     def _choose(self, samples: PassSamples, features: Vector) -> None:
         """Fit each variant's covariance, and weigh them and scale the spread by the gap to a transmitter's samples."""
         rng, variants = np.random.default_rng(0), list(self._variants())
@@ -98,22 +101,12 @@ class JointModel:
         tried = np.isin(masts, order[sizes.cumsum() - sizes < _MOST_TRIAL_SAMPLES])
         samples, features = samples.take(tried), features[tried]
         start = JointShadowing(WideShadowing(length_m=2 * self._block_m))
-        self._models = {variant: self._fit(variant, samples, features, start).shadowing for variant in variants}
+        fitted = side_by_side(lambda variant: self._fit(variant, samples, features, start).shadowing, variants)
+        self._models = dict(zip(variants, fitted, strict=True))
         self._weights = ByGap(np.zeros(1), np.eye(len(variants))[-1:])
         self._scale, self.held_out_db = ByGap(np.zeros(1), np.ones((1, 1))), {}
-        trials = []
-        for held in self._folds(samples, rng):
-            given, rows = samples.take(~held), rng.permutation(np.flatnonzero(held))[:_MOST_HELD_OUT]
-            rows = rows[np.isin(samples.servers[rows], given.servers)]
-            xy, cells = samples.xy[rows], samples.servers[rows]
-            found = [
-                self._fit(own, given, features[~held], model).predict(xy, cells, _allowed(own, features[rows]))
-                for own, model in self._models.items()
-            ]
-            means, variances = np.swapaxes(found, 0, 1)
-            trials.append(
-                np.vstack([means - samples.values[rows], variances, _OwnGaps(given, self._origins)(xy, cells)])
-            )
+        folds = [(held, rng.permutation(np.flatnonzero(held))[:_MOST_HELD_OUT]) for held in self._folds(samples, rng)]
+        trials = list(side_by_side(lambda fold: self._trial(samples, features, *fold), folds))
         if sum(trial.shape[1] for trial in trials) < _LEAST_SAMPLES:
             return
         table = np.hstack(trials)
@@ -126,6 +119,18 @@ class JointModel:
         self.held_out_db = dict(
             zip(names, np.sqrt(np.mean([*errors**2, blended**2], axis=1)).round(2).tolist(), strict=True)
         )
+
+    def _trial(self, samples: PassSamples, features: Vector, held: NDArray[np.bool_], rows: Rows) -> Vector:
+        """Without the `held` samples: each variant's errors at `rows` of them, then their variances, and the gaps."""
+        given = samples.take(~held)
+        rows = rows[np.isin(samples.servers[rows], given.servers)]
+        xy, cells = samples.xy[rows], samples.servers[rows]
+        found = [
+            self._fit(own, given, features[~held], model).predict(xy, cells, _allowed(own, features[rows]))
+            for own, model in self._models.items()
+        ]
+        means, variances = np.swapaxes(found, 0, 1)
+        return np.vstack([means - samples.values[rows], variances, _OwnGaps(given, self._origins)(xy, cells)])
 
     def _folds(self, samples: PassSamples, rng: np.random.Generator) -> Iterator[NDArray[np.bool_]]:
         """Whole passes or single places, and then blocks.
@@ -141,12 +146,11 @@ class JointModel:
             count = min(_FOLDS, math.ceil(_FOLDS * _ENOUGH_HELD_OUT / len(folds))) if groups is places else _FOLDS
             yield from (held for fold in range(count) if 0 < (held := folds == fold).mean() < 0.9)
 
+    @one_blas_thread()
     def _adopt(self, samples: PassSamples, features: Vector) -> None:
-        self._fits = {
-            index: (variant, self._fit(variant, samples, features, model))
-            for index, (variant, model) in enumerate(self._models.items())
-            if self._weights.values[:, index].any()
-        }
+        used = {index: variant for index, variant in enumerate(self._models) if self._weights.values[:, index].any()}
+        fits = side_by_side(lambda own: (own, self._fit(own, samples, features, self._models[own])), used.values())
+        self._fits = dict(zip(used, fits, strict=True))
         self._own_gaps = _OwnGaps(samples, self._origins)
 
     def refitted(self, records: pd.DataFrame) -> "JointModel":

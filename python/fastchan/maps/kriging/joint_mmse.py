@@ -37,7 +37,8 @@ class JointMMSE:
         self._cells, self._kin = cells, kin
         self._wide = WideField(samples, features, kin, shadowing.wide, refit=near is None)
         by_cell, by_mast = self._placed(samples.xy, cells)
-        residuals = samples._replace(xy=by_mast, values=samples.values - self._wide.at(samples.xy, cells, features)[0])
+        wide_mean, _ = self._wide.at(samples.xy, cells, features, with_variance=False)
+        residuals = samples._replace(xy=by_mast, values=samples.values - wide_mean)
         if near is None:
             length_m = shadowing.wide.length_m
             near = fit_pass_shadowing(residuals, spacing(by_cell, by_area=False) or length_m, None, length_m)

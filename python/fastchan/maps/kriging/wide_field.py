@@ -5,8 +5,8 @@ Around a site it lives in bearing and log range, so that shadows stretch away fr
 of it belongs to the mast, a part to the sector, and a part to the transmitter.
 """
 
-from collections.abc import Iterator
 from dataclasses import astuple, dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,17 +88,17 @@ class WideField:
         groups = pd.Series(samples.servers).groupby(kin.masts[samples.servers]).indices
         self._masts = {mast: _blocks(samples, features, rows) for mast, rows in groups.items()}
         self.model = self._fitted(model) if refit else model
-        factors = list(self._factors(self.model, list(self._masts.values())))
+        factors = [
+            self._factor(self.model, own, self._own_correlation(self.model, own)) for own in self._masts.values()
+        ]
         change = self._regression(factors)[0]
         self._coefficients = self._start + change
-        # For each mast, the inverse of its covariance's factor, and the residuals times that.
-        self._solved = {
-            mast: (
-                scipy.linalg.solve_triangular(root, np.eye(len(root)), lower=True).astype(np.float32),
-                table[:, -1] - table[:, :-1] @ change,
-            )
-            for mast, (root, table) in zip(self._masts, factors, strict=True)
-        }
+        # For each mast, the inverse of its covariance's factor, and the residuals over its covariance.
+        self._solved = {}
+        for mast, (root, table) in zip(self._masts, factors, strict=True):
+            whitening = scipy.linalg.lapack.dtrtri(root, lower=True)[0]
+            weights = (table[:, -1] - table[:, :-1] @ change) @ whitening
+            self._solved[mast] = whitening.astype(np.float32), weights.astype(np.float32)
 
     def _places(self, model: WideShadowing, xy: Vector, cells: Rows, features: Vector) -> Vector:
         """[n, 3], in lengths of the field. The rows are all of one mast."""
@@ -108,26 +108,29 @@ class WideField:
         bearings = np.arctan2(*offsets.T)
         return np.column_stack([np.sin(bearings), np.cos(bearings), features[:, DISTANCE] / _RANGE_DB]) / model.length
 
-    def _covariance(
-        self, model: WideShadowing, places: Vector, cells: Rows, blocks: _Blocks, dtype: type = float
-    ) -> Any:
-        same_cell = cells[:, None] == blocks.cells
-        same_sector = self._kin.sectors[cells][:, None] == self._kin.sectors[blocks.cells]
-        variance = model.mast_std_db**2 + model.sector_std_db**2 * same_sector + model.cell_std_db**2 * same_cell
-        apart = scipy.spatial.distance.cdist(places, self._places(model, blocks.xy, blocks.cells, blocks.features))
-        apart = np.exp(np.negative(apart, dtype=dtype))
-        apart *= variance.astype(dtype)
-        apart += (model.offset_std_db**2 * same_cell).astype(dtype)
-        return apart
+    def _own_correlation(self, model: WideShadowing, blocks: _Blocks) -> Vector:
+        places = self._places(model, blocks.xy, blocks.cells, blocks.features)
+        correlation = scipy.spatial.distance.squareform(np.exp(-scipy.spatial.distance.pdist(places)))
+        np.fill_diagonal(correlation, 1)
+        return correlation
 
-    def _factors(self, model: WideShadowing, masts: list[_Blocks]) -> Iterator[tuple[Any, Vector]]:
-        """Each mast's Cholesky factor, and its terms and residuals whitened by it."""
-        for own in masts:
-            covariance = self._covariance(model, self._places(model, own.xy, own.cells, own.features), own.cells, own)
-            root = np.linalg.cholesky(covariance + np.diag(model.noise_std_db**2 * own.noise))
-            terms = _terms(own.features)
-            table = np.column_stack([terms, own.values - terms @ self._start])
-            yield root, scipy.linalg.solve_triangular(root, table, lower=True, check_finite=False)
+    def _covariance(self, model: WideShadowing, correlation: Any, cells: Rows, blocks: _Blocks) -> Any:
+        """Of places of `cells`, or all of one cell, with `blocks`."""
+        distinct, which = np.unique(cells, return_inverse=True)
+        same_cell = distinct[:, None] == blocks.cells
+        same_sector = self._kin.sectors[distinct][:, None] == self._kin.sectors[blocks.cells]
+        variance = model.mast_std_db**2 + model.sector_std_db**2 * same_sector + model.cell_std_db**2 * same_cell
+        covariance = correlation * variance.astype(correlation.dtype)[which]
+        covariance += (model.offset_std_db**2 * same_cell).astype(correlation.dtype)[which]
+        return covariance
+
+    def _factor(self, model: WideShadowing, blocks: _Blocks, correlation: Vector) -> tuple[Any, Vector]:
+        """A mast's Cholesky factor, and its terms and residuals whitened by it."""
+        covariance = self._covariance(model, correlation, blocks.cells, blocks)
+        covariance[np.diag_indices_from(covariance)] += model.noise_std_db**2 * blocks.noise
+        root, terms = np.linalg.cholesky(covariance.T), _terms(blocks.features)
+        table = np.column_stack([terms, blocks.values - terms @ self._start])
+        return root, scipy.linalg.solve_triangular(root, table, lower=True, check_finite=False)
 
     @staticmethod
     def _regression(factors: list[tuple[Vector, Vector]]) -> tuple[Vector, float]:
@@ -144,8 +147,14 @@ class WideField:
         masts = [masts[place] for place in np.random.default_rng(0).permutation(len(masts))]
         masts = masts[: np.searchsorted(np.cumsum([len(own.cells) + 20 for own in masts]), _MOST_FITTED_BLOCKS) + 1]
 
+        @lru_cache(maxsize=1)  # most steps of a gradient change only a variance
+        def correlations(length: float, length_m: float) -> list[Vector]:
+            return [self._own_correlation(WideShadowing(length=length, length_m=length_m), own) for own in masts]
+
         def cost(logs: Vector) -> float:
-            factors = list(self._factors(WideShadowing(*start * np.exp(logs)), masts))
+            model = WideShadowing(*start * np.exp(logs))
+            pairs = zip(masts, correlations(model.length, model.length_m), strict=True)
+            factors = [self._factor(model, *pair) for pair in pairs]
             return self._regression(factors)[1] + float(logs @ logs) / (2 * _PRIOR_WIDTH**2)
 
         options = {"maxiter": 12, "ftol": 1e-4, "eps": 1e-4}
@@ -153,8 +162,8 @@ class WideField:
         return WideShadowing(*(start * np.exp(best.x)).tolist())
 
     @one_blas_thread()
-    def at(self, xy: Vector, cells: Rows, features: Vector) -> tuple[Vector, Vector]:
-        """The mean, and the field's variance."""
+    def at(self, xy: Vector, cells: Rows, features: Vector, with_variance: bool = True) -> tuple[Vector, Vector]:
+        """The mean, and the field's variance, which is most of the work; without it, the prior's."""
         model, mean = self.model, _terms(features) @ self._coefficients
         variance = np.full(len(xy), np.sum(np.square(astuple(model)[:4])))
         for cell, rows in pd.Series(cells).groupby(cells).indices.items():
@@ -162,11 +171,15 @@ class WideField:
                 continue
             steps = np.round(self._places(model, xy[rows], cells[rows], features[rows]) / _STEP).clip(-1e6, 1e6)
             _, first, which = np.unique(steps.astype(np.int64) @ [1, 1 << 21, 1 << 42], True, True)
-            (whitening, residuals), found = self._solved[mast], np.empty((2, len(first)))
+            (whitening, weights), found = self._solved[mast], np.zeros((2, len(first)))
+            blocks = self._masts[mast]
+            known = self._places(model, blocks.xy, blocks.cells, blocks.features)
             for start in range(0, len(first), _BATCH):
-                places = _STEP * steps[first[start : start + _BATCH]]
-                shared = self._covariance(model, places, np.array([cell]), self._masts[mast], np.float32) @ whitening.T
-                found[:, start : start + _BATCH] = shared @ residuals.astype(np.float32), np.vecdot(shared, shared)
+                apart = scipy.spatial.distance.cdist(_STEP * steps[first[start : start + _BATCH]], known)
+                shared = self._covariance(model, np.exp(np.negative(apart, dtype=np.float32)), np.array([cell]), blocks)
+                found[0, start : start + _BATCH] = shared @ weights
+                if with_variance:
+                    found[1, start : start + _BATCH] = np.vecdot(whitened := shared @ whitening.T, whitened)
             mean[rows] += found[0, which]
             variance[rows] -= found[1, which]
         return mean, variance.clip(0)
