@@ -2,12 +2,35 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import fastchan
 from fastchan import link, phy, wct
+from fastchan.link import comparison
 from fastchan.link.policies import POLICIES, Scheduler
 from fastchan.link.trajectory import Trajectory
 
 TYPES = wct.DEFAULT_TYPES
 CANDIDATES = [phy.Channel.parse(name) for name in ("AWGN", "EVA5-low")]
+
+
+def test_a_sweep_is_the_same_in_processes_and_your_own_policy_stays_here(monkeypatch):
+    def sweep(threads, policies=None):
+        fastchan.set_num_threads(threads)
+        try:
+            return link.compare(CANDIDATES, [5, 15], 400, seed=3, policies=policies)
+        finally:
+            fastchan.set_num_threads(None)
+
+    def mine(setup):
+        made.append(setup)
+        return lambda feedback: 0
+
+    made, spread, alone = [], [], sweep(1)
+    in_processes = comparison.in_processes
+    monkeypatch.setattr(comparison, "_LEAST_SPREAD_SLOTS", 0)
+    monkeypatch.setattr(comparison, "in_processes", lambda *given: spread.append(1) or in_processes(*given))
+    pd.testing.assert_frame_equal(sweep(2), alone, check_exact=True)
+    sweep(2, {"mine": mine, "predictive": "predictive"})
+    assert (len(spread), len(made)) == (1, 16)
 
 
 def test_the_policies_meet_their_goals():

@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 from fastchan._checks import number, one_of, whole_number
-from fastchan._progress import tracked
+from fastchan._processes import in_processes
+from fastchan._progress import Bar, tracked
 from fastchan.link.model import Link
 from fastchan.link.policies import POLICIES, CustomPolicy, Scheduler
 from fastchan.link.tables import MCSTable
@@ -27,6 +28,7 @@ from fastchan.phy.srs import SRS
 WARMUP_S = 1.0
 MAX_TRAJECTORY_SLOTS = 10**6
 _TRAJECTORY_S = 2.0
+_LEAST_SPREAD_SLOTS = 60_000  # of `predictive`: about 6 s, where starting the processes takes 2
 
 
 def as_channels(given: Any) -> list[AnyChannel]:
@@ -114,6 +116,28 @@ def _scores(run: Trajectory, mcs: Choices, length: int) -> NDArray[np.float64]:
     return np.column_stack([failed / np.maximum(sent, 1), bits / (length * run.link.srs.slot_duration_s)])
 
 
+def _case_rows(
+    scheduler: Scheduler,
+    runners: Mapping[str, Callable[[Trajectory], Choices]],
+    count: int,
+    length: int,
+    seed: int,
+    case: tuple[AnyChannel, float],
+) -> list[tuple[Any, ...]]:
+    """Each policy's row for one channel and SNR, from `count` stretches of `length` slots."""
+    (channel, snr), link, warmup = case, scheduler.link, scheduler.warmup
+    bits, student = link.schemes.bits, special.stdtrit(count - 1, 0.975) / math.sqrt(count)
+    used, stretches, bound = np.zeros((len(runners), len(bits)), int), [], 0.0
+    for run in _runs(link, channel, snr, count, length, seed):
+        bound += ((run.failures[warmup:] == 0) * bits).max(axis=1).sum() / (link.srs.slot_duration_s * count * length)
+        choices = [runner(run) for runner in runners.values()]
+        used += [np.bincount(mcs[warmup:] + 1, minlength=len(bits) + 1)[1:] for mcs in choices]
+        stretches.append(np.stack([_scores(run, mcs, length) for mcs in choices], axis=1))
+    medians, means = (2 * used.cumsum(axis=1) < used.sum(axis=1)[:, None]).sum(axis=1), np.concatenate(stretches)
+    each = zip(runners, medians, means.mean(axis=0), means.std(axis=0, ddof=1), strict=True)
+    return [(name, channel.name, snr, median, *mean, *(student * spread), bound) for name, median, mean, spread in each]
+
+
 def compare(
     channels: Iterable[AnyChannel | str] | AnyChannel | str,
     snr_db: ArrayLike = (0, 10, 20),
@@ -136,7 +160,8 @@ def compare(
     """Score policies on the same fading, noise and decoding luck.
 
     The slots are scored on independent trajectories of about 2 s, each after a warm-up of 1 s. A `phy.Recorded` channel
-    is played once, and must last for one warm-up and the slots.
+    is played once, and must last for one warm-up and the slots. A long sweep with "predictive" runs in several
+    processes, as far as `fastchan.set_num_threads` allows, with the same result.
 
     Args:
         channels: One channel or name, or several.
@@ -186,8 +211,7 @@ def compare(
     )
     runners = {name: _runner(scheduler, policy) for name, policy in named.items()}
     count = max(4, math.ceil(num_slots * slot_s / _TRAJECTORY_S))
-    length, bits, rows = num_slots // count if recordings else math.ceil(num_slots / count), link.schemes.bits, []
-    student = special.stdtrit(count - 1, 0.975) / math.sqrt(count)
+    length = num_slots // count if recordings else math.ceil(num_slots / count)
     for recorded in recordings:
         whole_number("num_slots for a recording", num_slots, 10, MAX_TRAJECTORY_SLOTS)
         if (room := int(recorded.duration_s / slot_s + 1e-6) - warmup) < count * length:
@@ -196,17 +220,16 @@ def compare(
                 f"warm-up of {warmup:,}, but num_slots is {num_slots:,}: lower it, or record for longer"
             )
 
-    for channel, snr in tracked(list(itertools.product(simulated, snrs)), "Simulating"):
-        used, stretches, bound = np.zeros((len(runners), len(bits)), int), [], 0.0
-        for run in _runs(link, channel, snr, count, length, seed):
-            bound += ((run.failures[warmup:] == 0) * bits).max(axis=1).sum() / (slot_s * count * length)
-            choices = [runner(run) for runner in runners.values()]
-            used += [np.bincount(mcs[warmup:] + 1, minlength=len(bits) + 1)[1:] for mcs in choices]
-            stretches.append(np.stack([_scores(run, mcs, length) for mcs in choices], axis=1))
-        medians, means = (2 * used.cumsum(axis=1) < used.sum(axis=1)[:, None]).sum(axis=1), np.concatenate(stretches)
-        for name, median, mean, spread in zip(
-            runners, medians, means.mean(axis=0), means.std(axis=0, ddof=1), strict=True
-        ):
-            rows.append((name, channel.name, snr, median, *mean, *(student * spread), bound))
+    cases, rows = list(itertools.product(simulated, snrs)), []
+    rows_of = partial(_case_rows, scheduler, runners, count, length, seed)
+    # A user's own policy may keep what it learns, and recordings and networks are costly to copy.
+    can_spread = not recordings and recognizer is None and not any(map(callable, named.values()))
+    is_slow = "predictive" in named.values() and len(cases[1:]) * count * (warmup + length) >= _LEAST_SPREAD_SLOTS
+    # The first case runs here, so that the others are handed the tables that it calibrates.
+    later = (in_processes if can_spread and is_slow else map)(rows_of, cases[1:])
+    with Bar("Simulating") as bar:
+        for done, own in enumerate(itertools.chain(map(rows_of, cases[:1]), later), 1):
+            rows += own
+            bar(done / len(cases))
     columns = ["policy", "channel", "snr_db", "median_mcs", "bler", "throughput_bps", "bler_ci", "throughput_ci_bps"]
     return pd.DataFrame(rows, columns=[*columns, "clairvoyant_bps"])

@@ -87,7 +87,9 @@ class Scheduler:
         return recognizer
 
     def _table(self, channel: Channel) -> MCSTable:
-        return self._tables.get(channel) or calibrate(channel, self.link, self.report)
+        if channel not in self._tables:
+            self._tables[channel] = calibrate(channel, self.link, self.report)
+        return self._tables[channel]
 
     def _tables_of_candidates(self) -> list[MCSTable]:
         if not self.candidates:
