@@ -28,7 +28,8 @@ from fastchan.phy.srs import SRS
 WARMUP_S = 1.0
 MAX_TRAJECTORY_SLOTS = 10**6
 _TRAJECTORY_S = 2.0
-_LEAST_SPREAD_SLOTS = 60_000  # of `predictive`: about 6 s, where starting the processes takes 2
+_LEAST_SPREAD_SLOTS = 1_200_000  # over all policies: about 6 s, where starting the processes takes 2
+_PREDICTIVE_COST = 20  # its slot, in slots of another policy
 
 
 def as_channels(given: Any) -> list[AnyChannel]:
@@ -160,7 +161,7 @@ def compare(
     """Score policies on the same fading, noise and decoding luck.
 
     The slots are scored on independent trajectories of about 2 s, each after a warm-up of 1 s. A `phy.Recorded` channel
-    is played once, and must last for one warm-up and the slots. A long sweep with "predictive" runs in several
+    is played once, and must last for one warm-up and the slots. A long sweep of built-in policies runs in several
     processes, as far as `fastchan.set_num_threads` allows, with the same result.
 
     Args:
@@ -224,7 +225,8 @@ def compare(
     rows_of = partial(_case_rows, scheduler, runners, count, length, seed)
     # A user's own policy may keep what it learns, and recordings and networks are costly to copy.
     can_spread = not recordings and recognizer is None and not any(map(callable, named.values()))
-    is_slow = "predictive" in named.values() and len(cases[1:]) * count * (warmup + length) >= _LEAST_SPREAD_SLOTS
+    cost = sum(_PREDICTIVE_COST if policy == "predictive" else 1 for policy in named.values())
+    is_slow = cost * len(cases[1:]) * count * (warmup + length) >= _LEAST_SPREAD_SLOTS
     # The first case runs here, so that the others are handed the tables that it calibrates.
     later = (in_processes if can_spread and is_slow else map)(rows_of, cases[1:])
     with Bar("Simulating") as bar:
