@@ -89,3 +89,24 @@ def test_importing_loads_no_heavy_library():
     print([name for name in "torch cupy dask pandas sklearn scipy matplotlib".split() if name in sys.modules])
     """
     assert run(program, setup="") == "[]"
+
+
+def test_the_blas_limit_is_lifted_by_whichever_thread_leaves_last():
+    program = """
+    from concurrent.futures import ThreadPoolExecutor
+    import scipy.linalg
+    from threadpoolctl import threadpool_info, threadpool_limits
+    from fastchan._blas import one_blas_thread
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+    with ThreadPoolExecutor(1) as setter:  # a thread that has ended no longer controls the pools
+        setter.submit(threadpool_limits, 2, "blas").result()
+    first, last = one_blas_thread(), one_blas_thread()
+    with ThreadPoolExecutor(1) as other:
+        other.submit(first.__enter__).result()
+        with last:
+            other.submit(first.__exit__, None, None, None).result()
+            inside = counts()
+        print(inside, counts())
+    """
+    assert run(program, setup="") == "{1} {2}"

@@ -18,13 +18,20 @@ def _controller() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def _hand_over() -> None:
+    """threadpoolctl 3.8 ignores all other threads until the one that set a limit has left a `with` block."""
+    with _controller().limit():
+        pass
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """NumPy and SciPy each bring a pool of threads, which spin against each other and slow such work fivefold."""
     global _holders
     with _lock:
         if not _holders:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            _limit.callback(_controller().limit(limits=1, user_api="blas").restore_original_limits)
+            _hand_over()
         _holders += 1
     try:
         yield
@@ -33,3 +40,4 @@ def one_blas_thread() -> Iterator[None]:
             _holders -= 1
             if not _holders:
                 _limit.close()
+                _hand_over()
