@@ -1,9 +1,10 @@
 """The served level on whole drives held out, beside 25 m bins and a vote of the nine nearest passes.
 
-python bench/served.py --data FOLDER [--splits] [--quantity sinr|throughput]
+python bench/served.py --data FOLDER [--splits] [--one-drive] [--quantity sinr|throughput]
 
 FOLDER holds cork/, a G-NetTrack file a drive, and dortmund/, a file a route whose `drive` column numbers its drives.
 Every third drive is held out, in each of the three ways. The others are written as files and mapped with no options.
+With --one-drive, each drive is mapped alone and all the others are held out.
 Every held-out row with a level is scored if a training row of its network lies within 50 m.
 """
 
@@ -25,14 +26,19 @@ ROUTES = ("campus", "urban", "suburban", "highway")
 Split = tuple[str, list[Path], pd.DataFrame, np.ndarray]  # survey, training files, all rows, which are held out
 
 
-def splits(folder: Path, scratch: Path) -> Iterator[Split]:
+def given_drives(count: int, one_drive: bool) -> list[list[int]]:
+    if one_drive:
+        return [[drive] for drive in range(count)]
+    return [[drive for drive in range(count) if drive % 3 != third] for third in range(3)]
+
+
+def splits(folder: Path, scratch: Path, one_drive: bool) -> Iterator[Split]:
     if files := sorted(folder.glob("cork/*.csv.gz")):
         rows = pd.concat([pd.read_csv(file).assign(drive=i) for i, file in enumerate(files)], ignore_index=True)
         rows["technology"] = rows["NetworkMode"].map({"5G": "NR", "LTE": "LTE"})
         rows = rows.rename(columns=CORK_COLUMNS).query("rsrp > -156").dropna(subset="technology")
-        for third in range(3):
-            given = [file for i, file in enumerate(files) if i % 3 != third]
-            yield "Cork", given, rows, (rows["drive"] % 3 == third).to_numpy()
+        for given in given_drives(len(files), one_drive):
+            yield "Cork", [files[drive] for drive in given], rows, ~rows["drive"].isin(given).to_numpy()
     else:
         print(f"Cork is skipped: {folder / 'cork'} holds no drives")
     for route in ROUTES:
@@ -41,9 +47,9 @@ def splits(folder: Path, scratch: Path) -> Iterator[Split]:
             continue
         logged = pd.read_csv(file)
         rows = logged.dropna(subset="rsrp").assign(technology="")
-        for third in range(3):
-            logged[logged["drive"] % 3 != third].drop(columns="drive").to_csv(scratch / "given.csv", index=False)
-            yield f"Dortmund {route}", [scratch / "given.csv"], rows, (rows["drive"] % 3 == third).to_numpy()
+        for given in given_drives(logged["drive"].max() + 1, one_drive):
+            logged[logged["drive"].isin(given)].drop(columns="drive").to_csv(scratch / "given.csv", index=False)
+            yield f"Dortmund {route}", [scratch / "given.csv"], rows, ~rows["drive"].isin(given).to_numpy()
 
 
 def with_quantity(rows: pd.DataFrame, quantity: str) -> pd.DataFrame:
@@ -58,7 +64,7 @@ def baselines(given: pd.DataFrame, xy: np.ndarray) -> dict[str, np.ndarray]:
     nearest = KDTree((bins.index.to_frame().to_numpy() + 0.5) * 25).query(xy)[1]
     stretches = given.groupby([given["x"] // 15, given["y"] // 15, "drive"])
     servers = stretches["cell_id"].agg(lambda ids: ids.mode().iloc[0]).to_numpy()
-    votes = servers[KDTree(stretches[["x", "y"]].mean()).query(xy, 9)[1]]
+    votes = servers[KDTree(stretches[["x", "y"]].mean()).query(xy, [*range(1, min(9, len(servers)) + 1)])[1]]
     winner = (votes[:, :, None] == votes[:, None]).sum(axis=2).argmax(axis=1)  # ties go to the nearer
     return {"bins": bins.to_numpy()[nearest], "vote": votes[np.arange(len(xy)), winner]}
 
@@ -73,7 +79,8 @@ def predictions(
     x, y = project(rows["lat"], rows["lon"], database.crs).T
     for technology, own in rows.assign(x=x, y=y, held=held).dropna(subset="rsrp").groupby("technology"):
         given, tested = own[~own["held"]], own[own["held"]]
-        tested = tested[KDTree(given[["x", "y"]]).query(tested[["x", "y"]])[0] <= 50]
+        if given.empty or (tested := tested[KDTree(given[["x", "y"]]).query(tested[["x", "y"]])[0] <= 50]).empty:
+            continue
         xy = tested[["x", "y"]].to_numpy()
         value, _, ids = answer = database.query(xy, technology=technology, quantity=quantity)
         low, high = answer.interval()
@@ -103,17 +110,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default="data")
     parser.add_argument("--splits", action="store_true", help="also list each way of holding out")
+    parser.add_argument("--one-drive", action="store_true", help="map each drive alone")
     parser.add_argument("--quantity", choices=COLUMNS, help="score this rather than the level")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         parts = [
-            part.assign(survey=survey, third=number % 3)
-            for number, (survey, *split) in enumerate(splits(arguments.data, Path(scratch)))
+            part.assign(survey=survey, split=number)
+            for number, (survey, *split) in enumerate(splits(arguments.data, Path(scratch), arguments.one_drive))
             for part in predictions(*split, arguments.quantity)
         ]
-    for keys in ([["survey"]] + [["third", "survey"]] * arguments.splits) if parts else []:
+    for keys in ([["survey"]] + [["survey", "split"]] * arguments.splits) if parts else []:
         table = pd.DataFrame({key: score(rows) for key, rows in pd.concat(parts).groupby(keys)}).T
-        print(table.round(3).to_string(), f"\nMean ratio: {table['Ratio'].mean():.3f}\n")
+        print(
+            table.round(3).to_string(),
+            f"\nMean ratio: {table['Ratio'].mean():.3f}; worst: {table['Ratio'].max():.3f}\n",
+        )
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mkdocs.structure.files import File
-from public import INTERNAL, public_names
+from public import public_names
 
 ROOT = Path(__file__).parents[1]
 # The sentences that stand in for the reference where the pages are read unbuilt.
@@ -16,9 +16,8 @@ _OUTSIDE = re.compile(r"\]\((?:\.\./){2}([^)#]+)\)")
 
 
 def _reference(match: re.Match[str]) -> str:
-    filters = ["!^_", f"!^({'|'.join(INTERNAL)})$"]
     return "\n".join(
-        f"::: {path}\n    options:\n      heading: {label}\n      toc_label: {name}\n      filters: {filters}\n"
+        f"::: {path}\n    options:\n      heading: {label}\n      toc_label: {name}\n      filters: ['!^_']\n"
         for name, path in sorted(public_names(match[1]).items(), key=lambda item: item[0].lower())
         if (label := f"{match[1].removeprefix('fastchan.')}.{name}")
     )

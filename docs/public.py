@@ -4,13 +4,6 @@ import ast
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "python/fastchan"
-# Members with a docstring that only fastchan's own modules call.
-INTERNAL = (
-    *("areas", "arrays", "at", "bands", "check_receiver", "check_shape", "covariance", "distance_range"),
-    *("effective_db", "elements", "extended", "holds_as_level", "label_indices", "margins_db", "margins_of"),
-    *("moments", "of_map", "pixels", "records_of_map", "scaled", "seen_from", "shrunk", "sinr"),
-    *("snapped", "stride", "struct", "table", "values_of", "warp", "widened", "window"),
-)
 
 
 def public_names(package: str) -> dict[str, str]:

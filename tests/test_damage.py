@@ -27,7 +27,7 @@ def use(kind, path):
     """All that the file decides."""
     if kind == "database":
         db = maps.ChannelDatabase.load(path)
-        tiles = [own.tiles for own in (*db.maps.values(), *db.layers.values())]
+        tiles = [*(own.served.tiles for own in db.maps.values()), *(own._tiles for own in db.layers.values())]
         return db.recipe, db.crs, db.unit, db.records.to_csv(), [(t.keys.tolist(), t.planes.tobytes()) for t in tiles]
     if kind == "data set":
         with phy.open_dataset(path) as (dataset, file):

@@ -26,7 +26,7 @@ MADE_ELSEWHERE = {"maps.ChannelDatabase", "maps.Comparison", "maps.Coverage", "m
 def methods_of(kind):
     for name, method in inspect.getmembers(kind, inspect.isroutine):
         is_ours = getattr(method, "__module__", None) and method.__module__.startswith("fastchan")
-        if is_ours and method.__doc__ and name[0] != "_" and name not in LISTING["INTERNAL"]:
+        if is_ours and method.__doc__ and name[0] != "_":
             yield method
 
 

@@ -23,7 +23,7 @@ def compare(name: str, num_rb: int, mcs: int) -> tuple[float, float, float]:
     slots = 1000 * np.arange(REALIZATIONS)
 
     def effective(snr_db: float) -> np.ndarray:
-        return setup.effective_db(channel, slots, np.full(len(slots), snr_db), 0, "check")
+        return setup._effective_db(channel, slots, np.full(len(slots), snr_db), 0, "check")
 
     modelled = optimize.brentq(lambda snr: schemes.bler(effective(snr))[:, mcs].mean() - 0.1, -10, 45, xtol=0.01)
     # Decoding is slow, so it is spent on the realisations that could go either way, within 2 dB of the waterfall.
@@ -39,7 +39,7 @@ def compare(name: str, num_rb: int, mcs: int) -> tuple[float, float, float]:
             channel, times, 15e3 * (np.arange(12 * num_rb) - 6 * num_rb), seed=0, stream="check", num_rx=2
         )
         gain = (abs(h) ** 2).sum(axis=(0, 1, 2)).reshape(len(batch), -1)
-        failed.append(code.errors(setup.sinr(gain, 10 ** (-modelled / 10)), rng))
+        failed.append(code.errors(setup._sinr(gain, 10 ** (-modelled / 10)), rng))
 
     # The decoder's failures, as a probit in the model's margin, give its BLER over all realisations.
     def decoded_snr(rows: np.ndarray) -> float:

@@ -8,9 +8,9 @@ namespace fastchan {
 constexpr int kTileBits = 5;
 constexpr Index kTileFloats = 4 << (2 * kTileBits);
 
-// `cells` is [tile, 32, 32, 4], and `directory` a hash table of (key, first tile, end), as maps/database/atlas.py makes
-// it. With no `owners` there is one map, whose cells start with level, standard deviation and server. With them, each
-// tile is of the layer `owners[tile]`, and the third number is the gap to a sample.
+// `cells` is [tile, 32, 32, 4], and `directory` a hash table of (key, first tile, end), as maps/database/tile_index.py
+// makes it. With no `owners` there is one map, whose cells start with level, standard deviation and server. With them,
+// each tile is of the layer `owners[tile]`, and the third number is the gap to a sample.
 struct TiledMap {
   double x_origin, y_origin, resolution;
   View<const Index> directory;
@@ -27,22 +27,22 @@ struct TiledMap {
   }
 };
 
-// Reads the map at each of `xy`. Of a map of layers, those whose `usual_gaps` are not negative compete. `best` is -1,
+// Reads the map at each of `xy`. Of a map of layers, those whose `support_m` are not negative compete. `best` is -1,
 // and the others NaN, where nothing is known. One more entry of `best` starts at `count`, and drops to the first row
 // that is not finite.
 struct BestServer {
   View<const double> xy;
   Index count;
   TiledMap map;
-  Optional<const float> usual_gaps;
+  Optional<const float> support_m;
   View<float> value, std;
   View<Index> best;
 
-  FASTCHAN_FIELDS(BestServer, xy, count, map, usual_gaps, value, std, best)
+  FASTCHAN_FIELDS(BestServer, xy, count, map, support_m, value, std, best)
   void check(Needs& needs) const {
-    needs.that(usual_gaps.given() == map.owners.given(), "usual_gaps goes with map.owners");
+    needs.that(support_m.given() == map.owners.given(), "support_m goes with map.owners");
     needs.length(xy, 2 * count);
-    needs.at_least(usual_gaps, 0);
+    needs.at_least(support_m, 0);
     needs.length(value, count);
     needs.length(std, count);
     needs.length(best, count + 1);

@@ -21,7 +21,7 @@ class BestServer(Job):
     xy: NDArray[np.float64]
     count: int
     map: TiledMap
-    usual_gaps: NDArray[np.float32] | None = None
+    support_m: NDArray[np.float32] | None = None
     value: NDArray[np.float32]
     std: NDArray[np.float32]
     best: NDArray[np.int64]
@@ -424,6 +424,23 @@ class FindNeighbors(Job):
     targets: Targets
     k: int
     indices: NDArray[np.int32]
+
+@dataclass(kw_only=True)
+class LinkFixes(Job):
+    xy: NDArray[np.float64]
+    seconds: NDArray[np.float64]
+    groups: NDArray[np.int64]
+    count: int
+    tracks: NDArray[np.int64]
+
+@dataclass(kw_only=True)
+class Odometer(Job):
+    xy: NDArray[np.float64]
+    chord_m: NDArray[np.float64]
+    tracks: NDArray[np.int64]
+    count: int
+    metres: NDArray[np.float64]
+    turns: NDArray[np.float64]
 
 @dataclass(kw_only=True)
 class TypeTables:

@@ -88,7 +88,7 @@ def test_the_hot_corner_is_north_east_in_every_output(command, lat, lon):
 
 def test_the_picture_is_hot_in_the_north_east_and_grey_where_unknown(tmp_path):
     db = maps.ChannelDatabase.build(maps.read_log(hot_corner(tmp_path / "log.csv", 48, 15)))
-    maps.write_png(maps.Coverage.of(db), tmp_path / "map.png")
+    maps.write_picture(maps.Coverage.of(db), tmp_path / "map.png")
     pixels = imread(tmp_path / "map.png")[..., :3]
     panel = pixels[:, : int(0.6 * pixels.shape[1])]
     colors = colormaps["viridis"](np.linspace(0, 1, 7))[[5, 2], :3]  # -80 to -70 dBm, and -110 to -100
@@ -123,7 +123,7 @@ def test_updating_keeps_records_and_overwriting_asks_first(command):
     with pytest.raises(ValueError, match="120 records that would be lost"):
         command("map", "1.csv", "-o", "db.nc")
     command("map", "db.nc", "1.csv", "-o", "db.nc", "--old-weight", 0.5, "--no-validate")
-    assert maps.ChannelDatabase.load("db.nc").records["weight"].tolist() == [0.5] * 120 + [1] * 120
+    assert sorted(maps.ChannelDatabase.load("db.nc").records["weight"]) == [0.5] * 120 + [1] * 120
     command("map", "1.csv", "-o", "db.nc", "--overwrite", "--no-validate")
     assert len(maps.ChannelDatabase.load("db.nc").records) == 120
 

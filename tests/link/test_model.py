@@ -87,4 +87,4 @@ def test_the_sinr_matches_combining_with_noisy_pilots():
     rng, h, noise = np.random.default_rng(0), np.array([1.0, 0.5j]), 0.5
     estimate, received = (h + rng.normal(size=(200_000, 2, 2)) @ [1, 1j] * np.sqrt(v / 2) for v in (noise / 12, noise))
     combined = (estimate.conj() * received).sum(axis=1)
-    assert link.Link().sinr(1.25, noise) == pytest.approx(abs(combined.mean()) ** 2 / combined.var(), rel=0.02)
+    assert link.Link()._sinr(1.25, noise) == pytest.approx(abs(combined.mean()) ** 2 / combined.var(), rel=0.02)

@@ -123,7 +123,7 @@ def test_harq_takes_the_slot_of_each_nack(policy):
 @pytest.mark.parametrize(("short_db", "slots"), [(-1.5, 1), (1.5, 2), (3.9, 3), (8, np.inf)])
 def test_soft_combining_adds_the_copies_powers(short_db, slots):
     setup, snrs_db = link.Link(phy.SRS(104, period_slots=2)), np.linspace(-10, 20, 3001)
-    sinrs_db = 10 * np.log10(setup.sinr(2 * 10 ** (snrs_db / 10), 1))
+    sinrs_db = 10 * np.log10(setup._sinr(2 * 10 ** (snrs_db / 10), 1))
     snr_db = np.interp(setup.schemes.middle_db[20] - short_db, sinrs_db, snrs_db)
     fixed = {"fixed": lambda _: lambda _: 20}
     table = link.compare("AWGN", snr_db, 288, seed=1, srs=setup.srs, max_transmissions=3, policies=fixed)
@@ -157,7 +157,7 @@ def test_a_recording_is_a_channel():
 def test_tables_export(tmp_path):
     link.calibrate("AWGN").to_csv(tmp_path / "table.csv")
     table = pd.read_csv(tmp_path / "table.csv")
-    sinr_db = 10 * np.log10(link.Link().sinr(10 ** (table["min_snr_db"] / 10), 1))
+    sinr_db = 10 * np.log10(link.Link()._sinr(10 ** (table["min_snr_db"] / 10), 1))
     np.testing.assert_allclose(sinr_db, link.Link().schemes.needed_db(0.1), atol=0.4)
     assert (table["min_mi_bits"] > table["qm"] * table["code_rate"]).all()
 

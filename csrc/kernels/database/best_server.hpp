@@ -1,4 +1,4 @@
-// Looking positions up in tiled maps. maps/database/atlas.py explains which layers compete.
+// Looking positions up in tiled maps. maps/database/tile_index.py explains which layers compete.
 #pragma once
 
 #include "core/atomic.hpp"
@@ -27,13 +27,13 @@ FASTCHAN_INLINE Index strongest_layer(const BestServer& job, Pointer<const float
   float least_gap = 1e30F, level = -1e30F;
   for (Index tile = first; tile < end; ++tile) {
     Pointer<const float> cell = cells + tile * kTileFloats;
-    if (job.usual_gaps[job.map.owners[tile]] >= 0 && within(cell[0], kInfinity)) least_gap = lesser(least_gap, cell[2]);
+    if (job.support_m[job.map.owners[tile]] >= 0 && within(cell[0], kInfinity)) least_gap = lesser(least_gap, cell[2]);
   }
   Index best = -1;
   for (Index tile = first; tile < end; ++tile) {
     Pointer<const float> cell = cells + tile * kTileFloats;
-    const float usual_gap = job.usual_gaps[job.map.owners[tile]];
-    if (usual_gap >= 0 && cell[0] > level && cell[2] - usual_gap <= kGapRatio * least_gap) {
+    const float support = job.support_m[job.map.owners[tile]];
+    if (support >= 0 && cell[0] > level && cell[2] - support <= kGapRatio * least_gap) {
       level = cell[0];
       best = tile;
     }

@@ -23,6 +23,8 @@ def run(
     operator: o.Operator = None,
     floor: o.Floor = None,
     quantity: o.Quantity = None,
+    scans: o.Scans = None,
+    outages: o.Outages = None,
     title: o.Title = None,
     background: o.Background = None,
     background_scale: o.BackgroundScale = None,
@@ -41,7 +43,7 @@ def run(
     def survey(path: Path) -> Any:
         if path.suffix.lower() == ".nc":
             return maps.ChannelDatabase.load(path)
-        describe_log(log := maps.read_log(path, quantity=quantity), quiet=as_json)
+        describe_log(log := maps.read_log(path, quantity=quantity, scans=scans, outages=outages), quiet=as_json)
         return log
 
     choice: dict[str, Any] = {"technology": technology, "operator": operator, "floor": floor, "quantity": quantity}

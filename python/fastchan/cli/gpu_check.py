@@ -11,8 +11,7 @@ from fastchan import _jobs as jobs
 from fastchan import phy
 from fastchan._backend import Array, Backend, Resident, backend_for
 from fastchan.link.information import effective_snr_db
-from fastchan.maps.database.atlas import Atlas
-from fastchan.maps.database.recipe import Recipe
+from fastchan.maps.database.tile_index import TileIndex
 from fastchan.maps.database.tiles import Tiles, keys_of
 from fastchan.maps.estimators.knn import KNN
 from fastchan.maps.estimators.mmse import MMSE
@@ -23,6 +22,7 @@ from fastchan.maps.kriging.pass_mmse import PassMMSE, PassSamples, PassShadowing
 from fastchan.maps.kriging.samples import Samples
 from fastchan.maps.kriging.shadowing import Shadowing
 from fastchan.maps.kriging.spectral import spectral_fill
+from fastchan.maps.model.recipe import Recipe
 from fastchan.maps.spatial.grid import quantize
 from fastchan.phy import doppler
 from fastchan.wct.likelihood import Likelihood
@@ -70,14 +70,30 @@ def _map_cases(backend: Backend, size: int) -> Iterator[Case]:
 
     tiles = Tiles.blank(recipe := Recipe(5.0), np.unique(keys_of(recipe.cells_of(places))))
     tiles.planes[:] = rng.uniform(0, 9, tiles.planes.shape)
-    atlas = Resident(Atlas(tiles, []).struct)
+    index = Resident(TileIndex(tiles, []).struct)
 
     def query() -> Sequence[Array]:
         (value, std), best = backend.xp.empty((2, size), np.float32), backend.xp.full(size + 1, size)
-        backend.run(jobs.BestServer(xy=targets, count=size, map=atlas.on(backend), value=value, std=std, best=best))
+        backend.run(jobs.BestServer(xy=targets, count=size, map=index.on(backend), value=value, std=std, best=best))
         return value, std, best[:size]
 
     yield Case("query", 0, query)
+
+    def follow() -> Sequence[Array]:
+        count, xp = min(size, 2000), backend.xp  # one thread does it all
+        route, tracks, (metres, turns) = (
+            xy[:count].cumsum(axis=0) / side,
+            xp.empty(count, np.int64),
+            xp.empty((2, count)),
+        )
+        groups, seconds = xp.zeros(count, np.int64), xp.arange(count, dtype=float)
+        backend.run(jobs.LinkFixes(xy=route, seconds=seconds, groups=groups, count=count, tracks=tracks))
+        backend.run(
+            jobs.Odometer(xy=route, chord_m=9 + 0 * seconds, tracks=tracks, count=count, metres=metres, turns=turns)
+        )
+        return tracks + 1, metres, turns
+
+    yield Case("tracks", 1e-12, follow)
 
 
 def _channel_cases(backend: Backend, size: int) -> Iterator[Case]:

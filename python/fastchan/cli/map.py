@@ -64,6 +64,8 @@ def run(
         str | None, Option(help="Of --quantity or --value if the header lacks it, and --threshold.")
     ] = None,
     day_first: Annotated[bool | None, Option("--day-first/--month-first", help="How to read 03/04/2026.")] = None,
+    scans: o.Scans = None,
+    outages: o.Outages = None,
     crs: Annotated[str | None, Option(help="The CRS of x and y, or the one to project into.")] = None,
     device: o.Device = "cpu",
     scheduler: o.Scheduler = None,
@@ -90,6 +92,9 @@ def run(
             "give a database and a log, and no --resolution or --sites"
         )
 
+    if not logs and (scans, outages) != (None, None):
+        raise ValueError("--scans and --outages say how to read a log: give the logs too")
+
     from fastchan import maps
     from fastchan._threads import both, side_by_side
     from fastchan.maps.logs.quantities import known_unit, quantity_in
@@ -106,7 +111,7 @@ def run(
         for path in databases:  # from before the old one is read, so that two updates at once both land
             stack.enter_context(locked(path))
         old = maps.ChannelDatabase.load(stored[0]) if stored else None
-        reading |= {"quantity": named, "keep": old.measured if old else ()}
+        reading |= {"quantity": named, "keep": old.measured if old else (), "scans": scans, "outages": outages}
         log = maps.read_log(logs, crs=crs, unit=unit, day_first=day_first, **reading) if logs else None
         if log is not None and filters and not stored:
             log = log.filtered(**filters)

@@ -24,6 +24,8 @@ def describe_log(log: Any, quiet: bool) -> dict[str, Any]:
         )
         if dropped:
             say(f"Dropped {sum(dropped.values()):,}: " + ", ".join(f"{n:,} {reason}" for reason, n in dropped.items()))
+        if outages:
+            say("Decided: rows that say so had no service, as had long runs without a level; see --outages")
         if log.measured:
             say(f"Also measured, for --quantity: {', '.join(log.measured)}")
         for note in log.notes:
@@ -48,12 +50,19 @@ def _say_choice(report: dict[str, Any]) -> None:
         others = [name for name in report["floors"] if name != report["floor"]]
         say(f"Floor: {report['floor'] or 'not given'}" + f"; others, for --floor: {', '.join(others)}" * bool(others))
     if report["served"]:
+        weaker = rows["neighbor"] + rows["weaker"]
         say(
             f"Served {report['quantity'] or 'level'} from {rows['serving']:,} rows"
             + f" on {report['passes']:,} pass{'es' * (report['passes'] > 1)}" * bool(report["passes"])
             + f", and {rows['no_service']:,} without service" * bool(rows["no_service"])
-            + f"; neighbours in scans left out: {rows['neighbor']:,}" * bool(rows["neighbor"])
+            + f"; neighbours in scans left out: {weaker:,}" * bool(weaker)
         )
+    for decision in report["decisions"]:
+        say(f"Decided: {decision}")
+    if report["decisions"]:
+        say("  --scans or --no-scans overrules that")
+    if report["superseded_share"]:
+        say(f"Newer passes supersede {report['superseded_share']:.0%} of the rows, by their age or by a lasting change")
     if report["falls_back"]:
         say("Where the phone fell back to 2G or 3G, this network counts as having no service")
     if brief := [name for name in servers if name not in report["transmitters"]]:

@@ -23,6 +23,12 @@ Quantity = Annotated[
 Threshold = Annotated[
     float | None, Option(help="The value that counts as covered (for levels, -110 dBm); rates in kbit/s.")
 ]
+Scans = Annotated[
+    bool | None, Option("--scans/--no-scans", help="The log has every transmitter heard, or only the server.")
+]
+Outages = Annotated[
+    bool | None, Option("--outages/--no-outages", help="Every row without a level had no service, or none.")
+]
 Title = Annotated[str | None, Option(help="Of pages and pictures.")]
 Background = Annotated[Path | None, Option(help="A GeoTIFF or a floor plan to draw the map over.")]
 BackgroundScale = Annotated[float | None, Option(help="Metres for each pixel of a floor plan.")]

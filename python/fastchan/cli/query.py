@@ -101,9 +101,10 @@ def _from_default_map(database: Path, places: Table) -> Found | None:
 
     if not (maps := read_served_maps(database)):
         return None
-    recipe = maps[0].tiles.recipe
-    answers = _answers(maps[0].query, places, recipe.unit if recipe.scale.name else None)
-    return places | answers, recipe.crs, maps[0].key if len(maps) > 1 else None
+    key, served = next(iter(maps.items()))
+    recipe = served.tiles.recipe
+    answers = _answers(served.query, places, recipe.unit if recipe.scale.name else None)
+    return places | answers, recipe.crs, key if len(maps) > 1 else None
 
 
 def _from_database(

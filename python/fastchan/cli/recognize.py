@@ -79,7 +79,7 @@ def run(
         if impaired is not None:
             impairments = (impairments or phy.Impairments()) if impaired else None
         if network and (dataset or impaired):
-            network.check_receiver(impairments)
+            network._check_receiver(impairments)
         if network and (network.srs.comb, network.srs.spacing_hz) != (sounding.comb, sounding.spacing_hz):
             raise ValueError(
                 f"{model} is for comb {network.srs.comb} at {network.srs.spacing_hz / 1e3:g} kHz, unlike {file}"

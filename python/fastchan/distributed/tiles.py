@@ -70,7 +70,7 @@ def _extents(part: pd.DataFrame, transmitter: Any) -> dict[str, list[float]]:
     with backend_for() as backend:
         for name, _, xy, values in _groups(part):
             inputs.check_values(backend, xy, values)
-            box, (nearest, farthest) = inputs.bounds(backend, xy), Trend.distance_range(xy, transmitter)
+            box, (nearest, farthest) = inputs.bounds(backend, xy), Trend._distance_range(xy, transmitter)
             found[name] = [len(xy), box.x_min, box.y_min, nearest, box.x_max, box.y_max, farthest]
     return found
 
@@ -89,7 +89,7 @@ def _evidence(part: pd.DataFrame, index: int, plans: dict[str, Any], k: int) -> 
         tiling, shape, share = plans[name]
         kept = np.random.default_rng(index).random(len(xy)) < share
         found[name] = _Evidence(
-            tiling.halo_subsample(xy, k, share=0.005), shape.moments(np, xy, values), np.c_[xy[kept], values[kept]]
+            tiling.halo_subsample(xy, k, share=0.005), shape._moments(np, xy, values), np.c_[xy[kept], values[kept]]
         )
     return found
 
@@ -107,7 +107,7 @@ def _merge(parts: list[dict[str, _Evidence]], plans: dict[str, Any], k: int) -> 
 def _prepare(evidence: _Evidence, plan: Any, model: Any, k: int) -> _Job:
     """Fit or choose the model once, and size the halos for it."""
     tiling, shape, _ = plan
-    xy, values, trend = evidence.sample[:, :2], evidence.sample[:, 2], shape.scaled(evidence.moments)
+    xy, values, trend = evidence.sample[:, :2], evidence.sample[:, 2], shape._scaled(evidence.moments)
     if isinstance(model, Auto):
         model = clone(model).fit(xy, values).best_mmse_
         trend = clone(model).fit(xy, values).trend_
@@ -115,7 +115,7 @@ def _prepare(evidence: _Evidence, plan: Any, model: Any, k: int) -> _Job:
         shadowing = model.shadowing or clone(model).fit(xy, values).shadowing_
         model = clone(model).set_params(shadowing=shadowing)
         if trend.transmitter is not None:
-            trend = trend.shrunk(xy, int(evidence.moments[0]), shadowing)
+            trend = trend._shrunk(xy, int(evidence.moments[0]), shadowing)
     stretch = 1.0 if isinstance(model, KNN) else model.shadowing.stretch
     return _Job(tiling, model, trend, tiling.halos(evidence.subsample, k, stretch))
 
@@ -139,11 +139,11 @@ def _fill(job: _Job, tile: int, *pieces: NDArray[np.float64]) -> NDArray[np.floa
     if isinstance(model, KNN):
         return clone(model).fit(xy, values).predict(targets).reshape(1, *x.shape)
     with backend_for(device=model.device) as backend:
-        points, targets = (backend.array(model.shadowing.warp(np, p)) for p in (xy, targets))
-        samples = Samples(backend, points, backend.array(values - job.trend.at(np, *xy.T)))
+        points, targets = (backend.array(model.shadowing._warp(np, p)) for p in (xy, targets))
+        samples = Samples(backend, points, backend.array(values - job.trend._at(np, *xy.T)))
         found = samples.estimate(backend, Targets.at(backend, targets), model.shadowing, model.neighbors)
         mean, std = (backend.to_host(part).reshape(x.shape) for part in found)
-    return np.stack([mean + job.trend.at(np, x, y), job.trend.widened(np, x, y, std, model.shadowing)])
+    return np.stack([mean + job.trend._at(np, x, y), job.trend._widened(np, x, y, std, model.shadowing)])
 
 
 def _task(function: Callable[..., Any], *arguments: Any) -> Any:

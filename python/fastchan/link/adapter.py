@@ -90,7 +90,7 @@ class Adapter:
 
     def _learn(self, gains: NDArray[np.float32], heard: bool) -> None:
         # The gains are over the noise of the symbols' mean.
-        effective_db = effective_snr_db(self.link.sinr(gains, self.link.srs.num_symbols))
+        effective_db = effective_snr_db(self.link._sinr(gains, self.link.srs.num_symbols))
         self._forecast.update(np.exp(effective_db * NEPERS_PER_DB), heard)
 
     def acknowledge(self, slot: int, mcs: int, ack: bool) -> None:

@@ -123,12 +123,12 @@ class Link:
         stride = max(1, 6 // self.srs.comb)
         return slice(stride // 2, None, stride)
 
-    def sinr(self, gain: NDArray[Any], noise: Any) -> NDArray[Any]:
+    def _sinr(self, gain: NDArray[Any], noise: Any) -> NDArray[Any]:
         """After maximum-ratio combining with an estimated channel; `gain` is the sum of |h|² over antennas."""
         error = noise / _PILOTS_AVERAGED
         return gain * gain / (gain * (noise + error) + self.num_rx * noise * error)
 
-    def effective_db(
+    def _effective_db(
         self, channel: AnyChannel, slots: NDArray[np.int64], snr_db: Vector, seed: int, stream: str
     ) -> Vector:
         """[slot, order]: what data meets in these radio slots, on the trajectory of that seed and stream."""
@@ -143,5 +143,5 @@ class Link:
                 channel, times[part].ravel(), frequencies, seed=seed, stream=stream, num_rx=self.num_rx
             )
             gain = (h.real**2 + h.imag**2).sum(axis=(0, 1, 2)).reshape(len(out[part]), -1)
-            out[part] = effective_snr_db(self.sinr(gain, noise[part, None]))
+            out[part] = effective_snr_db(self._sinr(gain, noise[part, None]))
         return out

@@ -75,7 +75,7 @@ class Scheduler:
                 raise ValueError(
                     "the recognizer must have the candidates as its types, and the link's SRS layout and num_rx"
                 )
-            recognizer.check_receiver(link.impairments)
+            recognizer._check_receiver(link.impairments)
 
     @cached_property
     def _recognizer(self) -> Any:
@@ -112,7 +112,7 @@ class Scheduler:
         """The highest MCS whose BLER over the posterior meets the target. "Unknown" takes the lowest table."""
         tables, reports = self._tables_of_candidates(), run.heard.report(self.report)
         names, posterior = self._recognizer.accumulate(run.y)
-        each = np.array([table.margins_db(reports) for table in tables])
+        each = np.array([table._margins_db(reports) for table in tables])
         margins, ambiguous = each[posterior.argmax(axis=1), np.arange(len(names))], posterior.max(axis=1) < 0.999
         bler = np.einsum("nt,tnm->nm", posterior[ambiguous], [table.bler(reports[ambiguous]) for table in tables])
         spreads = posterior[ambiguous] @ [table.spreads_db for table in tables]

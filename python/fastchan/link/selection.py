@@ -20,13 +20,13 @@ _MOST_EVIDENCE, _LEAST_CHANCE = 25.0, 1e-2  # in nats; no one ACK counts as a gr
 _FIRST_STEP, _LAST_STEP, _STEP_SLOTS = 0.15, 0.025, 400
 _STABLE_DELAY = 25  # slots; with longer delays the step is cut, or the price would swing
 _PRICES = (0.2, 3000.0)
-_DEBT_SLOTS, _MOST_DEBT = 1000, 50.0  # NACKs beyond the target are made up for, over about so many slots
-_CHANCE_DEBT = 6.0  # as many are left to chance, at a target of 10%
+_INTEGRAL_SLOTS, _MOST_INTEGRAL = 1000, 50.0  # NACKs beyond the target are made up for, over about so many slots
+_DEAD_BAND = 6.0  # as many are left to chance, at a target of 10%
 _SLACK = 0.01  # how far under a target of 10% the BLER is steered, so that short runs meet it too
 _LATE_SLOTS = 1024  # an ACK that is later still only steers the BLER
 
 
-class _Bet(NamedTuple):
+class _AckLikelihood(NamedTuple):
     """What one forecast said of a block."""
 
     score: float  # the chance of its ACK, as a normal deviate
@@ -44,15 +44,15 @@ class _Offset:
     def undo_recent(self) -> None:
         self.mean, self.gain = self._anchor, math.exp(self._anchor)
 
-    def update(self, bet: _Bet, ack: bool, probe: float) -> float:
+    def update(self, likelihood: _AckLikelihood, ack: bool, probe: float) -> float:
         """Returns the chance that it gave this outcome.
 
         An ACK that was certain says nothing, so an offset that is too low would stay so. Hence ACKs also lift it: back
         to its long-term mean after a burst of errors, and by `probe`.
         """
-        pull = self._variance * bet.slope
-        scale = math.sqrt(1 + pull * bet.slope) * (1 if ack else -1)
-        score = max((bet.score + bet.slope * (self.mean - bet.offset)) / scale, -6)
+        pull = self._variance * likelihood.slope
+        scale = math.sqrt(1 + pull * likelihood.slope) * (1 if ack else -1)
+        score = max((likelihood.score + likelihood.slope * (self.mean - likelihood.offset)) / scale, -6)
         chance = 0.5 * math.erfc(-score / math.sqrt(2))
         hazard = math.exp(-score * score / 2) / (math.sqrt(2 * math.pi) * chance)
         lift = ack * (probe + max(self._anchor - self.mean, 0) / _RETURN_SLOTS)
@@ -72,17 +72,17 @@ class _Price:
         self._rarity = rarity = math.sqrt(0.1 / link.bler_target)
         self._aim = link.bler_target * (1 - _SLACK * rarity)
         self._scale = rarity / (1 + link.delay_slots / _STABLE_DELAY)
-        self.value, self._debt, self._count = 0.3 * rarity**3, 0.0, 0
+        self.value, self._integral, self._count = 0.3 * rarity**3, 0.0, 0
 
-    def hurry(self) -> None:
+    def reset_step(self) -> None:
         self._count = 0
 
     def update(self, ack: bool) -> None:
         excess, self._count = (not ack) - self._aim, self._count + 1
-        self._debt = min(max(self._debt + excess, 0), _MOST_DEBT / self._rarity**2)
-        owed = max(self._debt - _CHANCE_DEBT / self._rarity, 0) / _DEBT_SLOTS
+        self._integral = min(max(self._integral + excess, 0), _MOST_INTEGRAL / self._rarity**2)
+        integral_term = max(self._integral - _DEAD_BAND / self._rarity, 0) / _INTEGRAL_SLOTS
         step = self._scale * max(_FIRST_STEP / (1 + self._count / _STEP_SLOTS), _LAST_STEP)
-        self.value = min(max(self.value * math.exp(step * (excess + owed)), _PRICES[0]), _PRICES[1])
+        self.value = min(max(self.value * math.exp(step * (excess + integral_term)), _PRICES[0]), _PRICES[1])
 
 
 class Selector:
@@ -100,13 +100,13 @@ class Selector:
         self._offsets, self._evidence = (_Offset(), _Offset()), _MOST_EVIDENCE
         self._price, self._usual_bits = _Price(link), 0.0
         self._streak, self._probe = 0, _PROBE * (link.bler_target / 0.1) ** 2
-        self._sent: list[tuple[int, int, list[_Bet]]] = [(-1, 0, [])] * (link.delay_slots + _LATE_SLOTS)
+        self._sent: list[tuple[int, int, list[_AckLikelihood]]] = [(-1, 0, [])] * (link.delay_slots + _LATE_SLOTS)
         self._answered = [-1] * len(self._sent)
 
     def restart(self) -> None:
         """The channel has changed, and the last errors were its doing rather than the receiver's."""
         self._evidence, self._sent = _MOST_EVIDENCE, [(-1, 0, [])] * len(self._sent)
-        self._price.hurry()
+        self._price.reset_step()
         for offset in self._offsets:
             offset.undo_recent()
 
@@ -122,11 +122,13 @@ class Selector:
             worth += (again - passes) * self._bits + passes * self._usual_bits
         mcs = int(worth.argmax()) if passes.item(0) > 1e-6 else 0
         self._usual_bits += (self._bits.item(mcs) - self._usual_bits) / 64
-        order, middle, bets = self._order.item(mcs), self._middle.item(mcs), []
+        order, middle, likelihoods = self._order.item(mcs), self._middle.item(mcs), []
         for (means, variances), offset in zip(outlooks, self._offsets, strict=True):
             width = math.sqrt(variances.item(order) * offset.gain**2 + self._blur.item(mcs))
-            bets.append(_Bet((means.item(order) * offset.gain - middle) / width, middle / width, offset.mean))
-        self._sent[slot % len(self._sent)] = slot, mcs, bets
+            likelihoods.append(
+                _AckLikelihood((means.item(order) * offset.gain - middle) / width, middle / width, offset.mean)
+            )
+        self._sent[slot % len(self._sent)] = slot, mcs, likelihoods
         return mcs
 
     def acknowledge(self, slot: int, mcs: int, ack: bool) -> None:
@@ -135,9 +137,11 @@ class Selector:
         self._answered[place] = slot
         if ack or mcs:  # no price prevents the errors of the lowest MCS
             self._price.update(ack)
-        sent_slot, sent_mcs, bets = self._sent[place]
+        sent_slot, sent_mcs, likelihoods = self._sent[place]
         if (sent_slot, sent_mcs) == (slot, mcs):
             self._streak = self._streak + 1 if ack and mcs + 1 < len(self._bits) else 0
             probe = self._probe * self._streak
-            odds = self._offsets[0].update(bets[0], ack, probe) / self._offsets[1].update(bets[1], ack, probe)
+            odds = self._offsets[0].update(likelihoods[0], ack, probe) / self._offsets[1].update(
+                likelihoods[1], ack, probe
+            )
             self._evidence = min(max(self._evidence + math.log(odds), -_MOST_EVIDENCE), _MOST_EVIDENCE)

@@ -51,13 +51,13 @@ class MCSTable:
 
     def choose(self, report_db: Any) -> NDArray[np.int64]:
         """The MCS [slot] for `report_db` [slot] or [slot, order]. Below every threshold it is MCS 0."""
-        return highest(self.margins_db(report_db) >= 0)
+        return highest(self._margins_db(report_db) >= 0)
 
     def bler(self, report_db: Any) -> Vector:
         """The approximate BLER [slot, mcs] for `report_db` [slot]."""
-        return special.ndtr(special.ndtri(self.link.bler_target) - self.margins_db(report_db) / self.spreads_db)
+        return special.ndtr(special.ndtri(self.link.bler_target) - self._margins_db(report_db) / self.spreads_db)
 
-    def margins_db(self, report_db: Any) -> Vector:
+    def _margins_db(self, report_db: Any) -> Vector:
         """[slot, mcs]: how far each report is above each threshold."""
         reports = np.atleast_1d(report_db)
         return (reports[:, None] if reports.ndim == 1 else reports[:, self.link.schemes.order]) - self.thresholds_db

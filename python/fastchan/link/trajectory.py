@@ -109,7 +109,7 @@ class Trajectory:
         return np.random.default_rng([philox_key(self.seed, self.stream), purpose])
 
     def effective_db(self, slots: NDArray[np.int64]) -> Vector:
-        return self.link.effective_db(self.channel, slots, self.snr_db[slots], self.seed, self.stream)
+        return self.link._effective_db(self.channel, slots, self.snr_db[slots], self.seed, self.stream)
 
     @cached_property
     def failures(self) -> NDArray[np.uint8]:

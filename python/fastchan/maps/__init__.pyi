@@ -12,8 +12,7 @@ from .kriging.knn import knn_fill as knn_fill
 from .kriging.mmse import mmse_fill as mmse_fill
 from .kriging.shadowing import Shadowing as Shadowing
 from .kriging.trend import Trend as Trend
-from .logs.read import Log as Log
-from .logs.read import read_log as read_log
+from .logs.log import Log as Log
 from .output.background import Background as Background
 from .output.comparison import Comparison as Comparison
 from .output.comparison import compare as compare
@@ -23,10 +22,10 @@ from .output.page.page import write_comparison_page as write_comparison_page
 from .output.page.page import write_page as write_page
 from .output.picture import draw as draw
 from .output.picture import write_picture as write_picture
-from .output.picture import write_png as write_png
 from .output.raster import write_geotiff as write_geotiff
 from .output.statistics import summarize as summarize
 from .output.vectors import write_vectors as write_vectors
 from .spatial.grid import Binned as Binned
 from .spatial.grid import Grid as Grid
 from .spatial.grid import quantize as quantize
+from .survey.screening import read_log as read_log

@@ -92,7 +92,7 @@ class PanelArray:
     def num_antennas(self) -> int:
         return self.rows * self.columns * self.num_slants * math.prod(self.panels)
 
-    def elements(self) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    def _elements(self) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
         """Each antenna's y and z [antenna, 2] in wavelengths from the array's centre, and which slant it has."""
         counts = self.panels[1], self.panels[0], self.num_slants, self.columns, self.rows
         panel_column, panel_row, slant, column, row = np.indices(counts).reshape(5, -1)
@@ -101,7 +101,7 @@ class PanelArray:
         places = np.column_stack([column * across + panel_column * panel_across, -row * down - panel_row * panel_down])
         return places - places.mean(axis=0), slant
 
-    def seen_from(self, azimuth: Any, zenith: Any, default_bearing_deg: float) -> NDArray[np.float64]:
+    def _seen_from(self, azimuth: Any, zenith: Any, default_bearing_deg: float) -> NDArray[np.float64]:
         """[..., 6] for global angles in radians: the direction's y and z in the array's frame, and then the zenith
         and azimuth fields of each slant, by polarisation model 2 of 7.3.2."""
         rotation = _rotation(*np.radians(self.orientation_deg or (default_bearing_deg, 0, 0)))

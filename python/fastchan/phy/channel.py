@@ -153,7 +153,7 @@ class Channel:
             raise ValueError(f"{self} has no angles: only CDL-A to E do")
         return ray_angles(str(self.profile), self.taps, self.angle_spreads_deg or (), self.mean_angles_deg or ())
 
-    def arrays(self, num_tx: int, num_rx: int) -> tuple[PanelArray, PanelArray]:
+    def _arrays(self, num_tx: int, num_rx: int) -> tuple[PanelArray, PanelArray]:
         """A CDL's transmitting and receiving array."""
         for name, array, count in zip(_ARRAYS, (self.tx_array, self.rx_array), (num_tx, num_rx), strict=True):
             if array is not None and array.num_antennas != count:

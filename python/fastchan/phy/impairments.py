@@ -54,7 +54,7 @@ class Impairments:
         if 0 < self.timing_ns < 0.01:
             raise ValueError(f"timing_ns is {self.timing_ns:g}, which looks like seconds: give nanoseconds")
 
-    def table(self, backend: Backend, key: int, first_slot: int, num_slots: int, num_rx: int) -> Array:
+    def _table(self, backend: Backend, key: int, first_slot: int, num_slots: int, num_rx: int) -> Array:
         """A row per slot: gain (dB), timing (s), frequency (Hz), then each antenna's phase (turns)."""
         limits = [self.gain_db, self.timing_ns * 1e-9, self.frequency_hz] + [self.phase_deg / 360] * num_rx
         return uniform_table(backend, key, first_slot, num_slots, limits)
@@ -67,7 +67,7 @@ class Impairments:
         sizes = whole_number("num_slots", num_slots, 0, 2**28), whole_number("num_rx", num_rx, 1, MAX_ANTENNAS)
         first_slot = whole_number("first_slot", first_slot, 0, MAX_SLOT)
         with backend_for() as backend:
-            table = self.table(backend, philox_key(seed, stream), first_slot, *sizes)
+            table = self._table(backend, philox_key(seed, stream), first_slot, *sizes)
         return Drawn(table[:, 0], table[:, 1] * 1e9, table[:, 2], table[:, 3:] * 360)
 
 

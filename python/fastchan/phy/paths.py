@@ -246,18 +246,18 @@ class _ClusteredDelayLine(_Model):
             return backend.xp.asarray(np.ascontiguousarray(values, dtype))
 
         order = 1 if channel.direction == "downlink" else -1  # from (tx, rx) to (base station, user)
-        (base, user), angles = channel.arrays(num_tx, num_rx)[::order], channel.ray_angles
+        (base, user), angles = channel._arrays(num_tx, num_rx)[::order], channel.ray_angles
         at_base, at_user = _directions(angles["aod"], angles["zod"]), _directions(angles["aoa"], angles["zoa"])
         self._tables = {
-            "base": upload(base.seen_from(at_base[0], at_base[1], 0)),
-            "user": upload(user.seen_from(at_user[0], at_user[1], 180)),
+            "base": upload(base._seen_from(at_base[0], at_base[1], 0)),
+            "user": upload(user._seen_from(at_user[0], at_user[1], 180)),
             "user_directions": upload(unit_vectors(*at_user)[0], float),
             "travel": channel.travel_deg and upload(unit_vectors(*np.radians(channel.travel_deg))[0], float),
             "amplitudes": upload(padded(np.sqrt(ray_powers(channel.taps)[:, [0, -1]].T), float)),
             "cross_amplitude": 10 ** (-profile_row(str(channel.profile))["xpr_db"] / 20),
         }
         of_base, of_user = np.indices((num_tx, num_rx)).reshape(2, -1)[::order]
-        (base_places, base_slants), (user_places, user_slants) = base.elements(), user.elements()
+        (base_places, base_slants), (user_places, user_slants) = base._elements(), user._elements()
         self._places = upload(np.hstack([base_places[of_base], user_places[of_user]]))
         self._slant_pairs = upload(base_slants[of_base] * user.num_slants + user_slants[of_user], np.int32)
         self._slants = base.num_slants, user.num_slants
@@ -304,7 +304,7 @@ class _Playback(Paths):
         self.recorded = recorded
 
     def gains(self, backend: Backend, batch: Batch) -> jobs.Gains:
-        paths = self.recorded.extended(backend.to_host(batch.times_s), self.num_rx, self.num_tx).swapaxes(2, 3)
+        paths = self.recorded._at(backend.to_host(batch.times_s), self.num_rx, self.num_tx).swapaxes(2, 3)
         if batch.shifts_hz is not None:
             shifts_hz = backend.to_host(batch.shifts_hz).swapaxes(1, 2)[..., None, None]
             paths = paths * np.exp(-2j * np.pi * shifts_hz * self.delays_s)

@@ -87,13 +87,8 @@ class Recorded:
                 "is asked for: ask for fewer slots, or record for longer"
             )
 
-    def at(self, times_s: NDArray[np.float64], num_rx: int, num_tx: int) -> NDArray[np.complex128]:
-        """The gains [..., rx, tx, path] at `times_s` [...]."""
-        self.check_covers(times_s.min(), times_s.max(), num_rx, num_tx)
-        return self.extended(times_s, num_rx, num_tx)
-
-    def extended(self, times_s: NDArray[np.float64], num_rx: int, num_tx: int) -> NDArray[np.complex128]:
-        """As `at`, unchecked: past the ends the spline goes on."""
+    def _at(self, times_s: NDArray[np.float64], num_rx: int, num_tx: int) -> NDArray[np.complex128]:
+        """The gains [..., rx, tx, path] at `times_s` [...]. Past the ends the spline goes on."""
         return self._spline(times_s)[..., :num_rx, :num_tx, :]
 
 

@@ -132,7 +132,7 @@ def _add_tables(
     if impairments is not None:
         once = batch.one_trajectory and not impairments.per_occasion
         span = (0, 1) if once else (batch.first_slot, batch.count)
-        batch.impairments = table = impairments.table(backend, batch.key, *span, num_rx)
+        batch.impairments = table = impairments._table(backend, batch.key, *span, num_rx)
         if batch.one_trajectory and not once:
-            table[:, 2] = impairments.table(backend, batch.key, 0, 1, num_rx)[0, 2]
+            table[:, 2] = impairments._table(backend, batch.key, 0, 1, num_rx)[0, 2]
         table[:, 0] = backend.xp.exp(table[:, 0] * (np.log(10) / 20))

@@ -52,10 +52,10 @@ class Recognizer:
             if a.name == b.name:
                 raise ValueError(f"two different types are both named {a}: their labels could not be told apart")
 
-    def check_receiver(self, impairments: Impairments | None) -> None:
+    def _check_receiver(self, impairments: Impairments | None) -> None:
         """Refuse slots from a receiver that this recogniser is known to misread."""
 
-    def check_shape(self, y: Any) -> Any:
+    def _check_shape(self, y: Any) -> Any:
         """`y` as [slot, rx, port, symbol, subcarrier]; one slot may come without its first axis."""
         shape = tuple(y.shape)
         if shape[-4:] != self.slot_shape or len(shape) > 5:
@@ -66,7 +66,7 @@ class Recognizer:
             )
         return y[None] if len(shape) == 4 else y
 
-    def label_indices(self, labels: Any) -> NDArray[np.int64]:
+    def _label_indices(self, labels: Any) -> NDArray[np.int64]:
         """Indices into `types`, from indices, names or channels."""
         given = np.asarray(labels)
         if given.dtype.kind in "iu" and ((given >= 0) & (given < len(self.types))).all():

@@ -111,7 +111,7 @@ class _Network(Recognizer):
     def num_parameters(self) -> int:
         return sum(parameter.numel() for parameter in self._module.parameters())
 
-    def check_receiver(self, impairments: Impairments | None) -> None:
+    def _check_receiver(self, impairments: Impairments | None) -> None:
         # Where training left no record, only the compact network's features are known to survive impairments.
         if is_impaired(impairments) and not (self.compact if self.impaired_ is None else self.impaired_):
             raise ValueError(
@@ -123,7 +123,7 @@ class _Network(Recognizer):
         if not isinstance(y, torch.Tensor):
             on_gpu = hasattr(y, "__cuda_array_interface__")
             y = torch.as_tensor(y) if on_gpu else torch.from_numpy(np.require(y, np.complex64, ["C", "W"]))
-        y = self.check_shape(y.detach().to(torch.complex64))
+        y = self._check_shape(y.detach().to(torch.complex64))
         if not (usable := torch.view_as_real(y.resolve_conj()).flatten(1).norm(dim=1) < 1e18).all():
             raise refuse_slot(int(usable.int().argmin()))
         return y
@@ -170,7 +170,7 @@ class _Network(Recognizer):
             len(slots),
         ):
             raise ValueError(f"labels must hold a name or an index for each of the {len(slots)} slots")
-        indices = self.label_indices(labels)
+        indices = self._label_indices(labels)
         if (counts := np.bincount(indices, minlength=len(self.types))).min() < _MIN_PER_TYPE:
             raise ValueError(f"{self.names[counts.argmin()]} has {counts.min()} slots; each type needs {_MIN_PER_TYPE}")
         return training.from_arrays(slots, torch.from_numpy(indices).to(slots.device), batch_size, self.seed)

@@ -31,7 +31,7 @@ def assert_same(a, b):
             np.testing.assert_array_equal(getattr(one, name), getattr(other, name))
 
 
-def test_queries_give_the_best_server_that_is_awake():
+def test_queries_give_the_best_server_among_those_asked_for():
     db = build()
     answer = db.query(PLACES)
     assert answer.cell_id.tolist() == [*SITES, None]
@@ -39,35 +39,35 @@ def test_queries_give_the_best_server_that_is_awake():
         answer.value_db, [level(PLACES[0], (0, 150)), level(PLACES[1], (600, 150)), np.nan], atol=1
     )
     assert np.isnan(answer.std_db).tolist() == [False, False, True]
-    awake = db.query(PLACES[0], cell_ids=["east"])
-    assert (awake.cell_id[0], awake.value_db[0]) == ("LTE/a/east", pytest.approx(level(PLACES[0], (600, 150)), abs=1))
+    east = db.query(PLACES[0], cell_ids=["east"])
+    assert (east.cell_id[0], east.value_db[0]) == ("LTE/a/east", pytest.approx(level(PLACES[0], (600, 150)), abs=1))
     assert db.query(PLACES, cell_ids=[]).cell_id.tolist() == [None] * 3
 
 
 def test_the_lookup_kernel_follows_the_rule(device):
     db = build(serving_only())
-    served, xy = next(iter(db.maps.values())), np.random.default_rng(0).uniform([-200, -200], [1200, 200], (3000, 2))
+    fitted, xy = next(iter(db.maps.values())), np.random.default_rng(0).uniform([-200, -200], [1200, 200], (3000, 2))
 
-    def look_up(atlas, usual_gaps):
+    def look_up(index, support_m):
         with backend_for(device=device) as backend:
             (value, std), best = backend.xp.empty((2, len(xy)), np.float32), backend.xp.full(len(xy) + 1, len(xy))
             given = jobs.BestServer(
-                xy=xy, count=len(xy), map=atlas.struct, usual_gaps=usual_gaps, value=value, std=std, best=best
+                xy=xy, count=len(xy), map=index.struct, support_m=support_m, value=value, std=std, best=best
             )
             backend.run(map_arrays(backend.xp.asarray, given))
             return [backend.to_host(part) for part in (value, std, best[:-1])]
 
-    value, std, server, _ = served.tiles.at(xy).T
-    np.testing.assert_array_equal(look_up(served.atlas, None), [value, std, np.nan_to_num(server, nan=-1)])
+    value, std, server, _ = fitted.served.tiles.at(xy).T
+    np.testing.assert_array_equal(look_up(fitted.served.index, None), [value, std, np.nan_to_num(server, nan=-1)])
 
-    usual_gaps = served.layer_atlas.awake(db.layers)
-    found = np.array([layer.tiles.at(xy) for layer in db.layers.values()])
+    support_m = fitted.best_of(list(db.layers)).support_m
+    found = np.array([layer._tiles.at(xy) for layer in db.layers.values()])
     gaps = np.where(np.isnan(found[..., 0]), np.inf, found[..., 2])
-    competes = np.isfinite(gaps) & (gaps - usual_gaps[:, None] <= 1.25 * gaps.min(axis=0))
+    competes = np.isfinite(gaps) & (gaps - support_m[:, None] <= 1.25 * gaps.min(axis=0))
     winner = np.where(competes.any(axis=0), np.where(competes, found[..., 0], -np.inf).argmax(axis=0), -1)
     assert set(winner) == {-1, 0, 1}
     expected = [*found[winner, np.arange(len(xy)), :2].T, winner]
-    np.testing.assert_array_equal(look_up(served.layer_atlas, usual_gaps), expected)
+    np.testing.assert_array_equal(look_up(fitted._all_layers.index, support_m), expected)
 
 
 def serving_only():
@@ -107,7 +107,7 @@ def test_a_log_counts_once_and_records_can_be_regridded():
 def test_one_date_in_the_future_does_not_age_the_rest():
     new = two_sites(seed=1, day=28)
     new.table.loc[0, "time"] = pd.Timestamp(2046, 1, 1)
-    assert build().update(new, half_life_days=9).records["weight"].tolist() == [0.125] * 600 + [1] * 600
+    assert sorted(build().update(new, half_life_days=9).records["weight"]) == [0.125] * 600 + [1] * 600
 
 
 def test_networks_are_not_compared_and_small_transmitters_are_listed():
@@ -179,7 +179,7 @@ def test_a_refused_update_changes_nothing():
         (maps.Log(two_sites().table, unit="dB"), {}, "cannot be mixed"),
         (maps.Log(two_sites().table, "EPSG:32633", "dBm"), {}, "local metres"),
         (undated, {"half_life_days": 1}, "needs times"),
-        (two_sites(east=(9e7, 9.1e7)), {}, "past the limit"),
+        (two_sites(east=(9e10, 9.1e10)), {}, "finite|too far"),
     ]:
         with pytest.raises(ValueError, match=message):
             db.update(log, **options)
@@ -248,7 +248,7 @@ def test_bad_files_are_named(tmp_path):
         ((whole[: len(whole) // 2],), "truncated"),
         ((b"x,y\n",), "not a netCDF"),
         ((whole, lambda file: file.attrs.pop("format")), "not a fastchan"),
-        ((whole, lambda file: file.attrs.modify("format_version", [3])), "newer fastchan"),
+        ((whole, lambda file: file.attrs.modify("format_version", [4])), "newer fastchan"),
         ((whole, lambda file: file["record_x"].write_direct(np.zeros(35))), "checksum"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -10,8 +10,9 @@ import pytest
 
 import fastchan
 from fastchan import maps
-from fastchan.maps.database import driven, held_out, refitting
+from fastchan.maps.database import held_out
 from fastchan.maps.logs.files import delimited
+from fastchan.maps.model import passes
 from fastchan.maps.spatial.kdtree import sorted_rows
 from fastchan.maps.spatial.squares import near, some_patches
 from made_up_logs import drives, two_sites
@@ -24,7 +25,7 @@ def build(table, **options):
 
 
 def fitted(db):
-    return [name for name, layer in db.layers.items() if not layer.awaits_fit]
+    return [name for name, layer in db.layers.items() if not layer._source.awaits_fit]
 
 
 def test_a_layer_is_fitted_only_when_it_is_used(tmp_path):
@@ -48,7 +49,7 @@ def test_many_positions_get_the_answers_of_a_few():
     for names, expected in zip((["1", "2", "4"], ["0", "1"]), few, strict=True):
         for part, own in zip(db.query(xy, names), expected, strict=True):
             np.testing.assert_array_equal(part[:500], own)
-    assert next(iter(db.maps.values())).layer_atlas._last_merged is not None
+    assert next(iter(db.maps.values()))._all_layers.last_merged is not None
 
 
 def test_threads_change_nothing():
@@ -57,7 +58,7 @@ def test_threads_change_nothing():
         fastchan.set_num_threads(threads)
         try:
             db = build(drives(3, length_m=30_000))
-            both.append([next(iter(db.maps.values())).tiles.planes, db.query(ALONG, list(db.layers)).value_db])
+            both.append([next(iter(db.maps.values())).served.tiles.planes, db.query(ALONG, list(db.layers)).value_db])
         finally:
             fastchan.set_num_threads(None)
     for one, other in zip(*both, strict=True):
@@ -65,9 +66,8 @@ def test_threads_change_nothing():
 
 
 @pytest.mark.parametrize("stored", [False, True])
-def test_a_small_drive_refits_only_the_ground_that_it_reaches(monkeypatch, tmp_path, stored):
-    monkeypatch.setattr(refitting, "_LEAST_PATCHED_ROWS", 1000)
-    old, new = drives(6), drives(1, seed=1, length_m=3600).query("x > 2400")
+def test_a_small_drive_refits_only_the_ground_that_it_reaches(tmp_path, stored):
+    old, new = drives(12), drives(1, seed=1, length_m=3600).query("x > 2400")
     new = new.assign(cell_id=new["cell_id"].replace("6", "00"), value_db=new["value_db"].mask(new["x"] > 3400, -np.inf))
     db, whole = build(old), build(pd.concat([old, new], ignore_index=True))
     if stored:
@@ -86,12 +86,12 @@ def test_a_small_drive_refits_only_the_ground_that_it_reaches(monkeypatch, tmp_p
         np.testing.assert_allclose(*(own.query(ALONG[rows], name).value_db for own in (db, whole)), atol=0.7)
 
 
-def test_the_covariance_is_fitted_again_once_the_rows_have_grown_by_a_quarter(monkeypatch):
-    monkeypatch.setattr(refitting, "_LEAST_PATCHED_ROWS", 1000)
-    parts = [drives(6), drives(1, seed=1), drives(1, seed=2)]
-    db = build(parts[0])
-    sizes = [next(iter(db.update(maps.Log(own, unit="dBm")).maps.values())).model["fitted_rows"] for own in parts[1:]]
-    assert sizes == [1800, 2400]
+def test_the_model_is_fitted_again_once_it_has_not_seen_a_twenty_fifth_of_the_rows():
+    db, sizes = build(drives(6)), []
+    for seed in 1, 2:
+        db.update(maps.Log(drives(1, seed, length_m=500), unit="dBm"))
+        sizes.append(next(iter(db.maps.values())).model.regions[0].fitted_rows)
+    assert sizes == [1800, 1900]
 
 
 def test_patches_calibrate_and_score_as_the_whole_survey_does(monkeypatch):
@@ -102,7 +102,7 @@ def test_patches_calibrate_and_score_as_the_whole_survey_does(monkeypatch):
         return report["rows"], report["rmse_db"], np.nanmean(db.query(ALONG).std_db)
 
     rows, *whole = figures()
-    monkeypatch.setattr(driven, "_TRIAL_SAMPLES", 6000)
+    monkeypatch.setattr(passes, "_TRIAL_SAMPLES", 6000)
     monkeypatch.setattr(held_out, "_BUDGET_ROWS", 10_000)
     monkeypatch.setattr(held_out, "_SCORED_ROWS", 10_000)
     fewer, *in_patches = figures()

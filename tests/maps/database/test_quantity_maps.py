@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from fastchan import maps
-from fastchan.maps.database.scale import Scale
+from fastchan.maps.model.scale import Scale
 from made_up_logs import drives, road_level
 
 FAULTS = Path(__file__).parents[2] / "data/faults"

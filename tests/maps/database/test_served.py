@@ -58,7 +58,7 @@ def test_two_lanes_stay_within_the_logged_range():
 
 def test_briefly_seen_transmitters_make_a_map():
     db = fault("wigle_mostly_wifi.csv")
-    assert (report(db)["network"], report(db)["rows"]["serving"]) == ("WiFi", 90)
+    assert (report(db)["network"], sum(report(db)["rows"].values())) == ("WiFi", 90)
     assert -79 < db.query(lat=48, lon=11.004).value_db[0] < -60
     assert db.query(lat=48, lon=11.004).cell_id[0] in db.skipped
 
@@ -219,7 +219,7 @@ def test_a_floor_or_a_file_without_any_service_is_mapped(tmp_path):
     db.update(maps.read_log(tmp_path / "basement.csv"))
     assert (db.query(ROAD, floor=-1).value_db == -np.inf).all()
     assert (report(db, True, floor=-1)["covered_share"], report(db)["no_service_share"]) == (0, 0)
-    maps.write_png(maps.Coverage.of(db, floor=-1), tmp_path / "map.png")
+    maps.write_picture(maps.Coverage.of(db, floor=-1), tmp_path / "map.png")
 
 
 @pytest.mark.parametrize(("lower_db", "floors"), [(0, []), (20, ["20 m", "67 m"])])
@@ -261,7 +261,7 @@ def test_distant_drives_are_each_as_fine_as_alone(tmp_path):
     log = maps.read_log(DATA / "faults/two_cities.csv")
     db, alone = (maps.ChannelDatabase.build(maps.Log(rows, log.crs, "dBm")) for rows in (log.table, log.table[:60]))
     assert db.resolution == alone.resolution
-    assert report(db)["route_covered_share"] == pytest.approx(0.5, abs=0.05)
+    assert report(db)["samples_covered_share"] == pytest.approx(0.5, abs=0.05)
     assert report(db)["covered_share"] == pytest.approx(report(alone)["covered_share"], abs=0.03)
     xy, coverage = log.table[["x", "y"]].to_numpy(), maps.Coverage.of(db)
     db.save(tmp_path / "db.nc")
@@ -297,9 +297,11 @@ def test_an_update_keeps_the_default_network(tmp_path):
     ],
 )
 def test_format_1_keeps_its_records_and_gives_the_served_level(name, place, level, tmp_path):
-    db, log = maps.ChannelDatabase.load(DATA / f"format_1/{name}.nc"), maps.read_log(DATA / f"faults/{name}.csv")
-    columns = ["x", "y", "value_db", "cell_id"]
-    pd.testing.assert_frame_equal(db.records[columns], log.table[columns])
+    db = maps.ChannelDatabase.load(DATA / f"format_1/{name}.nc")
+    log, columns = maps.read_log(DATA / f"faults/{name}.csv", crs=db.crs), ["x", "y", "value_db", "cell_id"]
+    pd.testing.assert_frame_equal(
+        *(own[columns].round(3).sort_values(columns, ignore_index=True) for own in (db.records, log.table))
+    )
     db.save(tmp_path / "db.nc")
     for opened in db, maps.ChannelDatabase.load(tmp_path / "db.nc"):
         assert opened.query(**place).value_db[0] == pytest.approx(level, abs=2)

@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastchan
 from fastchan import maps
-from fastchan.maps.logs.buildings import read_buildings
-from fastchan.maps.logs.sites import match_sites, read_sites
+from fastchan.maps.sites.buildings import read_buildings
+from fastchan.maps.sites.listing import match_sites, read_sites
 from fastchan.maps.spatial.buildings import Buildings
 from fastchan.maps.spatial.inputs import Box
 from fastchan.maps.spatial.projection import project

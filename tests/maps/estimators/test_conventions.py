@@ -131,11 +131,10 @@ def test_north_before_east_is_refused(names):
 
 
 @each(*MODELS)
-def test_both_sets_of_keywords_work_and_neither_is_metadata(model):
-    own, theirs = clone(model).fit(xy=XY, value_db=VALUES), clone(model).fit(X=XY, y=VALUES)
-    np.testing.assert_array_equal(own.predict(xy=XY + 0.1), theirs.predict(X=XY + 0.1))
-    with pytest.raises(TypeError, match="only one"):
-        own.predict(X=XY, xy=XY)
+def test_the_keywords_are_scikit_learns_and_no_metadata(model):
+    np.testing.assert_array_equal(
+        clone(model).fit(X=XY, y=VALUES).predict(X=XY), clone(model).fit(XY, VALUES).predict(XY)
+    )
     routing = model.get_metadata_routing()
     assert set(routing.fit.requests) <= {"sample_weight"}
     assert set(routing.predict.requests) <= {"return_std"}

@@ -3,12 +3,12 @@ from scipy.spatial.distance import cdist
 
 from fastchan.maps.kriging import wide_field
 from fastchan.maps.kriging.pass_mmse import PassSamples
-from fastchan.maps.kriging.wide_field import Kin, WideField, WideShadowing
+from fastchan.maps.kriging.wide_field import SiteTopology, WideField, WideShadowing
 from fastchan.maps.spatial.sites import DISTANCE, Site
 
 # Two carriers of one sector, another sector of that mast, and another mast.
 SITES = [Site(0, 0, "a", 30, 0), Site(0, 0, "a", 30, 0), Site(0, 0, "a", 30, 120), Site(900, 0, "b", 20, 270)]
-KIN = Kin(np.array([0, 0, 0, 1]), np.array([0, 0, 1, 2]), np.array([site[:2] for site in SITES], float))
+KIN = SiteTopology(np.array([0, 0, 0, 1]), np.array([0, 0, 1, 2]), np.array([site[:2] for site in SITES], float))
 
 
 def places(rng, count):

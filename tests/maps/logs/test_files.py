@@ -14,8 +14,8 @@ import pytest
 import shapely
 
 from fastchan.maps.logs.files import limits
-from fastchan.maps.logs.read import read_log
 from fastchan.maps.spatial.projection import project
+from fastchan.maps.survey.screening import read_log
 
 FAULTS = Path(__file__).parents[2] / "data" / "faults"
 LOG = "lat,lon,rsrp\n48.0001,11.0001,-80\n48.0002,11.0002,-90\n"

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from fastchan.maps.logs.files import limits
-from fastchan.maps.logs.read import read_log
 from fastchan.maps.spatial.projection import project
+from fastchan.maps.survey.screening import read_log
 
 SAMPLES = Path(__file__).parents[2] / "data" / "logs"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text())

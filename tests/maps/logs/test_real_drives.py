@@ -6,11 +6,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastchan.maps.logs.read import read_log
-from fastchan.maps.logs.scans import serving_rows
+from fastchan.maps import Log, read_log
+from fastchan.maps.survey.records import records_of
+from fastchan.maps.survey.scans import Role
+from fastchan.maps.survey.survey import Survey
 from made_up_logs import drives
 
 FAULTS = Path(__file__).parents[2] / "data/faults"
+
+
+def serving_rows(table):
+    roles = Survey.of(records_of(Log(table), None, "dB"), None).records["role"].sort_index()
+    return (roles == Role.SERVING).to_numpy()
 
 
 @pytest.fixture

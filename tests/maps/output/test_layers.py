@@ -93,10 +93,10 @@ def test_backgrounds_lie_where_they_belong(db, tmp_path):
     (west, south), (east, north) = project([48, 48.016], [15, 15.016], db.crs)
     for pixels in (
         *(
-            maps.Background(tmp_path / name, 2, (100, 50)).pixels((100, 132, 50, 82), None, None)
+            maps.Background(tmp_path / name, 2, (100, 50))._pixels((100, 132, 50, 82), None, None)
             for name in ("plan.png", "photo.jpg", "scan.png")
         ),
-        maps.Background(tmp_path / "ortho.tif").pixels((west, east, south, north), db.crs, db.crs),
+        maps.Background(tmp_path / "ortho.tif")._pixels((west, east, south, north), db.crs, db.crs),
     ):
         rows, columns = (np.array([size // 4, 3 * size // 4]) for size in pixels.shape[:2])
         assert pixels[rows[:, None], columns, 0].tolist() == [[0, 255], [0, 0]]

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastchan._checks import number
-from fastchan.maps.database.scale import Scale
 from fastchan.maps.database.tiles import Tiles
+from fastchan.maps.model.scale import Scale
 from fastchan.maps.spatial import inputs
 from fastchan.maps.spatial.projection import project
 

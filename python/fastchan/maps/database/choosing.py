@@ -5,11 +5,11 @@ from functools import cached_property
 
 import pandas as pd
 
-from fastchan.maps.database.keys import MapKey, Network
-from fastchan.maps.database.served import ServedMap
+from fastchan.maps.database.network_map import NetworkMap
 from fastchan.maps.logs.cells import floor_name, id_name
-from fastchan.maps.logs.tracks import count_labels
+from fastchan.maps.logs.groups import count_labels
 from fastchan.maps.logs.transmitters import ids_ending_in, is_operator, technology_name
+from fastchan.maps.survey.keys import MapKey, Network
 
 CellIds = str | Iterable[str] | None
 Floor = str | float | None
@@ -20,7 +20,7 @@ _MOST_LISTED = 12  # ids in a message
 class Chooser:
     """`maps` come with the default first."""
 
-    def __init__(self, records: pd.DataFrame, maps: Mapping[MapKey, ServedMap]) -> None:
+    def __init__(self, records: pd.DataFrame, maps: Mapping[MapKey, NetworkMap]) -> None:
         self._records, self._maps = records, maps
 
     @cached_property
@@ -63,12 +63,12 @@ class Chooser:
             if not (keys := [key for key in keys if key.floor.casefold() in (wanted, f"{wanted} m")]):
                 raise ValueError(f"floor {floor!r} has no map; there are: {', '.join(floors) or 'no floors'}")
         if cell_ids is None:
-            return keys[0], list(maps[keys[0]].layers)
+            return keys[0], list(maps[keys[0]].sources)
         names = {self._full_name(name) for name in ([cell_ids] if isinstance(cell_ids, str) else cell_ids)}
-        keys = [key for key in keys if names & maps[key].layers.keys()] or keys[:1]
+        keys = [key for key in keys if names & maps[key].sources.keys()] or keys[:1]
         if len(networks := dict.fromkeys(str(key.network) for key in keys)) > 1:
             raise ValueError(
                 f"cell_ids span networks whose levels do not compare ({'; '.join(networks)}): "
                 "name the technology or operator"
             )
-        return keys[0], [name for name in maps[keys[0]].layers if name in names]
+        return keys[0], [name for name in maps[keys[0]].sources if name in names]

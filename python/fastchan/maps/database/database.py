@@ -10,44 +10,34 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from fastchan._checks import number, one_of, positive
 from fastchan._files import PathLike, locked
 from fastchan.maps.database import file
-from fastchan.maps.database.answer import Answer, answer_of, check_metres, positions_of
-from fastchan.maps.database.atlas import Atlas
+from fastchan.maps.database.answer import Answer
 from fastchan.maps.database.cell_size import choose_cells
 from fastchan.maps.database.choosing import CellIds, Chooser, Floor
-from fastchan.maps.database.fitter import Fitter
-from fastchan.maps.database.keys import MapKey, Network
 from fastchan.maps.database.layer import Layer
-from fastchan.maps.database.layer_fitter import Mapper
-from fastchan.maps.database.merging import merged
-from fastchan.maps.database.networks import Floors
-from fastchan.maps.database.own_layer import MIN_CELLS
-from fastchan.maps.database.quantities import quantities_of, records_of_quantity
-from fastchan.maps.database.recipe import Recipe
-from fastchan.maps.database.records import (
-    Role,
-    halved_with_age,
-    heard_rows,
-    measured_in,
-    records_of,
-    with_roles,
-)
-from fastchan.maps.database.refitting import fit_maps
-from fastchan.maps.database.scale import Scale
-from fastchan.maps.database.served import ServedMap
-from fastchan.maps.database.side_information import with_side_information
+from fastchan.maps.database.layer_set import BestOf
+from fastchan.maps.database.merging import Merged, lacking, merged
+from fastchan.maps.database.network_map import Mapper, NetworkMap, Work, fit_map, update_map
+from fastchan.maps.database.quantities import quantities_of, survey_of_quantity
 from fastchan.maps.logs.filters import Filters, kept_rows
-from fastchan.maps.logs.merge import held_rows
+from fastchan.maps.logs.log import Log
 from fastchan.maps.logs.quantities import find_quantity, quantity_called
-from fastchan.maps.logs.read import Log
 from fastchan.maps.logs.shapes import within_both
-from fastchan.maps.logs.sites import match_sites
+from fastchan.maps.model.layers import MIN_CELLS
+from fastchan.maps.model.recipe import Recipe
+from fastchan.maps.model.scale import Scale
+from fastchan.maps.model.side_information import with_side_information
+from fastchan.maps.sites.listing import match_sites
 from fastchan.maps.spatial import inputs
 from fastchan.maps.spatial.nearest import distinct
+from fastchan.maps.survey.keys import MapKey, Network
+from fastchan.maps.survey.records import heard_rows, measured_in, records_of
+from fastchan.maps.survey.scans import Role
+from fastchan.maps.survey.survey import Survey
 
 _MOST_CHOICES = 256  # of layers, whose look-ups are kept ready
 
@@ -58,6 +48,7 @@ class ChannelDatabase:
     Attributes:
         recipe: The settings that the first build fixed.
         records: The table behind the maps, with x and y in metres.
+        decisions: Why some rows serve and others do not, in sentences.
         maps: The served level of each network and floor, the default first.
         layers: Each transmitter's own `Layer` by `cell_id`, on the first of its floors.
         crs: The CRS of x and y; None for local metres.
@@ -70,21 +61,19 @@ class ChannelDatabase:
         array([-90.,  nan], dtype=float32)
     """
 
-    def __init__(
-        self, recipe: Recipe, records: pd.DataFrame, maps: dict[MapKey, ServedMap], floors: Floors | None = None
-    ) -> None:
-        self.recipe, self.crs, self.unit, self.already_held = recipe, recipe.crs, recipe.unit, 0
+    def __init__(self, recipe: Recipe, survey: Survey, maps: dict[MapKey, NetworkMap]) -> None:
+        self.crs, self.unit, self.already_held = recipe.crs, recipe.unit, 0
         self._files: set[Path] = set()  # that this was loaded from or saved to
-        self._adopt(records, maps, floors or Floors(records))
+        self._adopt(recipe, survey, maps)
 
-    def _adopt(self, records: pd.DataFrame, maps: dict[MapKey, ServedMap], floors: Floors) -> None:
-        self.records, self._floors = records, floors
-        self.maps = {key: maps[key] for key in floors.ranked(self.recipe)}
+    def _adopt(self, recipe: Recipe, survey: Survey, maps: dict[MapKey, NetworkMap]) -> None:
+        self.recipe, self._survey, self.records, self.decisions = recipe, survey, survey.records, list(survey.decisions)
+        self.maps = {key: maps[key] for key in survey.ranked(recipe.network, recipe.floor)}
         self.layers: dict[str, Layer] = dict(
             sorted({name: layer for own in reversed(self.maps.values()) for name, layer in own.layers.items()}.items())
         )
-        self._chooser = Chooser(records, self.maps)
-        self._look_ups: dict[Any, tuple[ServedMap, Atlas, NDArray[np.float32] | None]] = {}
+        self._chooser = Chooser(self.records, self.maps)
+        self._look_ups: dict[Any, tuple[NetworkMap, BestOf | None]] = {}
         self._by_quantity: dict[str, ChannelDatabase] = {}
         self._quantities: dict[Network, str] | None = None
 
@@ -135,8 +124,12 @@ class ChannelDatabase:
         records = records_of(log, getattr(log, "crs", None), getattr(log, "unit", ""))
         if one_of("model", model, ("auto", "mmse")) == "mmse" and refine:
             raise ValueError("refine needs model='auto'")
-        if not (records["role"] == Role.SERVING).any():
-            raise ValueError("no row of the log has service: add it to a database, or to a log, that has some")
+        survey = Survey.of(records, log.crs).renumbered()
+        if not ((records := survey.mapped)["role"] == Role.SERVING).any():
+            raise ValueError(
+                "no row of the log has a level: name another column with --value; or if it had no service, "
+                "add it to a database, or to a log, that has some"
+            )
         resolution, chosen = choose_cells(records, resolution, by_gps="lat" in log.table)
         x, y = (number("origin", part) for part in (chosen if origin is None else origin))
         places = {name: tuple(np.ravel(place).astype(float).tolist()) for name, place in (positions or {}).items()}
@@ -152,14 +145,15 @@ class ChannelDatabase:
             area=log.area,
             crs=log.crs,
             unit=log.unit,
+            **survey.defaults(""),
         )
-        floors = Floors(records)
-        recipe = with_side_information(floors.with_defaults(recipe), records, log.crs, sites, buildings)
-        return cls._fitted(Fitter(recipe, device, mapper), records, floors)
+        return cls._fitted(
+            survey, Work(with_side_information(recipe, records, log.crs, sites, buildings), device, mapper)
+        )
 
     @classmethod
-    def _fitted(cls, fitter: Fitter, records: pd.DataFrame, floors: Floors | None = None) -> ChannelDatabase:
-        recipe, xy, floors = fitter.recipe, records[["x", "y"]].to_numpy(), floors or Floors(records)
+    def _fitted(cls, survey: Survey, work: Work) -> ChannelDatabase:
+        recipe, xy = work.recipe, survey.records[["x", "y"]].to_numpy()
         if inputs.longer_side(xy) < recipe.resolution / 2 and len(distinct(xy)) > len(
             distinct(recipe.cells_of(xy).astype(float))
         ):
@@ -167,7 +161,7 @@ class ChannelDatabase:
                 f"no transmitter has samples in {MIN_CELLS} cells of {recipe.resolution:g} m: "
                 "the log needs more positions, or the resolution must be finer"
             )
-        return cls(recipe, records, fit_maps(fitter, floors, {}, None), floors)
+        return cls(recipe, survey, {key: fit_map(survey.records_of(key), work) for key in survey.sizes})
 
     def regridded(
         self,
@@ -190,9 +184,9 @@ class ChannelDatabase:
             mapper: Fits the layers at once, elsewhere: `distributed.mapper(client)`.
         """
         recipe = replace(self.recipe, resolution=positive("resolution", resolution))
-        records, held = (self.records, 0) if newer is None else self._merged(newer)
-        recipe = with_side_information(_reaching(recipe, records), records, self.crs, sites, buildings)
-        database = self._fitted(Fitter(recipe, device, mapper), records)
+        survey, held, _ = (self._survey, 0, None) if newer is None else self._merged(newer)
+        recipe = with_side_information(_reaching(recipe, survey.records), survey.records, self.crs, sites, buildings)
+        database = self._fitted(survey, Work(recipe, device, mapper))
         database.already_held, database._files = held, set(self._files)
         return database
 
@@ -200,22 +194,22 @@ class ChannelDatabase:
         """A new database on the same grid, fitted on `device`, of the records that pass the `filters` of
         `Log.filtered`.
         """
-        records = self.records[self.records["role"] != Role.BAD_FIX]
-        kept, area = kept_rows(records.assign(floor=self._floors.records["floor"]), self.crs, filters)
-        records = records[kept].reset_index(drop=True)
+        kept, area = kept_rows(self._survey.mapped, self.crs, filters)
+        records = self.records.loc[self._survey.mapped.index[kept]]
         if any(filters.get(name) is not None for name in ("band", "carrier", "ssid")):  # a scan's server may be gone
-            roles = with_roles(records.assign(serving=records["may_serve"] > 0), self.crs is not None)["role"]
-            records = records.assign(role=roles)
-        if not (records["role"] == Role.SERVING).any():
+            survey = Survey.of(records, self.crs).renumbered()
+        else:
+            survey = replace(self._survey, records=records.reset_index(drop=True))
+        if not survey.sizes:
             raise ValueError("only neighbours' rows pass the filters, and none that served")
         recipe, usual = replace(self.recipe, area=within_both(self.recipe.area, area)), next(iter(self.maps))
-        if usual not in (floors := Floors(records)).sizes:
-            recipe = floors.with_defaults(recipe)
+        if usual not in survey.sizes:
+            recipe = replace(recipe, **survey.defaults(recipe.phone))
             if recipe.network != usual.network and filters.keys() <= {"since", "until", "within"}:
                 warnings.warn(
                     f"no record of {usual.network} passes, so the default is {Network(*recipe.network)}", stacklevel=2
                 )
-        return self._fitted(Fitter(recipe, device), records, floors)
+        return self._fitted(survey, Work(recipe, device))
 
     def of_quantity(self, quantity: str, *, device: str | None = None) -> ChannelDatabase:
         """The database of another quantity, which is fitted when first asked for and not stored.
@@ -231,20 +225,19 @@ class ChannelDatabase:
             raise ValueError(
                 f"the database has no quantity {quantity!r}; there are: {', '.join(self.measured) or 'only levels'}"
             )
-        if self.holds_as_level(name) and set(self.quantities.values()) == {name}:
+        if self._holds_as_level(name) and set(self.quantities.values()) == {name}:
             return self
         if (known := self._by_quantity.get(name)) is not None:
             return known
-        records = records_of_quantity(self.records, self._floors, name)
-        if not (records["role"] == Role.SERVING).any():
+        if not (survey := survey_of_quantity(self._survey, name)).sizes:
             raise ValueError(f"no serving row measured {name}")
         recipe = replace(
-            self.recipe, scale=_scale_of(records), unit=quantity_called(name).unit, positions={}, refine=False
+            self.recipe, scale=_scale_of(survey.records), unit=quantity_called(name).unit, positions={}, refine=False
         )
-        self._by_quantity[name] = self._fitted(Fitter(recipe, device), records)
+        self._by_quantity[name] = self._fitted(survey, Work(recipe, device))
         return self._by_quantity[name]
 
-    def holds_as_level(self, name: str) -> bool:
+    def _holds_as_level(self, name: str) -> bool:
         """Whether the database's own maps hold all that there is of a quantity."""
         return name not in measured_in(self.records)
 
@@ -259,8 +252,8 @@ class ChannelDatabase:
         matched = set(match_sites(self.recipe.sites, heard_rows(self.records)).values()) if self.recipe.sites else set()
         return [name for place, (name, _) in enumerate(self.recipe.sites) if place not in matched]
 
-    def _merged(self, newer: Log) -> tuple[pd.DataFrame, int]:
-        return merged(self.records, records_of(newer, self.crs, self.unit), self._chooser.network_of)
+    def _merged(self, newer: Log, *ageing: Any) -> Merged:
+        return merged(self._survey, records_of(newer, self.crs, self.unit), self.crs, self._chooser.network_of, *ageing)
 
     def update(
         self,
@@ -287,23 +280,22 @@ class ChannelDatabase:
             ValueError: The log has another unit or quantity, or `half_life_days` is given and records lack times.
         """
         half_life = None if half_life_days is None else positive("half_life_days", half_life_days)
-        old_weight, first_new = number("old_weight", old_weight, 0, 1), len(self.records)
-        records, held = self._merged(newer)
-        if len(records) > first_new:
-            if old_weight < 1:
-                records.loc[: first_new - 1, "weight"] *= old_weight
-            if half_life is not None:
-                records = halved_with_age(records, first_new, half_life)
-            floors = Floors(records)
-            # Ageing and new levels of height can change any map.
-            local = (records["weight"] == 1).all() and self.maps.keys() <= floors.sizes.keys()
-            recipe = _reaching(self.recipe, records)
-            local &= recipe is self.recipe
-            maps = fit_maps(Fitter(recipe, device, mapper), floors, self.maps, first_new if local else None)
-            self.recipe = recipe
-            self._adopt(records, maps, floors)
-        else:  # the copies may have brought other quantities
-            self._adopt(records, self.maps, Floors(records))
+        survey, held, changed = self._merged(newer, half_life, number("old_weight", old_weight, 0, 1))
+        work, maps = Work(_reaching(self.recipe, survey.records), device, mapper), {}
+        for key in survey.sizes:
+            records = survey.records_of(key)
+            if (
+                changed is None
+                or work.recipe is not self.recipe
+                or not self.maps.keys() <= survey.sizes.keys()
+                or key not in self.maps
+            ):
+                maps[key] = fit_map(records, work)
+            else:
+                maps[key] = update_map(
+                    self.maps[key], records, survey.mapped.loc[survey.mapped.index.intersection(changed)], work
+                )
+        self._adopt(work.recipe, survey, maps)
         self.already_held = held
         return self
 
@@ -323,7 +315,7 @@ class ChannelDatabase:
                     f"{path} has gained {lost:,} records from another writer, which saving would lose: "
                     "load it again and repeat the update, or pass overwrite=True"
                 )
-            file.write(path, file.Contents(self.recipe, self.records, self.maps))
+            file.write(path, file.Contents(self.recipe, self._survey, self.maps))
         self._files.add(target)
 
     def _lacks(self, path: PathLike) -> tuple[int, list[str]]:
@@ -332,7 +324,7 @@ class ChannelDatabase:
         recipe, records = file.read_records(path)
         others = [name for name in measured_in(records) if name not in self.measured]
         others += [name for name in ("sites", "buildings") if getattr(recipe, name) and not getattr(self.recipe, name)]
-        return int((~held_rows(records, self.records)).sum()), others
+        return lacking(records, self.records), others
 
     def lacks(self, path: PathLike) -> list[str]:
         """What the database at `path`, if there is one, holds and this one does not: records, quantities and sites."""
@@ -360,11 +352,7 @@ class ChannelDatabase:
     @property
     def networks(self) -> dict[Network, int]:
         """The serving records of each technology and operator: the default first, then by size."""
-        return {key.network: self._floors.network_sizes[key.network] for key in self.maps}
-
-    def records_of_map(self, key: MapKey) -> pd.DataFrame:
-        """The records behind one of `maps`, with those that show where it has no service."""
-        return self._floors.records_of(key)
+        return {key.network: self._survey.network_sizes[key.network] for key in self.maps}
 
     def network_of(self, cell_id: str) -> Network:
         """The technology and operator of the transmitter with this `cell_id`."""
@@ -421,32 +409,25 @@ class ChannelDatabase:
             return other.query(
                 xy, cell_ids, lat=lat, lon=lon, technology=technology, operator=operator, floor=floor, phone=phone
             )
-        points = positions_of(xy, lat, lon, self.crs)
         ids = cell_ids if cell_ids is None or isinstance(cell_ids, str) else tuple(cell_ids)
-        served, atlas, awake = self._look_up(ids, technology, operator, floor)
-        value, std, best = atlas.look_up(points, awake)
-        if awake is not None and served.has_holes:  # no transmitter reaches where the network does not
-            hole = (served.atlas.look_up(points)[0] == -np.inf) & (best >= 0)
-            value[hole], std[hole], best[hole] = -np.inf, np.nan, -1
-        check_metres(xy, value, served.tiles)
-        servers, scale = atlas.ids.take(best), self.recipe.scale
+        chosen, layers = self._look_up(ids, technology, operator, floor)
+        answer = chosen.served.query(xy, lat=lat, lon=lon, layers=layers)
         if phone is not None:
-            if scale.name:
-                raise ValueError(f"phones have offsets only in levels, not in {scale.name}")
-            value += served.phones.of(served.phones.named(phone), servers)
-        return answer_of(scale, value, std, servers)
+            if name := self.recipe.scale.name:
+                raise ValueError(f"phones have offsets only in levels, not in {name}")
+            answer.value_db[:] += chosen.model.phones.of(chosen.model.phones.named(phone), answer.cell_id)
+        return answer
 
-    def _look_up(self, *choice: Any) -> tuple[ServedMap, Atlas, NDArray[np.float32] | None]:
-        """The map that `choose` gives, the atlas to read, and which of its layers compete."""
+    def _look_up(self, *choice: Any) -> tuple[NetworkMap, BestOf | None]:
+        """The map that `choose` gives, and the layers to read in place of its served level."""
         if (found := self._look_ups.get(choice)) is None:
             key, names = self.choose(*choice)
             if len(self._look_ups) >= _MOST_CHOICES:
                 self._look_ups.clear()
-            if (served := self.maps[key]) and choice[0] is None:
-                found = served, served.atlas, None
-            else:
-                found = served, (atlas := served.atlas_with(names)), atlas.awake(names)
-            self._look_ups[choice] = found
+            found = self._look_ups[choice] = (
+                self.maps[key],
+                None if choice[0] is None else self.maps[key].best_of(names),
+            )
         return found
 
 

@@ -13,16 +13,18 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fastchan._files import PathLike, parsing, replacing
-from fastchan.maps.database import format_1, stored
-from fastchan.maps.database.keys import MapKey
-from fastchan.maps.database.layer import FittedLayer, Layer, fit_all
-from fastchan.maps.database.recipe import Recipe
-from fastchan.maps.database.records import LABELS, MEASURED, NUMBERS, Role, measured_in
-from fastchan.maps.database.served import ServedMap
+from fastchan.maps.database import migration, stored
+from fastchan.maps.database.layer_set import FittedLayer, LayerSource, fit_all
+from fastchan.maps.database.network_map import NetworkMap
 from fastchan.maps.database.stored import Data
 from fastchan.maps.database.tiles import Tiles
-from fastchan.maps.logs.tracks import group_numbers, run_starts
+from fastchan.maps.logs.groups import group_numbers, run_starts
+from fastchan.maps.model.model import NetworkModel
+from fastchan.maps.model.recipe import Recipe
 from fastchan.maps.spatial.nearest import NearestSampleDistance
+from fastchan.maps.survey.keys import MapKey
+from fastchan.maps.survey.records import LABELS, MEASURED, NUMBERS, measured_in
+from fastchan.maps.survey.survey import Survey
 
 Piece = tuple[NDArray[np.int64], list[NDArray[Any]]]  # a south-west cell, and a layer's planes [y, x] from there
 
@@ -35,15 +37,15 @@ _WHOLE_LAYER_CELLS = 2**22  # a wider layer that is mostly empty is stored tile 
 
 class Contents(NamedTuple):
     recipe: Recipe
-    records: pd.DataFrame
-    maps: dict[MapKey, ServedMap]
+    survey: Survey
+    maps: dict[MapKey, NetworkMap]
 
 
 def _texts(values: Any) -> NDArray[np.str_]:
     return np.array(list(values), str)
 
 
-class _StoredLayer(Layer):
+class _StoredLayer(LayerSource):
     """It is unpacked on first use, and can be saved again without that."""
 
     def __init__(self, data: Data, recipe: Recipe, entries: list[int]) -> None:
@@ -77,20 +79,21 @@ def _unpacked(pieces: Callable[[], Iterator[Piece]], model: Callable[[], Any], r
     return FittedLayer(Tiles.of_cells(recipe, cells, table), model())
 
 
-def _pieces(layer: Layer) -> Iterable[Piece]:
+def _pieces(layer: LayerSource) -> Iterable[Piece]:
     if isinstance(layer, _StoredLayer):
         return layer.pieces()
-    tiles, (low, high) = layer.tiles, layer.tiles.box
+    tiles = layer.fitted.tiles
+    low, high = tiles.box
     is_whole = np.prod(high - low + 1.0) <= max(_WHOLE_LAYER_CELLS, 2 * len(tiles.flat))
     parts = [(low, tiles.dense(low, high))] if is_whole else zip(tiles.corners, tiles.planes, strict=True)
     return [(corner, [own[..., 0], own[..., 1], np.fmax(own[..., 3], 0).astype(np.int32)]) for corner, own in parts]
 
 
-def _layer_variables(recipe: Recipe, maps: list[ServedMap]) -> dict[str, Any]:
+def _layer_variables(recipe: Recipe, maps: list[NetworkMap]) -> dict[str, Any]:
     entries, planes = [], [[np.empty(0, kind) for kind in ("f4", "f4", "i4")]]
     for own in maps:
-        fit_all([layer for layer in own.layers.values() if not isinstance(layer, _StoredLayer)])
-    layers = ((name, number, layer) for number, own in enumerate(maps) for name, layer in own.layers.items())
+        fit_all([layer for layer in own.sources.values() if not isinstance(layer, _StoredLayer)])
+    layers = ((name, number, layer) for number, own in enumerate(maps) for name, layer in own.sources.items())
     for name, number, layer in sorted(layers, key=lambda entry: entry[:2]):
         for index, (corner, piece) in enumerate(_pieces(layer)):
             model = "" if index else json.dumps(layer.model)
@@ -108,16 +111,16 @@ def _layer_variables(recipe: Recipe, maps: list[ServedMap]) -> dict[str, Any]:
     }
 
 
-def _served_variables(recipe: Recipe, maps: dict[MapKey, ServedMap]) -> dict[str, Any]:
-    tiles = [own.tiles for own in maps.values()]
+def _served_variables(recipe: Recipe, maps: dict[MapKey, NetworkMap]) -> dict[str, Any]:
+    tiles = [own.served.tiles for own in maps.values()]
     planes = np.concatenate([part.planes for part in tiles])
     corners = recipe.centers(np.concatenate([part.corners for part in tiles]))
     return {
         "map_technology": ("map", _texts(key.network.technology for key in maps)),
         "map_operator": ("map", _texts(key.network.operator for key in maps)),
         "map_floor": ("map", _texts(key.floor for key in maps)),
-        "map_servers": ("map", _texts(json.dumps(own.servers) for own in maps.values())),
-        "map_model": ("map", _texts(json.dumps(own.model) for own in maps.values())),
+        "map_servers": ("map", _texts(json.dumps(own.served.servers) for own in maps.values())),
+        "map_model": ("map", _texts(json.dumps(own.model.description) for own in maps.values())),
         "tile_map": ("tile", np.repeat(np.arange(len(tiles)), [len(part.keys) for part in tiles])),
         "tile_x_min": ("tile", corners[:, 0]),
         "tile_y_min": ("tile", corners[:, 1]),
@@ -129,7 +132,8 @@ def write(path: PathLike, contents: Contents) -> None:
     import h5netcdf
     import h5py
 
-    recipe, records, maps = contents
+    recipe, survey, maps = contents
+    records = survey.records
     labels = records[LABELS].iloc[run_starts(np.maximum.accumulate(codes := group_numbers(records, LABELS)))]
     times = records["time"].to_numpy("datetime64[ms]")
     variables: dict[str, Any] = {
@@ -137,6 +141,7 @@ def write(path: PathLike, contents: Contents) -> None:
         **_layer_variables(recipe, list(maps.values())),
         **{f"record_{name}": ("record", records[name].to_numpy()) for name in NUMBERS},
         "record_time_ms": ("record", np.where(np.isnat(times), np.nan, times.astype(np.int64))),
+        "decision": ("decision", _texts(survey.decisions)),
         "record_source": ("record", codes.astype(np.int32)),
         **{f"source_{name}": ("source", _texts(labels[name])) for name in LABELS},
     }
@@ -179,8 +184,6 @@ def _records(data: Data) -> pd.DataFrame:
     for name in LABELS:
         labels = data.get(f"source_{name}", np.full(len(data["source_cell_id"]), ""))
         records[name] = pd.Series(labels.tolist()).array.take(data["record_source"])
-    if "role" in records and "may_serve" not in records:
-        records["may_serve"] = (records["role"] != Role.NEIGHBOR).astype(np.int8)
     for column, name in enumerate(data.get("measured_name", ())):
         records[MEASURED + name] = data["record_measured"][:, column]
     return records
@@ -193,13 +196,13 @@ def read_records(path: PathLike) -> tuple[Recipe, pd.DataFrame]:
         return stored.recipe_of(attributes, data), _records(data)
 
 
-def _layers(data: Data, recipe: Recipe) -> dict[int, dict[str, Layer]]:
+def _layers(data: Data, recipe: Recipe) -> dict[int, dict[str, LayerSource]]:
     """By the number of their map."""
     data = {name: values for name, values in data.items() if not name.startswith(("record_", "served_"))}
     entries = defaultdict(list)
     for entry, key in enumerate(zip(data["layer_map"].tolist(), data["layer_id"].tolist(), strict=True)):
         entries[key].append(entry)
-    layers: dict[int, dict[str, Layer]] = defaultdict(dict)
+    layers: dict[int, dict[str, LayerSource]] = defaultdict(dict)
     for (number, name), own in entries.items():
         layers[number][name] = _StoredLayer(data, recipe, own)
     return layers
@@ -209,10 +212,17 @@ def read(path: PathLike) -> Contents:
     attributes, data = stored.read_checked(path)
     with parsing(path, "a fastchan channel database"):
         recipe, records = stored.recipe_of(attributes, data), _records(data)
-        if attributes["format_version"] == 1:
-            format_1.check(recipe, attributes["resolution_m"], data)
-    if attributes["format_version"] == 1:
+        if (version := attributes["format_version"]) == 1:
+            migration.check_format_1(recipe, attributes["resolution_m"], data)
+    if version == 1:
         layers_1 = _layers(data | {"layer_map": np.zeros(len(data["layer_id"]), int)}, recipe)[0]
-        return Contents(*format_1.upgraded(recipe, records, layers_1))
-    layers, maps = _layers(data, recipe), stored.served_maps(data, recipe)
-    return Contents(recipe, records, {own.key: ServedMap(*own[1:], layers[number]) for number, own in enumerate(maps)})
+        return Contents(*migration.from_format_1(recipe, records, layers_1))
+    layers, models = _layers(data, recipe), map(json.loads, data["map_model"])
+    model_of = migration.model_of_format_2 if version == 2 else NetworkModel.described
+    served = enumerate(zip(stored.served_maps(data, recipe).items(), models, strict=True))
+    maps = {key: NetworkMap(own, model_of(model), layers[number]) for number, ((key, own), model) in served}
+    if version == 2:
+        survey = migration.survey_of_format_2(records, recipe, list(maps))
+    else:
+        survey = Survey(records, tuple(data["decision"].tolist()))
+    return Contents(recipe, survey if survey.sizes.keys() == maps.keys() else replace(survey, has_bands=False), maps)

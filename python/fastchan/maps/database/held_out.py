@@ -4,21 +4,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from fastchan._arrays import Vector, group_means
 from fastchan._progress import tracked
-from fastchan.maps.database.driven import fit_pass_model
-from fastchan.maps.database.fitter import FOLDS, LEAST_REPEATED_SHARE, Fitter, held_out_folds
-from fastchan.maps.database.layer_atlas import best_of
-from fastchan.maps.database.layer_fitter import LayerFitter
-from fastchan.maps.database.phones import Phones
-from fastchan.maps.database.records import Role, current
-from fastchan.maps.database.tiles import Ground
+from fastchan.maps.database.layer_set import BestOf, LayerSet
+from fastchan.maps.database.network_map import NetworkMap, Work, layer_sources, servers_in
+from fastchan.maps.database.rendering import planes_at
 from fastchan.maps.kriging.shadowing import Z90
-from fastchan.maps.logs.scans import serving_rows
+from fastchan.maps.logs.groups import group_numbers
+from fastchan.maps.model.phones import Phones
+from fastchan.maps.model.region import fit_network, held_out_folds
+from fastchan.maps.model.selection import FOLDS
 from fastchan.maps.spatial.nearest import NearestSampleDistance
 from fastchan.maps.spatial.squares import near, some_patches, square_numbers
+from fastchan.maps.survey.scans import Role
 
 BIN_M = 25.0
 NEAR_M = 50.0  # a held-out pass is scored where a given one came this close
@@ -37,51 +36,44 @@ def binned_mean(xy: Vector, values: Vector, targets: Vector) -> Vector:
 
 
 def _refitted_at(
-    fitter: Fitter, training: pd.DataFrame, cell_ids: list[str] | None, xy: Vector
-) -> tuple[NDArray[np.float32], list[str], Phones] | None:
-    """The planes of the map of `training` at `xy`, its servers and its phones; None if it has no such layer."""
+    training: pd.DataFrame, work: Work, cell_ids: list[str] | None, xy: Vector
+) -> tuple[Vector, Vector, Vector, Phones]:
+    """The level, spread and server that the map of `training` has at `xy`, and its phones."""
+    phones, regions = fit_network(training, work.recipe, work.device)
     if cell_ids is None:
-        level, description, *_ = fitter.level(training, {})
-        ground = Ground(fitter.recipe, level.ground, description["reach_m"])
-        return ground.at(xy, level), level.servers, Phones(**description["phones"])
-    training, phones = fitter.prepared(training)
-    network = fit_pass_model(training[training["role"] == Role.SERVING], fitter.recipe, fitter.device)[0]
-    layer_fitter = LayerFitter(training, fitter.recipe, network, fitter.device)
-    if not (layers := layer_fitter.layers(layer_fitter.names(cell_ids))):
-        return None
-    return best_of(layers, fitter.recipe).at(xy), list(layers), phones
+        names = servers_in(regions)
+        value, std, server, _ = planes_at(work.recipe, [own.served(names) for own in regions], xy).T
+    else:
+        sources = {name: own for name, own in layer_sources(regions, work, {}).items() if name in cell_ids}
+        value, std, server = BestOf(LayerSet(sources, work.recipe), names := list(sources)).look_up(xy)
+    return value, std, np.array([*names, ""])[np.nan_to_num(server, nan=-1).astype(int)], phones
 
 
 def held_out_errors(
-    fitter: Fitter, records: pd.DataFrame, model: dict[str, Any], cell_ids: list[str] | None
+    fitted: NetworkMap, records: pd.DataFrame, work: Work, cell_ids: list[str] | None
 ) -> dict[str, Any] | None:
     """Refit the map of one network's records without a fifth of them, and look those up. None if they are too few.
 
-    The map is the served level, whose `model` this is, or with `cell_ids` the best of those layers.
+    The map is the served level, or with `cell_ids` the best of those layers.
     """
-    repeated_share = model["repeated_share"]
-    recipe, records = fitter.recipe, current(records, fitter.recipe.resolution)
-    by_pass, serving = repeated_share >= LEAST_REPEATED_SHARE, (records["role"] == Role.SERVING).to_numpy()
+    recipe, records, model = work.recipe, fitted.current(records), fitted.model.regions[0]
+    by_pass, serving = model.is_repeated, (records["role"] == Role.SERVING).to_numpy()
     scored = serving
-    if cell_ids is not None:
-        scored = records["cell_id"].isin(cell_ids).to_numpy(bool).copy()
-        scored[scored] = serving_rows(records[scored])
+    if cell_ids is not None:  # of each scan, the strongest of those transmitters
+        scored = (records["cell_id"].isin(cell_ids) & (records["role"] <= Role.NEIGHBOR)).to_numpy(bool).copy()
+        scans = group_numbers(own := records[scored], ["x", "y", "time", "device"])
+        level = own["value_db"].groupby([scans, own["cell_id"]]).transform("mean")
+        scored[scored] = level == level.groupby(scans).transform("max")
     if scored.sum() < _LEAST_ROWS:
         return None
-    xy, values, folds = (
-        records[["x", "y"]].to_numpy(),
-        records["value_db"].to_numpy(),
-        held_out_folds(records, repeated_share),
-    )
+    xy, values, folds = records[["x", "y"]].to_numpy(), records["value_db"].to_numpy(), held_out_folds(records, model)
     usable = [
         own for own in range(FOLDS) if (scored & (folds == own)).any() and (serving & scored & (folds != own)).any()
     ]
     # Each fold of a refined model trains a network, so those get one.
     most = 1 if recipe.refine else max(1, _BUDGET_ROWS // (len(records) * (_SITED_COST if recipe.sites else 1)))
     # Where passes are held out, only the rows around a place bear on it, unless a model spans the whole network.
-    is_local = (
-        by_pass and cell_ids is None and not (recipe.sites or model["layers_share"]) and len(xy) > 2 * _BUDGET_ROWS
-    )
+    is_local = by_pass and cell_ids is None and not (recipe.sites or model.layers_share) and len(xy) > 2 * _BUDGET_ROWS
     inner = some_patches(xy, _SCORED_ROWS, _PATCHES) if is_local else np.ones(len(xy), bool)
     around = near(xy, xy[inner], NEAR_M) if is_local else inner
     parts: list[Vector] = []
@@ -92,15 +84,14 @@ def held_out_errors(
             continue
         if by_pass:
             held[held] = NearestSampleDistance(xy[given])(xy[held]) <= NEAR_M
-        if not held.any() or not (found := _refitted_at(fitter, records[around & (folds != fold)], cell_ids, xy[held])):
+        if not held.any():
             continue
-        planes, names, phones = found
-        value, std, server, _ = planes.T
+        value, std, server, phones = _refitted_at(records[around & (folds != fold)], work, cell_ids, xy[held])
         read = phones.levelled(records[held])["value_db"].to_numpy()  # each row is compared for its own phone
         low, high = np.sort([scale.inverse(value - Z90 * std), scale.inverse(value + Z90 * std)], axis=0)
         inside = (read >= low) & (read <= high)
-        logged = pd.Index(names).get_indexer(records["cell_id"][held])
-        right = np.where(records["cell_id"][held] == "", np.nan, (server == logged) & (logged >= 0))
+        logged = records["cell_id"][held].to_numpy(object)
+        right = np.where(logged == "", np.nan, server == logged)
         binned = binned_mean(xy[given], values[given], xy[held])
         parts.append(np.stack([scale.moments(value, std)[0] - read, inside, binned - values[held], right]))
     rows = np.hstack([np.empty((4, 0)), *parts])

@@ -1,39 +1,93 @@
-"""Adding a log's records to a database's."""
+"""Adding a log's records to a database's, and ageing the older ones."""
 
 import warnings
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fastchan.maps.database.quantities import check_against_unlabelled, quantities_of
-from fastchan.maps.database.records import MEASURED, measured_in, with_joint_scans
-from fastchan.maps.logs.merge import completed_from, held_rows
 from fastchan.maps.logs.quantities import QUANTITIES
+from fastchan.maps.survey.copies import merge_copies
+from fastchan.maps.survey.records import MEASURED, RETIRED, halved_with_age, measured_in
+from fastchan.maps.survey.survey import Survey
+
+_ROLLOVER_DAYS = 7168  # GPS counts weeks in ten bits, and some receivers start again from 0
+
+
+class Merged(NamedTuple):
+    survey: Survey
+    held: int  # of the log's records, those that were here already
+    changed: pd.Index | None  # the records that are new or decided otherwise; None if ageing changed them all
 
 
 def _warn(message: str) -> None:
     warnings.warn(message, stacklevel=5)
 
 
-def merged(old: pd.DataFrame, added: pd.DataFrame, cell_ids: Collection[str]) -> tuple[pd.DataFrame, int]:
-    """`old`, whose transmitters are `cell_ids`, then those of `added` that it lacks; and how many it had already."""
-    held = held_rows(added, old)
-    if held.all():
-        _warn(f"the database already holds all {len(added):,} records of this log")
-    elif held.any():
-        _warn(f"the database already holds {held.sum():,} of this log's {len(added):,} records")
-    if missing := [name for name in measured_in(old) if name not in (*QUANTITIES, *measured_in(added))]:
-        _warn(f"the log was read without {', '.join(missing)}, so those maps do not change")
-    if held.any():
-        old = completed_from(old, added, [MEASURED + name for name in measured_in(added)])
-    added = added[~held]
+def _joined(old: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
+    added = added.assign(drive=added["drive"] + np.int32(old["drive"].max() + 1), role=np.int8(0))
+    return pd.concat([old, added], ignore_index=True)
+
+
+def lacking(stored: pd.DataFrame, records: pd.DataFrame) -> int:
+    """How many of the `stored` records, of any format, are not among `records`."""
+    both = _joined(records, stored.assign(drive=stored.get("drive", 0)))
+    return len(stored) - int((merge_copies(both, [], len(records))[1] >= 0).sum())
+
+
+def _check_against(old: pd.DataFrame, added: pd.DataFrame, cell_ids: Collection[str]) -> None:
     check_against_unlabelled(old, added)
     known = {name.rpartition("/")[2]: name for name in cell_ids}
     for name in set(added["cell_id"].unique()) - set(cell_ids):
         if (twin := known.get(name.rpartition("/")[2])) and twin.count("/") != name.count("/"):
             _warn(f"{name} is kept apart from {twin}: their logs give different network columns")
-    passes = np.where(added["pass"] >= 0, added["pass"] + old["pass"].max() + 1, -1).astype(np.int32)
-    records = pd.concat([old, added.assign(**{"pass": passes})], ignore_index=True)
+
+
+def _warn_of_dates(old: pd.DataFrame, added: pd.DataFrame) -> None:
+    newest, own = old["time"].max(), added["time"].max()
+    if own < newest and ((newest - own).days > _ROLLOVER_DAYS / 2 or added["weight"].max() < RETIRED):
+        _warn(
+            f"the log's records end on {own:%Y-%m-%d} and the database's on {newest:%Y-%m-%d}, so they count as old, "
+            "and newer ones supersede them; if the dates are wrong, as after a GPS week rollover, mend them"
+        )
+
+
+def merged(
+    survey: Survey,
+    added: pd.DataFrame,
+    crs: str | None,
+    cell_ids: Collection[str],
+    half_life_days: float | None = None,
+    old_weight: float = 1.0,
+) -> Merged:
+    """`survey`, whose transmitters are `cell_ids`, with those of `added` that it lacks."""
+    old = survey.records
+    if missing := [name for name in measured_in(old) if name not in (*QUANTITIES, *measured_in(added))]:
+        _warn(f"the log was read without {', '.join(missing)}, so those maps do not change")
+    records = _joined(old, added)
+    columns = ["weight", "scan", *(MEASURED + name for name in measured_in(records))]
+    records, originals = merge_copies(records, columns, len(old))
+    is_new, is_held = np.arange(len(records)) >= len(old), np.zeros(len(records), bool)
+    is_held[originals[originals >= 0]] = True
+    if (held := int((originals >= 0).sum())) >= len(added):
+        _warn(f"the database already holds all {len(added):,} records of this log")
+    elif held:
+        _warn(f"the database already holds {held:,} of this log's {len(added):,} records")
+    records, is_new, is_held = records[originals < 0], is_new[originals < 0], is_held[originals < 0]
+    _check_against(old, fresh := records[is_new & ~is_held], cell_ids)
     quantities_of(records)
-    return with_joint_scans(records, len(old)), int(held.sum())
+    weights = records["weight"].to_numpy()
+    if old_weight < 1:
+        # A log that brings nothing new can only be meant to count for more than the rest.
+        aged = (~is_new | is_held) if len(fresh) or is_held.all() else ~is_held
+        records = records.assign(weight=np.where(aged, old_weight * weights, weights))
+    if half_life_days is not None:
+        records = records.assign(weight=halved_with_age(records, half_life_days))
+    if len(fresh):
+        _warn_of_dates(records[~is_new], records[is_new])
+    decided = Survey.of(records, crs)
+    changed = (decided.records.index >= len(old)) | (decided.records["role"] != records["role"][decided.records.index])
+    is_aged = (records["weight"] != weights).any()
+    return Merged(decided.renumbered(), min(held, len(added)), None if is_aged else decided.records.index[changed])

@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from fastchan.maps.database.keys import Network
-from fastchan.maps.database.networks import Floors
-from fastchan.maps.database.records import MEASURED, Role
+from fastchan.maps.logs.groups import count_labels
 from fastchan.maps.logs.quantities import quantity_called
-from fastchan.maps.logs.tracks import count_labels
 from fastchan.maps.spatial.nearest import NearestSampleDistance
+from fastchan.maps.survey.keys import Network
+from fastchan.maps.survey.records import MEASURED
+from fastchan.maps.survey.scans import Role
+from fastchan.maps.survey.survey import Survey
 
 _NEAR_M = 50.0
 _LEAST_PAIRS = 10
@@ -28,19 +29,20 @@ def quantities_of(records: pd.DataFrame) -> dict[Network, str]:
     return found
 
 
-def records_of_quantity(records: pd.DataFrame, floors: Floors, name: str) -> pd.DataFrame:
+def survey_of_quantity(survey: Survey, name: str) -> Survey:
     """The rows that measured it, with it for their value, and those without service.
 
     Only a level means anything for a cell that does not serve.
     """
+    records = survey.records
     values = records.get(MEASURED + name, pd.Series(np.nan, records.index)).astype(float)
     values = values.mask((records["quantity"] == name) | (records["role"] == Role.NO_SERVICE), records["value_db"])
-    kept = values.notna() & ((records["role"] != Role.NEIGHBOR) | quantity_called(name).level)
+    kept = values.notna() & (~records["role"].isin([Role.NEIGHBOR, Role.WEAKER]) | quantity_called(name).level)
     columns = [column for column in records if not column.startswith(MEASURED)]
     parts = [records.loc[kept, columns].assign(value_db=values[kept], quantity=name)]
     # Where a phone fell back to 2G or 3G is a hole, though those rows lack the quantity.
-    for key in floors.sizes:
-        own = floors.records_of(key)
+    for key in survey.sizes:
+        own = survey.records_of(key)
         outages = own.index[(own["role"] == Role.NO_SERVICE) & ~kept[own.index]]
         parts.append(
             records.loc[outages, columns].assign(value_db=-np.inf, technology=key.network.technology, cell_id="")
@@ -48,7 +50,9 @@ def records_of_quantity(records: pd.DataFrame, floors: Floors, name: str) -> pd.
     records = pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
     failed = records["value_db"] == -np.inf  # as a ping with no answer has
     records = records.assign(role=records["role"].mask(failed, Role.NO_SERVICE).astype(np.int8))
-    return records.assign(quantity=records["quantity"].mask(records["role"] == Role.NO_SERVICE, ""))
+    return Survey(
+        records.assign(quantity=records["quantity"].mask(records["role"] == Role.NO_SERVICE, "")), survey.decisions
+    )
 
 
 def check_against_unlabelled(old: pd.DataFrame, new: pd.DataFrame) -> None:

@@ -5,24 +5,23 @@ import json
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from fastchan._files import PathLike, parsing
 from fastchan._hdf5 import check_heaps
-from fastchan.maps.database.answer import Answer, answer_of, check_metres, positions_of
-from fastchan.maps.database.atlas import Atlas
-from fastchan.maps.database.keys import MapKey, Network
-from fastchan.maps.database.recipe import Recipe
-from fastchan.maps.database.scale import Scale
+from fastchan.maps.database.tile_map import TileMap
 from fastchan.maps.database.tiles import SIDE, Tiles, keys_of
+from fastchan.maps.model.recipe import Recipe
+from fastchan.maps.model.scale import Scale
 from fastchan.maps.spatial.buildings import Buildings
 from fastchan.maps.spatial.grid import Grid
 from fastchan.maps.spatial.sites import Site
+from fastchan.maps.survey.keys import MapKey, Network
 
-FORMAT, FORMAT_VERSION = "fastchan-channel-database", 2
+FORMAT, FORMAT_VERSION = "fastchan-channel-database", 3
 ATTRIBUTES = ("format", "format_version", "crs", "unit", "resolution_m", "recipe")
 SERVED_PLANES = ("served_value_db", "served_std_db", "served_server", "served_share")
 # Each checksum, and how the names of the variables that it covers begin.
@@ -87,35 +86,19 @@ def recipe_of(attributes: Mapping[str, Any], data: Data) -> Recipe:
     return Recipe(**fields, crs=None if attributes["crs"] == "none" else attributes["crs"], unit=attributes["unit"])
 
 
-class StoredMap(NamedTuple):
-    key: MapKey
-    tiles: Tiles
-    servers: list[str]
-    model: dict[str, Any]
-
-    def query(
-        self, xy: ArrayLike | None = None, *, lat: ArrayLike | None = None, lon: ArrayLike | None = None
-    ) -> Answer:
-        """As the database's."""
-        recipe, atlas = self.tiles.recipe, Atlas(self.tiles, self.servers)
-        value, std, best = atlas.look_up(positions_of(xy, lat, lon, recipe.crs))
-        check_metres(xy, value, self.tiles)
-        return answer_of(recipe.scale, value, std, atlas.ids.take(best))
-
-
-def served_maps(data: Data, recipe: Recipe) -> list[StoredMap]:
+def served_maps(data: Data, recipe: Recipe) -> dict[MapKey, TileMap]:
     keys = keys_of(recipe.cells_of(np.column_stack([data["tile_x_min"], data["tile_y_min"]])))
     planes = np.stack([data[name] for name in SERVED_PLANES], axis=-1).reshape(-1, SIDE, SIDE, 4)
-    columns = (data[f"map_{name}"].tolist() for name in ("technology", "operator", "floor", "servers", "model"))
-    maps = []
-    for number, (technology, operator, floor, servers, model) in enumerate(zip(*columns, strict=True)):
+    columns = (data[f"map_{name}"].tolist() for name in ("technology", "operator", "floor", "servers"))
+    maps = {}
+    for number, (technology, operator, floor, servers) in enumerate(zip(*columns, strict=True)):
         own = slice(*np.searchsorted(data["tile_map"], [number, number + 1]))
         key, tiles = MapKey(Network(technology, operator), floor), Tiles(recipe, keys[own], planes[own])
-        maps.append(StoredMap(key, tiles, json.loads(servers), json.loads(model)))
+        maps[key] = TileMap(tiles, json.loads(servers))
     return maps
 
 
-def read_served_maps(path: PathLike) -> list[StoredMap]:
+def read_served_maps(path: PathLike) -> dict[MapKey, TileMap]:
     """The default first, without reading the records and layers. Format 1 has none."""
     attributes, data = read_checked(path, "served_crc32")
-    return served_maps(data, recipe_of(attributes, data)) if "tile_map" in data else []
+    return served_maps(data, recipe_of(attributes, data)) if "tile_map" in data else {}

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
-from functools import wraps
-from typing import Any, TypeVar, cast
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -14,29 +11,6 @@ from sklearn.utils.validation import validate_data
 
 from fastchan._backend import Array, Backend
 from fastchan.maps.spatial import inputs
-
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-_ALIASES = {"xy": "X", "value_db": "y"}
-
-
-def with_aliases(method: Method) -> Method:
-    """Lets `X` be passed as `xy=`, and `y` as `value_db=`.
-
-    They stay out of the signature, where scikit-learn would take them for metadata to route.
-    """
-
-    @wraps(method)
-    def call(*args: Any, **keywords: Any) -> Any:
-        if keywords:
-            for alias, name in _ALIASES.items():
-                if alias in keywords:
-                    if name in keywords:
-                        raise TypeError(f"{alias} is another name for {name}: give only one of them")
-                    keywords[name] = keywords.pop(alias)
-        return method(*args, **keywords)
-
-    return cast(Method, call)
 
 
 class MapRegressor(RegressorMixin, BaseEstimator):
@@ -50,7 +24,7 @@ class MapRegressor(RegressorMixin, BaseEstimator):
 
     def _fitted_device(self) -> str:
         if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit(xy, value_db) first")
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit(X, y) first")
         return self.device_
 
     def _samples_to_fit(

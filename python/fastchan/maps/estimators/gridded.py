@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastchan._backend import Array, Backend, backend_for, on_host
-from fastchan.maps.estimators.base import MapRegressor, with_aliases
+from fastchan.maps.estimators.base import MapRegressor
 from fastchan.maps.estimators.mmse import InnerMMSE
 from fastchan.maps.spatial import inputs
 from fastchan.maps.spatial.grid import Grid, quantize
@@ -56,7 +56,6 @@ class ArrayRegressor(MapRegressor):
                 backend.caller_kind, found = self._caller_kind, found.reshape(*found.shape[:-1], *xy.shape)
             return backend.give(found)
 
-    @with_aliases
     def predict(self, X: ArrayLike) -> Array:
         """Estimate the level at positions.
 

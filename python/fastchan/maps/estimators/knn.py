@@ -7,7 +7,7 @@ from typing import Self
 from numpy.typing import ArrayLike
 
 from fastchan._backend import Array, Backend, backend_for
-from fastchan.maps.estimators.base import MapRegressor, with_aliases
+from fastchan.maps.estimators.base import MapRegressor
 from fastchan.maps.kriging import knn
 from fastchan.maps.spatial.grid import Grid
 from fastchan.maps.spatial.kdtree import KDTree, Targets
@@ -31,7 +31,6 @@ class KNN(MapRegressor):
     def __init__(self, k: int = 3, weights: str = "distance", device: str | None = None) -> None:
         self.k, self.weights, self.device = k, weights, device
 
-    @with_aliases
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from samples.
 
@@ -58,7 +57,6 @@ class KNN(MapRegressor):
         knn.average(backend, self._tree, self._values, targets, k, by_distance, out)
         return backend.give(out)
 
-    @with_aliases
     def predict(self, X: ArrayLike) -> Array:
         """Estimate the level at positions.
 

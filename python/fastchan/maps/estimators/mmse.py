@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastchan._backend import Array, Backend, backend_for
 from fastchan._checks import whole_number
-from fastchan.maps.estimators.base import MapRegressor, with_aliases
+from fastchan.maps.estimators.base import MapRegressor
 from fastchan.maps.kriging import knn
 from fastchan.maps.kriging.fitting import fit_shadowing
 from fastchan.maps.kriging.samples import Samples
@@ -54,7 +54,6 @@ class MMSE(MapRegressor):
             device,
         )
 
-    @with_aliases
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from samples.
 
@@ -75,17 +74,19 @@ class MMSE(MapRegressor):
         with backend_for(X, y, device=self.device) as backend:
             xp = backend.xp
             points, values, weights = self._samples_to_fit(backend, X, y, sample_weight)
-            warped = self.shadowing.warp(xp, points) if self.shadowing else points
+            warped = self.shadowing._warp(xp, points) if self.shadowing else points
 
             def around(trend: Trend) -> Samples:
-                return Samples(backend, warped, values - trend.at(xp, points[:, 0], points[:, 1]), weights)
+                return Samples(backend, warped, values - trend._at(xp, points[:, 0], points[:, 1]), weights)
 
             self.trend_ = Trend.fit(backend, points, values, self.transmitter, weights)
             if self.transmitter is None:
                 self._samples = around(self.trend_)
                 self.shadowing_ = self.shadowing or fit_shadowing(backend, self._samples)
             else:
-                shrunk = partial(self.trend_.shrunk, backend.to_host(points[:: Trend.stride(len(points))]), len(points))
+                shrunk = partial(
+                    self.trend_._shrunk, backend.to_host(points[:: Trend._stride(len(points))]), len(points)
+                )
                 # The trend and the shadowing each need the other, so a rough shadowing starts them off.
                 rough = Shadowing(float(values.std()), self._box.diagonal / 8 + 1e-9, 0)
                 self.shadowing_ = self.shadowing or fit_shadowing(backend, around(shrunk(rough)))
@@ -96,12 +97,11 @@ class MMSE(MapRegressor):
 
     def _estimate(self, backend: Backend, targets: Targets, x: Array, y: Array, return_std: bool) -> Any:
         mean, std = self._samples.estimate(backend, targets, self.shadowing_, self._neighbors)
-        mean += self.trend_.at(backend.xp, x, y)
+        mean += self.trend_._at(backend.xp, x, y)
         if not return_std:
             return backend.give(mean)
-        return backend.give(mean), backend.give(self.trend_.widened(backend.xp, x, y, std, self.shadowing_))
+        return backend.give(mean), backend.give(self.trend_._widened(backend.xp, x, y, std, self.shadowing_))
 
-    @with_aliases
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Estimate the level at positions.
 
@@ -118,7 +118,7 @@ class MMSE(MapRegressor):
         """
         with backend_for(X, device=self._fitted_device()) as backend:
             points = self._positions(backend, X)
-            warped = self.shadowing_.warp(backend.xp, points)
+            warped = self.shadowing_._warp(backend.xp, points)
             targets = Targets.at(backend, warped)
             self._check_asked(targets.box if warped is points else inputs.bounds(backend, points))
             return self._estimate(backend, targets, points[:, 0], points[:, 1], return_std)

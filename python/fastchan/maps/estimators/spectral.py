@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastchan._backend import backend_for
 from fastchan._checks import whole_number
-from fastchan.maps.estimators.base import with_aliases
 from fastchan.maps.estimators.gridded import GriddedRegressor
 from fastchan.maps.kriging.spectral import spectral_fill
 
@@ -33,7 +32,6 @@ class SpectralMMSE(GriddedRegressor):
     def __init__(self, resolution: float | None = None, tile: int = 16, device: str | None = None) -> None:
         self.resolution, self.tile, self.device = resolution, tile, device
 
-    @with_aliases
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from samples.
 

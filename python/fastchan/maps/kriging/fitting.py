@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fastchan import _jobs as jobs
-from fastchan._arrays import Vector
+from fastchan._arrays import Rows, Vector
 from fastchan._backend import Array, Backend, on_host
 from fastchan.maps.kriging.samples import Samples
 from fastchan.maps.kriging.shadowing import Shadowing
@@ -34,9 +34,14 @@ def pad_lists(xp: Any, parts: Sequence[tuple[Array, Array]]) -> tuple[Array, Arr
     return rows, indices
 
 
-def neighborhoods(backend: Backend, xy: Array, tree: KDTree, targets: int) -> list[tuple[Array, Array]]:
-    """Up to `targets` samples with their neighbours among all the others, then half as many for each thinning."""
-    shuffled = backend.xp.asarray(np.random.default_rng(0).permutation(len(xy)))
+def neighborhoods(
+    backend: Backend, xy: Array, tree: KDTree, targets: int, order: Rows | None = None
+) -> list[tuple[Array, Array]]:
+    """Up to `targets` samples with their neighbours among all the others, then half as many for each thinning.
+
+    They are drawn in the given `order`, or at random.
+    """
+    shuffled = backend.xp.asarray(np.random.default_rng(0).permutation(len(xy)) if order is None else order)
     rows = shuffled[:targets]
     parts = [(rows, tree.neighbors(backend, xy[rows], NEIGHBORS + 1)[:, 1:])]
     size = len(xy) // _THINNING
@@ -72,14 +77,14 @@ class Likelihood:
         out = backend.xp.empty((2, len(self.observed)))
         backend.run(
             jobs.MmseListed(
-                target_xy=model.warp(backend.xp, self.target_xy),
+                target_xy=model._warp(backend.xp, self.target_xy),
                 count=len(self.observed),
                 indices=self.indices,
                 k=NEIGHBORS,
                 samples=jobs.Samples(
-                    xy=model.warp(backend.xp, samples.xy), values=samples.residuals, weights=samples.weights
+                    xy=model._warp(backend.xp, samples.xy), values=samples.residuals, weights=samples.weights
                 ),
-                covariance=model.struct,
+                covariance=model._struct,
                 out=jobs.Estimates(mean=out[0], std=out[1]),
             )
         )

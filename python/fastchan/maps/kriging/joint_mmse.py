@@ -11,7 +11,7 @@ import numpy as np
 from fastchan._arrays import Rows, Vector
 from fastchan._backend import backend_for
 from fastchan.maps.kriging.pass_mmse import PassSamples, PassShadowing, fit_pass_shadowing, krige
-from fastchan.maps.kriging.wide_field import Kin, WideField, WideShadowing
+from fastchan.maps.kriging.wide_field import SiteTopology, WideField, WideShadowing
 from fastchan.maps.spatial.kdtree import KDTree
 from fastchan.maps.spatial.resolution import spacing
 
@@ -32,10 +32,12 @@ def on_planes(xy: Vector, origins: Vector, planes: Rows) -> Vector:
 class JointMMSE:
     """`samples.servers` number the transmitters, and `features` are their sites' at each sample, or 0 without one."""
 
-    def __init__(self, samples: PassSamples, features: Vector, kin: Kin, shadowing: JointShadowing) -> None:
+    def __init__(
+        self, samples: PassSamples, features: Vector, topology: SiteTopology, shadowing: JointShadowing
+    ) -> None:
         cells, near = samples.servers, shadowing.near
-        self._cells, self._kin = cells, kin
-        self._wide = WideField(samples, features, kin, shadowing.wide, refit=near is None)
+        self._cells, self._topology = cells, topology
+        self._wide = WideField(samples, features, topology, shadowing.wide, refit=near is None)
         by_cell, by_mast = self._placed(samples.xy, cells)
         wide_mean, _ = self._wide.at(samples.xy, cells, features, with_variance=False)
         residuals = samples._replace(xy=by_mast, values=samples.values - wide_mean)
@@ -44,16 +46,16 @@ class JointMMSE:
             near = fit_pass_shadowing(residuals, spacing(by_cell, by_area=False) or length_m, None, length_m)
         self.shadowing, self.near = JointShadowing(self._wide.model, near), near
         # The kernel takes a target's labels from a row, so each transmitter gets one more, on a new pass.
-        targets = np.zeros((len(kin.masts), 8)) + np.array([0, 0, 0, _NEW_PASS, 0, 1, 1, 0])
+        targets = np.zeros((len(topology.masts), 8)) + np.array([0, 0, 0, _NEW_PASS, 0, 1, 1, 0])
         targets[:, 4] = np.arange(len(targets))
         self._table = np.vstack([residuals.table(0.0), targets])
         with backend_for() as backend:
             self._own_tree = KDTree(backend, by_cell)
-            self._mast_tree = KDTree(backend, by_mast) if len(np.unique(kin.masts)) < len(targets) else None
+            self._mast_tree = KDTree(backend, by_mast) if len(np.unique(topology.masts)) < len(targets) else None
 
     def _placed(self, xy: Vector, cells: Rows) -> tuple[Vector, Vector]:
-        origins = self._kin.origins[cells]
-        return on_planes(xy, origins, cells), on_planes(xy, origins, self._kin.masts[cells])
+        origins = self._topology.origins[cells]
+        return on_planes(xy, origins, cells), on_planes(xy, origins, self._topology.masts[cells])
 
     def predict(self, xy: Vector, cells: Rows, features: Vector) -> tuple[Vector, Vector]:
         """The mean and variance of a sample of each of `cells`, on a new pass."""

@@ -79,12 +79,12 @@ def mmse_fill(
         backend.run(
             jobs.MmseWindow(
                 values=measured - prior,
-                grid=grid.struct,
+                grid=grid._struct,
                 cells=cells,
                 count=len(cells),
                 window=window,
                 k=max(k, 1),
-                covariance=shadowing.struct,
+                covariance=shadowing._struct,
                 out=jobs.Estimates(mean=mean, std=std),
             )
         )

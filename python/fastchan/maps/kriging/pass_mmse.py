@@ -8,7 +8,6 @@ serves there. So two passes that disagree are averaged, rather than read as a st
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +20,7 @@ from fastchan._backend import Array, Backend, backend_for
 from fastchan.maps.kriging.fitting import NEIGHBORS, neighborhoods, pad_lists
 from fastchan.maps.spatial.inputs import corners
 from fastchan.maps.spatial.kdtree import KDTree
-from fastchan.maps.spatial.nearest import NearestSampleDistance
-from fastchan.maps.spatial.squares import square_numbers
+from fastchan.maps.spatial.squares import lottery, square_keys, square_numbers
 
 _NEIGHBORS = 19  # with the target, a multiple of the kernel's blocks; 31 and 63 were no better on real drives
 _VOTE_SPACINGS = 0.5  # over which a sample's vote for its server falls to 1/e
@@ -30,11 +28,12 @@ _FIT_TARGETS = 1200
 _CACHED_ROWS = 4096
 _FOLDS = 8
 _MOST_PASSES = 8
-_LEAST_MEETINGS = 10
+STRETCH_STEPS = 5  # a pass's error lasts about this many samples
+PRIOR_STRETCHES = 10  # of repeated ground, that weigh as much as a prior
 _PRIOR_WIDTH = 1.5  # of each parameter's logarithm; it decides only what the samples cannot
 _MOST_ROUNDS = 12
 _PROBE = 0.02  # for slopes; wide enough for the kernel's float32
-_SETTLED = 2e-3  # a gain in twice the log-likelihood, for each target
+_SETTLED = 3e-4  # a gain in twice the log-likelihood, for each target
 _LEAST_NOISE = 1e-4  # of the samples' variance, which keeps float32 solves well conditioned
 _MISFIT_SAMPLES = 16  # as in the kernel
 _MISFIT_PRIOR = 12.0  # samples' worth of trust in the fitted spread, against that seen around a place
@@ -165,9 +164,10 @@ class PassMMSE:
         model: PassShadowing,
         spacing_m: float,
         device: str | None,
-        levels: Levels | None = None,
+        mean_db: float | None = None,
     ) -> None:
-        self._model, self._device, self.levels = (model, spacing_m), device, levels or samples.levels
+        self._model, self._device = (model, spacing_m), device
+        self.levels = samples.levels if mean_db is None else samples.levels._replace(mean=mean_db)
         samples = samples.pooled(spacing_m)
         with backend_for(device=device) as backend:
             self._tree = KDTree(backend, backend.array(samples.xy))
@@ -183,15 +183,23 @@ class PassMMSE:
         return PassEstimate(np.clip(mean + self.levels.mean, *self.levels[1:]), variance, server.astype(np.intp))
 
 
-def _passes_meet(samples: PassSamples, spacing_m: float) -> bool:
-    """Only where two passes cover the same ground can a pass's error be told from the field."""
-    if np.bincount(samples.passes).max() == 1:
-        return False
-    meetings = (
-        int((NearestSampleDistance(samples.xy[~held])(samples.xy[held]) <= 2 * spacing_m).sum())
-        for held in samples.folds()
-    )
-    return any(total >= _LEAST_MEETINGS for total in accumulate(meetings))
+def _draws(samples: PassSamples, spacing_m: float) -> Vector:
+    """A number from 0 to 1 for each sample, which stays when others come or go, and so steadies the fit."""
+    squares = square_keys(samples.xy, 2.0 ** round(math.log2(spacing_m)))
+    return lottery(squares * 1021 + pd.Series(squares).groupby(squares).cumcount().to_numpy())
+
+
+def _most_pass_std_db(samples: PassSamples, rows: Rows, nearest: Rows, spacing_m: float) -> float:
+    """What the differences between `rows` and their `nearest` samples of other passes bear out.
+
+    Only where passes cover the same ground can a pass's error be told from the field, and one stretch cannot show it.
+    """
+    beside = np.linalg.norm(samples.xy[rows] - samples.xy[nearest], axis=1) <= 2 * spacing_m
+    if np.bincount(samples.passes).max() == 1 or not beside.any():
+        return 0.0
+    stretches = len(pd.unique(square_keys(samples.xy[rows[beside]], STRETCH_STEPS * spacing_m)))
+    differences = (samples.values[rows] - samples.values[nearest])[beside]
+    return stretches / (stretches + PRIOR_STRETCHES) * math.sqrt(np.mean(differences**2) / 2)
 
 
 class _Trial(NamedTuple):
@@ -227,15 +235,11 @@ def fit_pass_shadowing(
     With `extent_m`, the samples lie on planes of that size, and each is predicted with its server known.
     Passes are compared only in the `patches` of a large survey.
     """
-    spread, diagonal = (
-        max(float(samples.values.std()), 0.5),
-        (extent_m or math.dist(*corners(samples.xy))) + spacing_m,
-    )
-    patches = patches or samples
-    many_servers, shared_passes = np.ptp(samples.servers) > 0, _passes_meet(patches, spacing_m)
+    spread, patches = max(float(samples.values.std()), 0.5), patches or samples
+    diagonal = (extent_m or math.dist(*corners(samples.xy))) + spacing_m
     far = min(20 * spacing_m, diagonal)
     start = np.log([0.7 * spread, far, 0.5 * spread, far, 0.3 * spread, 5 * spacing_m, 0.2 * spread])
-    present = np.array([1, 1, many_servers, 1, shared_passes, 1, 1])
+    present = np.array([1, 1, np.ptp(samples.servers) > 0, 1, 0, 1, 1])
 
     def model_of(logs: Vector) -> PassShadowing:
         return PassShadowing(*(np.exp(logs) * present).tolist())
@@ -246,17 +250,21 @@ def fit_pass_shadowing(
     bounds = np.array([stds, distances] * 3 + [stds])
     with backend_for(device=device) as backend:
         mean_db, xy = float(samples.values.mean()), backend.array(samples.xy)
-        lists = pad_lists(backend.xp, neighborhoods(backend, xy, KDTree(backend, xy), _FIT_TARGETS // 3))
+        order = np.argsort(_draws(samples, spacing_m))
+        lists = pad_lists(backend.xp, neighborhoods(backend, xy, KDTree(backend, xy), _FIT_TARGETS // 3, order))
         trials = [_Trial.of(backend, samples, mean_db, *lists, knows_server=True)]
         xy = backend.array(patches.xy)
-        chosen, parts = np.random.default_rng(0).random(len(xy)) < _FIT_TARGETS / len(xy), []
-        for held in patches.folds() if shared_passes else []:
+        chosen, parts = _draws(patches, spacing_m) < _FIT_TARGETS / len(xy), []
+        for held in patches.folds():
             rows, pool = (backend.array(np.flatnonzero(mask), np.int64) for mask in (held & chosen, ~held))
             parts.append((rows, pool[KDTree(backend, xy[pool]).neighbors(backend, xy[rows], NEIGHBORS)]))
         if parts:
-            # These are predicted as the map predicts, with the server unknown, so that servers' fields count only
-            # as far as they help on another pass.
-            trials.append(_Trial.of(backend, patches, mean_db, *pad_lists(backend.xp, parts), bool(extent_m)))
+            rows, indices = pad_lists(backend.xp, parts)
+            if most := _most_pass_std_db(patches, backend.to_host(rows), backend.to_host(indices)[:, 0], spacing_m):
+                present[4], bounds[4] = 1, np.minimum(bounds[4], math.log(most))
+                # These are predicted as the map predicts, with the server unknown, so that servers' fields count only
+                # as far as they help on another pass.
+                trials.append(_Trial.of(backend, patches, mean_db, rows, indices, bool(extent_m)))
         observed = np.concatenate([trial.observed for trial in trials])
 
         def predict(logs: Vector) -> Vector:

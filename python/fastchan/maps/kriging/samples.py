@@ -42,7 +42,7 @@ class Samples:
                 targets=targets.struct,
                 k=min(neighbors, len(self)),
                 samples=jobs.Samples(xy=self.xy, values=self.residuals, weights=self.weights),
-                covariance=shadowing.struct,
+                covariance=shadowing._struct,
                 out=jobs.Estimates(mean=mean, std=std),
             )
         )

@@ -65,7 +65,7 @@ class Shadowing:
         return max(self.std_db**2 + self.second_std_db**2, 1e-10 * self.noise_std_db**2, 1e-24)
 
     @property
-    def struct(self) -> jobs.Covariance:
+    def _struct(self) -> jobs.Covariance:
         """The covariance as the kernels take it."""
         variance = self.variance
         return jobs.Covariance(
@@ -76,14 +76,14 @@ class Shadowing:
             noise=self.noise_std_db**2 / variance,
         )
 
-    def covariance(self, xy: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _covariance(self, xy: NDArray[np.float64]) -> NDArray[np.float64]:
         """Between every two of the positions [n, 2], without the noise."""
-        x, y = self.warp(np, xy).T
+        x, y = self._warp(np, xy).T
         apart = np.sqrt((x[:, None] - x) ** 2 + (y[:, None] - y) ** 2)
         terms = (self.std_db, self.distance_m), (self.second_std_db, self.second_distance_m)
         return sum((std**2 * np.exp(-apart / distance) for std, distance in terms if std), np.zeros_like(apart))
 
-    def warp(self, xp: Any, xy: Array) -> Array:
+    def _warp(self, xp: Any, xy: Array) -> Array:
         """Positions [n, 2] in which the covariance is the same in every direction."""
         if self.stretch == 1:
             return xy

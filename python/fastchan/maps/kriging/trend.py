@@ -57,13 +57,13 @@ class Trend:
     @classmethod
     def fit(cls, backend: Backend, xy: Array, values: Array, transmitter: Any = None, weights: Array = None) -> Trend:
         # Least squares.
-        shape = cls.shape(transmitter, *cls.distance_range(xy, transmitter))
-        return shape.scaled(shape.moments(backend.xp, xy, values, weights))
+        shape = cls.shape(transmitter, *cls._distance_range(xy, transmitter))
+        return shape._scaled(shape._moments(backend.xp, xy, values, weights))
 
     # The steps of `fit`, which a cluster runs on parts of the data.
 
     @staticmethod
-    def distance_range(xy: Array, transmitter: Any) -> tuple[float, float]:
+    def _distance_range(xy: Array, transmitter: Any) -> tuple[float, float]:
         if transmitter is None:
             return 1.0, 1.0
         x, y, height = _place(transmitter)
@@ -77,16 +77,16 @@ class Trend:
             return cls(0.0)
         return cls(0.0, 1.0, _place(transmitter), max(nearest_m, min(1.0, farthest_m / 100), 1e-6))
 
-    def moments(self, xp: Any, xy: Array, values: Array, weights: Array = None) -> Any:
+    def _moments(self, xp: Any, xy: Array, values: Array, weights: Array = None) -> Any:
         """The weighted sums of 1, value, shape, shape² and shape times value."""
         terms = [values]
         if self.transmitter is not None:
-            shape = self.at(xp, xy[:, 0], xy[:, 1])
+            shape = self._at(xp, xy[:, 0], xy[:, 1])
             terms += [shape, shape * shape, shape * values]
         total = len(values) if weights is None else float(weights.sum())
         return np.array([total, *(float((term if weights is None else term * weights).sum()) for term in terms)])
 
-    def scaled(self, moments: Any) -> Trend:
+    def _scaled(self, moments: Any) -> Trend:
         mean, *others = (moments[1:] / moments[0]).tolist()
         if self.transmitter is None:
             return Trend(mean)
@@ -94,14 +94,14 @@ class Trend:
         exponent = (cross - middle * mean) / spread if (spread := square - middle**2) > _LEAST_SPREAD else 0.0
         return Trend(mean - exponent * middle, exponent, self.transmitter, self.nearest_m, mean_shape=middle)
 
-    def shrunk(self, xy: NDArray[np.float64], count: int, shadowing: Shadowing) -> Trend:
+    def _shrunk(self, xy: NDArray[np.float64], count: int, shadowing: Shadowing) -> Trend:
         """A least-squares trend drawn towards the physical prior, as far as shadowing could explain its slope.
 
         `xy` are on the host: the `count` positions that it was fitted to, or a fair sample of them.
         """
-        xy = xy[:: self.stride(len(xy))]
+        xy = xy[:: self._stride(len(xy))]
         shape = self._shape_at(np, *xy.T)
-        covariance = shadowing.covariance(xy)
+        covariance = shadowing._covariance(xy)
 
         def variance(weights: NDArray[np.float64]) -> float:
             """Of the mean over all samples of weight times residual."""
@@ -125,11 +125,11 @@ class Trend:
         )
 
     @staticmethod
-    def stride(count: int) -> int:
+    def _stride(count: int) -> int:
         """Every this many of `count` positions are enough for `shrunk`."""
         return -(-count // _MOST_POSITIONS)
 
-    def widened(self, xp: Any, x: Array, y: Array, std: Array, shadowing: Shadowing) -> Array:
+    def _widened(self, xp: Any, x: Array, y: Array, std: Array, shadowing: Shadowing) -> Array:
         """A kriging standard deviation with the trend's own doubt, which counts as far as the trend is relied on."""
         if self.transmitter is None:
             return std
@@ -145,5 +145,5 @@ class Trend:
         east, north, height = self.transmitter
         return -5 * xp.log10(xp.maximum((x - east) ** 2 + (y - north) ** 2 + height**2, self.nearest_m**2))
 
-    def at(self, xp: Any, x: Array, y: Array) -> Array:
+    def _at(self, xp: Any, x: Array, y: Array) -> Array:
         return self.level_db if self.transmitter is None else self.level_db + self.exponent * self._shape_at(xp, x, y)

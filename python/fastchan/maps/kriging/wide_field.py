@@ -30,7 +30,7 @@ _STEP = 0.025  # targets are rounded to this share of the field's length, which 
 _BATCH = 512
 
 
-class Kin(NamedTuple):
+class SiteTopology(NamedTuple):
     """Of each transmitter: its mast, its sector (one azimuth on one mast), and its site or its samples' middle."""
 
     masts: Rows
@@ -83,9 +83,11 @@ class WideField:
     """
 
     @one_blas_thread()
-    def __init__(self, samples: PassSamples, features: Vector, kin: Kin, model: WideShadowing, refit: bool) -> None:
-        self._kin, self._start = kin, _PRIOR_MEAN + np.array([1, 1, 0, 0, 0, 0]) * np.median(samples.values)
-        groups = pd.Series(samples.servers).groupby(kin.masts[samples.servers]).indices
+    def __init__(
+        self, samples: PassSamples, features: Vector, topology: SiteTopology, model: WideShadowing, refit: bool
+    ) -> None:
+        self._topology, self._start = topology, _PRIOR_MEAN + np.array([1, 1, 0, 0, 0, 0]) * np.median(samples.values)
+        groups = pd.Series(samples.servers).groupby(topology.masts[samples.servers]).indices
         self._masts = {mast: _blocks(samples, features, rows) for mast, rows in groups.items()}
         self.model = self._fitted(model) if refit else model
         factors = [
@@ -102,7 +104,7 @@ class WideField:
 
     def _places(self, model: WideShadowing, xy: Vector, cells: Rows, features: Vector) -> Vector:
         """[n, 3], in lengths of the field. The rows are all of one mast."""
-        offsets = xy - self._kin.origins[cells]
+        offsets = xy - self._topology.origins[cells]
         if not features[0, KNOWN]:
             return np.column_stack([offsets / model.length_m, np.zeros(len(xy))])
         bearings = np.arctan2(*offsets.T)
@@ -118,7 +120,7 @@ class WideField:
         """Of places of `cells`, or all of one cell, with `blocks`."""
         distinct, which = np.unique(cells, return_inverse=True)
         same_cell = distinct[:, None] == blocks.cells
-        same_sector = self._kin.sectors[distinct][:, None] == self._kin.sectors[blocks.cells]
+        same_sector = self._topology.sectors[distinct][:, None] == self._topology.sectors[blocks.cells]
         variance = model.mast_std_db**2 + model.sector_std_db**2 * same_sector + model.cell_std_db**2 * same_cell
         covariance = correlation * variance.astype(correlation.dtype)[which]
         covariance += (model.offset_std_db**2 * same_cell).astype(correlation.dtype)[which]
@@ -167,7 +169,7 @@ class WideField:
         model, mean = self.model, _terms(features) @ self._coefficients
         variance = np.full(len(xy), np.sum(np.square(astuple(model)[:4])))
         for cell, rows in pd.Series(cells).groupby(cells).indices.items():
-            if (mast := self._kin.masts[cell]) not in self._masts:
+            if (mast := self._topology.masts[cell]) not in self._masts:
                 continue
             steps = np.round(self._places(model, xy[rows], cells[rows], features[rows]) / _STEP).clip(-1e6, 1e6)
             _, first, which = np.unique(steps.astype(np.int64) @ [1, 1 << 21, 1 << 42], True, True)

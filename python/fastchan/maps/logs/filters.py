@@ -15,8 +15,8 @@ from fastchan._arrays import Mask
 
 from .bands import bands_of, is_in_band
 from .cells import floor_name, id_name
+from .groups import group_numbers
 from .shapes import area_of
-from .tracks import group_numbers
 from .transmitters import is_operator
 
 Choices = str | float | Iterable[str | float] | None

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastchan._arrays import Mask, Vector
+from fastchan._arrays import Mask, Rows, Vector
 from fastchan.maps.spatial.projection import parse_crs
 
 from .cells import floor_name, labels, numbers, relabel, text, ungroup
@@ -19,12 +19,13 @@ from .columns import Column, Options, ambiguity
 from .measured import measure, name_of
 from .meshtastic import as_survey
 from .names import alias, squash
-from .outages import LOWEST_DBM, mark_outages, marked_rows
 from .quantities import QUANTITIES, quantity_called, quantity_of, split_unit
+from .states import BLANK, LOWEST_DBM, marked_rows, silence_of
 from .tables import Table
 from .times import UnreadableTimeError, parse_times
 from .transmitters import CELLULAR, SHORT_RANGE, identify
 
+FAULTS = ("no position", "impossible position", "poor position accuracy", "no value", "filler value")
 _PHONE_RANGE_DBM = (LOWEST_DBM, -31)
 _FILLER_DB = 300  # no power is this far from 0 dB, but -999 and 2147483647 are
 _WIGLE_UNKNOWN_DBM = -113
@@ -49,7 +50,8 @@ class Records:
     left_out: dict[str, str]  # the quantities that could not be read, and why
 
 
-def clean(table: Table, options: Options, crs: str | None, day_first: bool | None) -> Records:
+def clean(table: Table, options: Options, crs: str | None, day_first: bool | None, is_silent: bool = False) -> Records:
+    """`is_silent` takes a column of levels without any number for a stretch without service."""
     table = Table(table.roles, _without_remarks(table), table.overlong)
     if table.cells.empty:
         raise ValueError("the file has a header but no records; export the log again")
@@ -57,9 +59,10 @@ def clean(table: Table, options: Options, crs: str | None, day_first: bool | Non
     notes: list[str] = []
     table, relayed = as_survey(table, notes)
     position, no_fix, impossible = find_positions(table, crs, used)
-    who = identify(table, "cell_id" in options, used, notes)
+    times = _time(table, used, notes, day_first)
+    who = identify(table, "cell_id" in options, times, used, notes)
     table = _with_percent_apart(table, who)
-    levels = _value(table, who, used)
+    levels = _value(table, who, used, is_silent)
     measured, left_out = measure(table, who["technology"], levels.columns if levels else [], notes)
     for column in table.roles.get("quantity", [])[:1]:
         used["quantity"] = name_of(column)
@@ -69,7 +72,7 @@ def clean(table: Table, options: Options, crs: str | None, day_first: bool | Non
     if mapped:
         unit, quantities = quantity_called(mapped).unit, dict.fromkeys(who["technology"].unique(), mapped)
     rows = who.assign(**position, value_db=value, **measured)
-    if (times := _time(table, used, notes, day_first)) is not None:
+    if times is not None:
         rows["time"] = times
 
     # A row with no number and no time is a footer, a row of units or a repeated header.
@@ -79,19 +82,29 @@ def clean(table: Table, options: Options, crs: str | None, day_first: bool | Non
         # Only a few receivers, since some logs give this name to whatever they heard.
         if (devices := labels(table.cells[column.index])).nunique() <= max(1, len(rows) / _LEAST_DEVICE_ROWS):
             rows["device"], used["device"] = devices, column.name
-    outage = mark_outages(table, rows, filler, ~(no_fix | impossible), poor)
+    silence = silence_of(table, value, filler) * np.asarray(rows.get("serving", True))
+    silence[(silence == BLANK) & (no_fix | impossible)] = 0
+    faults = [no_fix, impossible, poor, np.isnan(measured[mapped] if mapped else value), filler & (not mapped)]
+    fault = np.select(faults, range(len(FAULTS)), -1)
     dropped = Counter({"too many fields": table.overlong, "relayed": relayed})
-    for reason, bad in (
-        ("no position", no_fix & ~outage),
-        ("impossible position", impossible & ~outage),
-        ("poor position accuracy", poor & ~outage),
-        ("no value", np.isnan(measured[mapped] if mapped else value) & ~outage),
-        ("filler value", filler & ~outage & (not mapped)),
-    ):
-        dropped[reason] = int((alive & bad).sum())
-        alive = alive & ~bad
-    rows = rows.assign(**_elevation(table, used), value_db=rows["value_db"].mask(filler & ~outage))[alive]
+    dropped.update(count_faults(fault[alive & (silence == 0)]))
+    rows = rows.assign(**_elevation(table, used), value_db=rows["value_db"].mask(filler | (silence > 0)))
+    if silence.any():  # these stay, until the rows around them have shown whether the service was lost
+        rows = rows.assign(silence=silence, fault=fault)
+        rows.loc[no_fix | impossible | poor, list(position)] = np.nan
+    rows = rows[alive & ((fault < 0) | (silence > 0))]
     return Records(rows, unit, +dropped, used, notes, quantities, list(measured), mapped, left_out)
+
+
+def lacks_levels(table: Table) -> bool:
+    """Whether it has columns for them, and all are blank."""
+    columns = [table.cells[column.index] for column in table.roles.get("value", [])]
+    return bool(columns) and not any((labels(own[:100]) != "").any() or (labels(own) != "").any() for own in columns)
+
+
+def count_faults(faults: Rows) -> Counter[str]:
+    """By name, of places in `FAULTS`; -1 is none."""
+    return +Counter(dict(zip(FAULTS, np.bincount(faults[faults >= 0], minlength=len(FAULTS)).tolist(), strict=True)))
 
 
 def _with_percent_apart(table: Table, who: pd.DataFrame) -> Table:
@@ -251,7 +264,7 @@ def _levels_in(table: Table, column: Column) -> Vector:
     return values
 
 
-def _value(table: Table, who: pd.DataFrame, used: dict[str, str]) -> _Levels | None:
+def _value(table: Table, who: pd.DataFrame, used: dict[str, str], is_silent: bool) -> _Levels | None:
     """The received power, if the log has any.
 
     Each technology takes the best column that it fills: one log can hold rsrp for LTE and dbm for GSM.
@@ -271,7 +284,7 @@ def _value(table: Table, who: pd.DataFrame, used: dict[str, str]) -> _Levels | N
         if column := _best("value", usable, values, np.isin(codes, group)):
             chosen.setdefault(column, []).extend(group)
     if not chosen:
-        if not (columns and marked_rows(table).any()):
+        if not (columns and (is_silent or marked_rows(table).any())):
             return None
         chosen = {columns[0]: list(range(len(technologies)))}
 
@@ -319,7 +332,7 @@ def _judge(column: Column, value: Vector, cellular: bool, short_range: bool) -> 
                 f"{high} dBm; choose another with --value, or name it value_db if it is uncalibrated"
             )
         return outside, "dBm"
-    if (column.is_a("rssi") or (column.is_a("signal") and (cellular or short_range))) and typical < high:
+    if (column.is_a("rssi") or (column.is_a("signal") and (cellular or short_range))) and not typical >= high:
         return (value >= 0) | (value <= -200), "dBm"
     return filler, "dBm" if "dbm" in squash(column.name) else "dB"
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from enum import IntEnum
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from .bands import bands_of
 from .cells import flags, labels, relabel, text
 from .columns import Column
 from .names import ALIASES, alias, squash
-from .outages import says_no_service
+from .states import says_no_service
 from .tables import Table
 
 CELLULAR = ("GSM", "UMTS", "CDMA", "LTE", "NR")
@@ -24,8 +25,19 @@ _WIGLE_CELL = r"(\d{5,6})_(\d+)_(\d+)"  # operator, area and cell
 _TECHNOLOGIES = {spelling: name for name, known in ALIASES["technologies"].items() for spelling in known}
 
 
-def identify(table: Table, given: bool, used: dict[str, str], notes: list[str]) -> pd.DataFrame:
-    """Technology, operator and carrier ("" where unknown), and as far as the log has them cell_id, pci and serving.
+class Scan(IntEnum):
+    """What an option or the log's columns say about whether a receiver logged every transmitter that it heard."""
+
+    UNSAID = 0
+    NO = 1
+    YES = 2
+    BEAMS = 3  # and each in a row for each of its beams
+
+
+def identify(
+    table: Table, given: bool, times: pd.Series | None, used: dict[str, str], notes: list[str]
+) -> pd.DataFrame:
+    """Technology, operator and carrier ("" where unknown), and any cell_id, pci, serving and scan.
 
     `given` says that the caller chose the id columns. The columns that were read are added to `used`.
     """
@@ -34,6 +46,8 @@ def identify(table: Table, given: bool, used: dict[str, str], notes: list[str]) 
     who = who.assign(**_other_labels(table, who, used))
     if (serving := _serving(table, used)) is not None:
         who["serving"] = serving
+    if _first(table, "beam", used)[1]:
+        who["scan"] = Scan.BEAMS.value
     ids, columns = _given_ids(table, used) if given else _found_ids(table, who, used, notes)
     if not columns:
         return who
@@ -46,12 +60,13 @@ def identify(table: Table, given: bool, used: dict[str, str], notes: list[str]) 
     if codes:
         who["pci"] = labels(table.cells[codes[0].index])
     if serving is not None:
-        ids = _adopt_neighbors(who, ids)
+        ids = _adopt_neighbors(who, ids, times)
 
     # Qualified always, not only on a clash, so that an id does not depend on what else is in the file.
     qualified = qualify(ids, who)
     if columns[0].is_a("global_id"):
         qualified = qualified.mask(who["technology"].isin(["", "WiFi", "LoRa"]), ids)
+        who["scan"] = np.where(who["technology"].isin(CELLULAR), who.get("scan", Scan.UNSAID), Scan.YES)
     who["cell_id"] = qualified
     return who
 
@@ -144,11 +159,12 @@ def _serving(table: Table, used: dict[str, str]) -> NDArray[np.bool_] | None:
     return None
 
 
-def _adopt_neighbors(who: pd.DataFrame, ids: pd.Series) -> pd.Series:
+def _adopt_neighbors(who: pd.DataFrame, ids: pd.Series, times: pd.Series | None) -> pd.Series:
     """Give neighbours their server's network, and return the ids without those that only copy the server's."""
     serving = who["serving"]
     named = who.drop(columns="serving").assign(id=ids)
-    server = {name: column.where(serving).ffill().bfill() for name, column in named.items()}
+    order = slice(None) if times is None else np.lexsort((~serving, times))
+    server = {name: own.where(serving).iloc[order].ffill().bfill().reindex(who.index) for name, own in named.items()}
     copied = ~serving & (ids == server["id"])
     ids = ids.mask(copied & (who["pci"] != server["pci"]) if "pci" in who else copied, "")
     who["technology"] = who["technology"].mask(~serving & (who["technology"] == ""), server["technology"])

@@ -24,7 +24,7 @@ class Area(NamedTuple):
 
 
 def windows_of(sheet: Sheet) -> Iterator[Window]:
-    return (sheet.window(*box, _MOST_SIDE) for box in sheet.regions)
+    return (sheet._window(*box, _MOST_SIDE) for box in sheet.regions)
 
 
 def outlines(window: Window, numbers: NDArray[Any]) -> Iterator[tuple[Any, int]]:

@@ -68,7 +68,7 @@ class Background:
                 with memory.open() as raster:
                     yield raster
 
-    def pixels(self, extent: tuple[float, ...], crs: str | None, target: str | None) -> NDArray[np.uint8]:
+    def _pixels(self, extent: tuple[float, ...], crs: str | None, target: str | None) -> NDArray[np.uint8]:
         """RGBA [y, x, 4], north first, over (west, east, south, north) in `target`. `crs` is the map's."""
         from rasterio import Affine
         from rasterio.enums import ColorInterp, Resampling

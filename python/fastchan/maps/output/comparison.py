@@ -7,14 +7,16 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from fastchan._arrays import Mask, Vector
 from fastchan._backend import backend_for
 from fastchan.maps.database.choosing import CellIds, Floor
 from fastchan.maps.database.database import ChannelDatabase
 from fastchan.maps.database.tiles import Planes, Tiles
+from fastchan.maps.logs.log import Log
 from fastchan.maps.logs.quantities import unit_of_differences
-from fastchan.maps.logs.read import Log
+from fastchan.maps.model.phones import CELL_DB
 from fastchan.maps.output.areas import Area, describe_area, find_areas
 from fastchan.maps.output.coverage import Coverage
 from fastchan.maps.output.sheet import Band, Sheet
@@ -93,7 +95,7 @@ class Comparison(Sheet):
     def heading(self) -> str:
         return ", against ".join(dict.fromkeys([self.before.heading, self.after.heading]))
 
-    def bands(self, planes: Planes) -> list[Band]:
+    def _bands(self, planes: Planes) -> list[Band]:
         names, unit = ("change", "change_std", "verdict", "change_over_std"), unit_of_differences(self.unit)
         return [Band(name, unit * (plane < 2), planes[..., plane]) for plane, name in enumerate(names)]
 
@@ -101,7 +103,7 @@ class Comparison(Sheet):
     def tags(self) -> dict[str, Any]:
         return super().tags | {"verdicts": ", ".join(f"{number} {name}" for number, name in enumerate(VERDICTS))}
 
-    def areas(self, verdict: int) -> list[Area]:
+    def _areas(self, verdict: int) -> list[Area]:
         return find_areas(
             self,
             lambda planes: np.where(planes[..., 2] == verdict, -abs(np.nan_to_num(planes[..., 3])), 1),
@@ -127,8 +129,8 @@ class Comparison(Sheet):
             "shares": {name: round(share, 4) for name, share in zip(VERDICTS, shares.tolist(), strict=True)},
             "service_lost_share": round(float(np.mean(planes[:, 0] == -np.inf)), 4),
             "service_gained_share": round(float(np.mean(planes[:, 0] == np.inf)), 4),
-            "holes_opened": [describe_area(area, self.crs) for area in self.areas(OPENED)[:_MOST_LISTED]],
-            "holes_closed": [describe_area(area, self.crs) for area in self.areas(CLOSED)[:_MOST_LISTED]],
+            "holes_opened": [describe_area(area, self.crs) for area in self._areas(OPENED)[:_MOST_LISTED]],
+            "holes_closed": [describe_area(area, self.crs) for area in self._areas(CLOSED)[:_MOST_LISTED]],
             "notes": self.notes,
         }
 
@@ -141,13 +143,37 @@ def _database(source: Log | ChannelDatabase, like: ChannelDatabase | None = None
     return ChannelDatabase.build(source, like.resolution, origin=like.recipe.origin)
 
 
-def _planes(before: Coverage, after: Coverage, passes: list[_Passes], xy: Vector, old: Planes) -> Planes:
-    there = (
-        xy
-        if after.crs is None or before.crs is None or after.crs == before.crs
-        else project(*unproject(xy, before.crs), after.crs)
-    )
-    new, out = after.tiles.at(np.nan_to_num(there, posinf=0)), np.full(old.shape, np.nan, np.float32)
+def _beside(before: Coverage, after: Coverage, xy: Vector) -> tuple[Vector, Planes]:
+    """The first survey's positions in the second's metres, and the second's planes there."""
+    if before.crs and after.crs and after.crs != before.crs:
+        xy = project(*unproject(xy, before.crs), after.crs)
+    return xy, after.tiles.at(np.nan_to_num(xy, posinf=0))
+
+
+def _phone_offset(before: Coverage, after: Coverage) -> tuple[float, str]:
+    """How much higher the second map's phone reads than the first's, and how that is known; "" if it cannot be."""
+    if before.scale.name:
+        return 0.0, ""
+    old, new = before.model.phones.known_offsets_db, after.model.phones.known_offsets_db
+    if bridges := sorted(old.keys() & new.keys()):
+        offset_db = float(np.mean([old[name] - new[name] for name in bridges]))
+        return offset_db, f"from {' and '.join(bridges)}, which both surveys can be levelled to"
+    planes = before.tiles.at(before.route)
+    with np.errstate(invalid="ignore"):
+        changes = _beside(before, after, before.route)[1][:, 0] - planes[:, 0]
+    known = np.isfinite(changes) & (planes[:, 2] >= 0)
+    by_server = pd.Series(changes[known], dtype=float).groupby(planes[known, 2]).median()
+    if (agreeing := int((abs(by_server - by_server.median()) <= 1.5 * CELL_DB).sum())) >= max(3, len(by_server) * 0.6):
+        reason = f"from the change that {agreeing} of {len(by_server)} transmitters share, which would hide one of all"
+        return float(by_server.median()), reason
+    return 0.0, ""
+
+
+def _planes(
+    before: Coverage, after: Coverage, passes: list[_Passes], offset_db: float, xy: Vector, old: Planes
+) -> Planes:
+    (there, new), out = _beside(before, after, xy), np.full(old.shape, np.nan, np.float32)
+    new[:, 0] -= offset_db
     both = ~np.isnan(old[:, 0]) & ~np.isnan(new[:, 0])
     if not both.any():
         return out
@@ -157,13 +183,13 @@ def _planes(before: Coverage, after: Coverage, passes: list[_Passes], xy: Vector
     ):
         # Of the spread of a new pass about n others' mean, one part in n + 1 is the mean's own.
         number, alone = count(own_xy)
-        share, scale, (value, std) = 1 / (number + 1), coverage.scale, coverage.values_of(planes)
+        share, scale, (value, std) = 1 / (number + 1), coverage.scale, coverage._values_of(planes)
         confirmed.append(~alone)
         values.append(value)
         doubts.append(share * std**2)
         bent.append(np.sign(scale.factor) * (planes[:, 0] / scale.factor + scale.offset))
         variances.append(share * (planes[:, 1] / scale.factor) ** 2)
-        holes.append(coverage.margins_of(planes) <= 0)
+        holes.append(coverage._margins_of(planes) <= 0)
     served = [own > -np.inf for own in values]
     with np.errstate(invalid="ignore"):
         change, z = values[1] - values[0], (bent[1] - bent[0]) / np.sqrt(variances[0] + variances[1] + 1e-12)
@@ -240,13 +266,17 @@ def compare(
     )
     if others := [str(own) for own in ours if own in theirs and own != old.key.network]:
         notes.append(f"both also have {'; '.join(others)}: choose a technology or operator to compare that")
+    offset_db = 0.0
     if old.phone and new.phone and old.phone != new.phone:
+        offset_db, reason = _phone_offset(old, new)
         notes.append(
-            f"the maps stand for different phones, {old.phone} and {new.phone}, whose offset is part of the change"
+            f"{new.phone} reads {offset_db:+z.1f} dB against {old.phone}, and that is taken out; it is known {reason}"
+            if reason
+            else f"the maps stand for different phones, {old.phone} and {new.phone}, whose offset is part of the change"
         )
     tiles, passes = Tiles.blank(old.tiles.recipe, old.tiles.keys), [_Passes(old), _Passes(new)]
     for (centers, planes), (_, known) in zip(tiles.batches(_BATCH_TILES), old.tiles.batches(_BATCH_TILES), strict=True):
-        planes[:] = _planes(old, new, passes, centers, known)
+        planes[:] = _planes(old, new, passes, offset_db, centers, known)
     if not (used := ~np.isnan(tiles.planes[..., 2]).all(axis=(1, 2))).any():
         raise ValueError("the two surveys share no ground")
     tiles = replace(tiles, keys=tiles.keys[used], planes=tiles.planes[used], known_plane=2)

@@ -18,19 +18,20 @@ from fastchan._arrays import group_means
 from fastchan._checks import number
 from fastchan.maps.database.choosing import CellIds, Floor
 from fastchan.maps.database.database import ChannelDatabase
-from fastchan.maps.database.keys import MapKey
 from fastchan.maps.database.layer import MAX_ARRAY_CELLS
-from fastchan.maps.database.records import Role, current, heard_rows
-from fastchan.maps.database.scale import Scale
 from fastchan.maps.database.tiles import Planes
 from fastchan.maps.logs.quantities import unit_of_differences
-from fastchan.maps.logs.sites import match_sites
+from fastchan.maps.model.model import NetworkModel
+from fastchan.maps.model.scale import Scale
 from fastchan.maps.output.areas import Area, find_areas
 from fastchan.maps.output.sheet import Band, Sheet, Window
+from fastchan.maps.sites.listing import match_sites
 from fastchan.maps.spatial.grid import Grid
 from fastchan.maps.spatial.nearest import distinct
 from fastchan.maps.spatial.sites import Site
 from fastchan.maps.spatial.squares import square_numbers
+from fastchan.maps.survey.keys import MapKey
+from fastchan.maps.survey.records import heard_rows, voting_rows
 
 if TYPE_CHECKING:
     from fastchan.maps.output.classes import Classes
@@ -57,8 +58,8 @@ class Coverage(Sheet):
 
     cell_ids: list[str]
     is_served: bool  # or else the best of `cell_ids`' own layers
-    rows: pd.DataFrame  # the records behind it, with their levels as logged
-    model: dict[str, Any]  # of the served level
+    rows: pd.DataFrame  # the current records behind it, with their levels as logged
+    model: NetworkModel
     sites: dict[str, Site]  # of those of `cell_ids` that have one
     quantity: str | None  # as it was asked for; None for the database's own
 
@@ -93,17 +94,18 @@ class Coverage(Sheet):
         key, names = database.choose(cell_ids, technology, operator, floor)
         if cell_ids is not None and not names:
             raise ValueError("none of the chosen transmitters has enough samples to be mapped in this network")
-        return replace(cls.of_map(database, key, threshold_db, None if cell_ids is None else names), quantity=quantity)
+        return replace(cls._of_map(database, key, threshold_db, None if cell_ids is None else names), quantity=quantity)
 
     @classmethod
-    def of_map(
+    def _of_map(
         cls, database: ChannelDatabase, key: MapKey, threshold_db: float | None, layers: list[str] | None = None
     ) -> Coverage:
-        served, records, recipe = database.maps[key], database.records_of_map(key), database.recipe
+        fitted, recipe = database.maps[key], database.recipe
+        records = fitted.current(database._survey.records_of(key))
         if layers is None:
-            tiles, names, rows = served.tiles, served.servers, records[records["role"] != Role.NEIGHBOR]
+            tiles, names, rows = fitted.served.tiles, fitted.served.servers, voting_rows(records)
         else:
-            tiles, names, rows = served.best_of(layers), layers, records[records["cell_id"].isin(layers)]
+            tiles, names, rows = fitted.tiles_of(layers), layers, heard_rows(records[records["cell_id"].isin(layers)])
         if threshold_db is None:
             levels = rows["value_db"][rows["value_db"] > -np.inf]
             if recipe.scale.name:
@@ -116,10 +118,7 @@ class Coverage(Sheet):
         matched = match_sites(recipe.sites, heard_rows(rows)) if recipe.sites else {}
         sites = {name: recipe.sites[place][1] for name, place in matched.items()}
         about = database.crs, database.unit, database.quantities.get(key.network, ""), number("threshold", threshold_db)
-        # Records that newer ones have superseded are in no map.
-        return cls(
-            tiles, key, *about, names, layers is None, current(rows, recipe.resolution), served.model, sites, None
-        )
+        return cls(tiles, key, *about, names, layers is None, rows, fitted.model, sites, None)
 
     @property
     def falls_back(self) -> bool:
@@ -150,7 +149,7 @@ class Coverage(Sheet):
     @property
     def phone(self) -> str:
         """The one that the levels stand for; "" if the logs name none."""
-        return self.model.get("phones", {}).get("reference", "")
+        return self.model.phones.reference
 
     @property
     def dates(self) -> str:
@@ -163,12 +162,12 @@ class Coverage(Sheet):
     @property
     def step_m(self) -> float:
         """The usual distance between the samples of a pass."""
-        return self.model.get("step_m", self.tiles.recipe.resolution)
+        return self.model.regions[0].step_m
 
     @cached_property
     def holes(self) -> list[Area]:
         """The patches without service or not past the threshold: first those that hold samples, and then by size."""
-        return find_areas(self, self.margins_of, self.rows[["x", "y"]].to_numpy())
+        return find_areas(self, self._margins_of, self.rows[["x", "y"]].to_numpy())
 
     @cached_property
     def server_ranks(self) -> NDArray[np.intp]:
@@ -188,10 +187,10 @@ class Coverage(Sheet):
     def spread_classes(self) -> Classes:
         from fastchan.maps.output.classes import spread_classes
 
-        return spread_classes(self.unit, self.values_of(self.tiles.flat[:: len(self.tiles.flat) // 100_000 | 1])[1])
+        return spread_classes(self.unit, self._values_of(self.tiles.flat[:: len(self.tiles.flat) // 100_000 | 1])[1])
 
-    def bands(self, planes: Planes) -> list[Band]:
-        (value, std), server = self.values_of(planes), planes[..., 2]
+    def _bands(self, planes: Planes) -> list[Band]:
+        (value, std), server = self._values_of(planes), planes[..., 2]
         return [
             Band("value_db", self.unit, value),
             Band("std_db", unit_of_differences(self.unit), std),
@@ -221,11 +220,11 @@ class Coverage(Sheet):
 
     @property
     def value_db(self) -> NDArray[np.float32]:
-        return self.values_of(self._whole.planes)[0]
+        return self._values_of(self._whole.planes)[0]
 
     @property
     def std_db(self) -> NDArray[np.float32]:
-        return self.values_of(self._whole.planes)[1]
+        return self._values_of(self._whole.planes)[1]
 
     @property
     def best(self) -> NDArray[np.int32]:
@@ -250,13 +249,13 @@ class Coverage(Sheet):
         """That of `tiles`."""
         return self.tiles.recipe.scale
 
-    def values_of(self, planes: Planes) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    def _values_of(self, planes: Planes) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """The value to expect and its standard deviation, in `unit`."""
         return self.scale.moments(planes[..., 0], planes[..., 1])
 
-    def margins_of(self, planes: Planes) -> Any:
+    def _margins_of(self, planes: Planes) -> Any:
         """How much better than the threshold each cell is, on the maps' scale."""
         return planes[..., 0] - np.float32(self.scale.forward(self.threshold_db))
 
     def probability_of(self, planes: Planes) -> Any:
-        return planes[..., 3] * special.ndtr(self.margins_of(planes) / np.fmax(planes[..., 1], np.float32(1e-9)))
+        return planes[..., 3] * special.ndtr(self._margins_of(planes) / np.fmax(planes[..., 1], np.float32(1e-9)))

@@ -12,29 +12,16 @@ from fastchan.maps.spatial.squares import square_numbers
 
 # For a curve over many thresholds, cells are grouped by level and spread; the share is then right to 0.1%.
 _LEVEL_STEP_DB, _SPREAD_STEP = 0.25, 0.1
-_LEAP_STEPS = 10  # a step this many times the usual one is a gap in the log, and was not measured
-
-
-def metres_of(rows: pd.DataFrame) -> Vector:
-    """The length of route that each row stands for: half of the way to the rows before and after it on its pass."""
-    order = np.lexsort((rows["time"].to_numpy(), rows["pass"].to_numpy()))
-    passes, steps = rows["pass"].to_numpy()[order], np.hypot(*np.diff(rows[["x", "y"]].to_numpy()[order], axis=0).T)
-    steps *= (passes[1:] == passes[:-1]) & (passes[1:] >= 0)
-    if steps.any():
-        steps[steps > _LEAP_STEPS * np.quantile(steps[steps > 0], 0.9)] = 0
-    metres = np.empty(len(rows))
-    metres[order] = (np.r_[0, steps] + np.r_[steps, 0]) / 2
-    return metres
 
 
 def shares_passing(coverage: Coverage, thresholds: Vector) -> dict[str, Any]:
     """For each threshold, the measured shares of the samples and of the distance, and the expected share of the area.
 
-    Rows and ground without service pass none. The distance is None off any route.
+    Rows and ground without service pass none, and aged rows count by their weight. The distance is None off any route.
     """
     sign, values = 1 if coverage.better == "higher" else -1, coverage.rows["value_db"].to_numpy()
     values = np.where(values == -np.inf, values, sign * values)
-    order, metres = np.argsort(values), metres_of(coverage.rows)
+    order, (weights, metres) = np.argsort(values), coverage.rows[["weight", "metres"]].to_numpy().T
     failing = np.searchsorted(values[order], sign * thresholds, side="right")
     flat = coverage.tiles.flat
     mean, std, _, service = flat.compress(np.isfinite(flat[:, 0]) & (flat[:, 3] > 0), axis=0).T
@@ -44,9 +31,13 @@ def shares_passing(coverage: Coverage, thresholds: Vector) -> dict[str, Any]:
         means, service = group_means(groups, (mean, std), service)
         mean, std = means.T
     mapped = coverage.scale.forward(thresholds).astype(np.float32)
+
+    def passing(sizes: Vector) -> Vector:
+        return 1 - np.r_[0, sizes[order].cumsum()][failing] / sizes.sum()
+
     return {
-        "samples": 1 - failing / len(values),
-        "distance": 1 - np.r_[0, metres[order].cumsum()][failing] / metres.sum() if metres.any() else None,
+        "samples": passing(weights),
+        "distance": passing(weights * metres) if metres.any() else None,
         "area": np.array([(service * special.ndtr((mean - own) / std)).sum(dtype=float) / cells for own in mapped]),
         "driven_km": float(metres.sum()) / 1000,
     }

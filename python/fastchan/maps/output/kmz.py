@@ -43,7 +43,7 @@ def _overlay(coverage: Coverage, low: Cells, high: Cells, crs: str) -> tuple[dic
         np.linspace(box["west"], box["east"], 2 * columns + 1)[1::2],
         np.linspace(box["north"], box["south"], 2 * rows + 1)[1::2],
     )
-    return box, coverage.values_of(coverage.tiles.at(project(lats.ravel(), lons.ravel(), crs)))[0].reshape(
+    return box, coverage._values_of(coverage.tiles.at(project(lats.ravel(), lons.ravel(), crs)))[0].reshape(
         rows, columns
     )
 
@@ -96,7 +96,7 @@ def _add_placemarks(document: ElementTree.Element, coverage: Coverage, crs: str)
         _coordinates(xy, crs),
         values,
         coverage.classes.of(values),
-        *coverage.values_of(planes),
+        *coverage._values_of(planes),
         planes[:, 2],
         strict=True,
     )

@@ -61,7 +61,7 @@ def _route(coverage: Coverage, window: Window) -> tuple[Any, Any]:
 
 
 def _coverage_panels(coverage: Coverage, window: Window, has_route: bool) -> list[_Panel]:
-    (value, std), server = coverage.values_of(window.planes), window.planes[..., 2]
+    (value, std), server = coverage._values_of(window.planes), window.planes[..., 2]
     side, name = "above" if coverage.better == "higher" else "below", coverage.name or "level"
     keys = [
         *_keys(coverage.classes),
@@ -147,12 +147,14 @@ def draw(coverage: Coverage | Comparison, title: str = "", background: Backgroun
     Raises:
         ValueError: The background lies nowhere near the map.
     """
-    windows = [coverage.window(*box, _MOST_PIXELS) for box in coverage.regions[:_MOST_REGIONS]]
+    windows = [coverage._window(*box, _MOST_PIXELS) for box in coverage.regions[:_MOST_REGIONS]]
     aspects = [float(np.clip(grid.shape[0] / grid.shape[1], 0.3, 1.1)) for grid, _ in windows]
     heights = [8 * aspect + 0.8 if aspect >= 0.5 else 10 * aspect + 3.6 for aspect in aspects]
     figure = Figure(figsize=(15, sum(heights) + 0.5), layout="constrained")
     rows = figure.add_gridspec(len(windows), 1, height_ratios=heights)
-    unders = [background.pixels(own.grid.extent, coverage.crs, coverage.crs) if background else None for own in windows]
+    unders = [
+        background._pixels(own.grid.extent, coverage.crs, coverage.crs) if background else None for own in windows
+    ]
     if background and not any(under is not None and under[..., 3].any() for under in unders):
         raise ValueError(f"{background.path} lies nowhere near the map")
     for number, (window, aspect) in enumerate(zip(windows, aspects, strict=True)):
@@ -227,7 +229,7 @@ def _draw_scale_bar(axes: Any, window: Window) -> None:
 
 
 def _draw_marks(axes: Any, coverage: Coverage, window: Window, xy: Any, values: Any) -> None:
-    grid, margins = window.grid, coverage.margins_of(window.planes)
+    grid, margins = window.grid, coverage._margins_of(window.planes)
     if min(grid.shape) > 1 and (margins > 0).any() and (margins <= 0).any():
         axes.contour(grid.x, grid.y, margins.clip(-5, 5), [0], colors=OUTLINE_COLOR, linewidths=1.2, linestyles="solid")
     size = float(np.clip(8000 / (len(xy) + 1), 1.5, 16))
@@ -241,7 +243,7 @@ def _draw_marks(axes: Any, coverage: Coverage, window: Window, xy: Any, values: 
 def write_picture(
     coverage: Coverage | Comparison, path: PathLike, title: str = "", background: Background | None = None
 ) -> None:
-    """Write what `draw` draws. `write_png` is another name for this.
+    """Write what `draw` draws.
 
     Args:
         coverage: A map, or a comparison.
@@ -263,6 +265,3 @@ def write_picture(
     options: dict[str, Any] = {"pil_kwargs": {"compress_level": 2}} if kind == "png" else {}
     with replacing(path) as temporary:
         figure.savefig(temporary, format=kind, dpi=_DPI, bbox_inches=figure.get_tightbbox().padded(0.1), **options)
-
-
-write_png = write_picture

@@ -56,14 +56,14 @@ def write_geotiff(coverage: Sheet, path: PathLike) -> None:
             for column, row in blocks.tolist():
                 columns, rows = (column, min(column + side, width)), (row, min(row + side, height))
                 first, last = [low[0] + columns[0], high[1] - rows[1] + 1], [low[0] + columns[1] - 1, high[1] - rows[0]]
-                bands = coverage.bands(tiles.dense(np.array(first), np.array(last))[::-1])
+                bands = coverage._bands(tiles.dense(np.array(first), np.array(last))[::-1])
                 raster.write(
                     np.stack([band.values for band in bands]).clip(NO_SERVICE_LEVEL, -NO_SERVICE_LEVEL),
                     window=(rows, columns),
                 )
             raster.descriptions, raster.units, _ = zip(*bands, strict=True)
             if len(
-                levels := coverage.bands(
+                levels := coverage._bands(
                     tiles.flat[np.isfinite(tiles.flat[:, 0])][:: len(tiles.flat) // _MOST_COUNTED + 1]
                 )[0].values
             ):

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastchan.maps.database.keys import MapKey
 from fastchan.maps.database.tiles import SIDE, Cells, Planes, Tiles
 from fastchan.maps.spatial.grid import Grid
 from fastchan.maps.spatial.regions import find_regions
+from fastchan.maps.survey.keys import MapKey
 
 if TYPE_CHECKING:
     from fastchan.maps.output.classes import Classes
 
+_LEAST_GAP_M = 500.0
 _MOST_REGIONS_SHARE = 0.05  # of the square around them all; regions that fill more are drawn as one
 
 
@@ -47,12 +48,12 @@ class Sheet:
         """The first and last cell of each part that lies far from the others, widest first; mostly there is one."""
         low, high = self.tiles.boxes
         recipe, span = self.tiles.recipe, np.max(high.max(axis=0) - low.min(axis=0)) + 1.0
-        region = find_regions(recipe.centers(low), recipe.resolution * max(SIDE / 10, span / 1500))
+        region = find_regions(recipe.centers(low), max(_LEAST_GAP_M, recipe.resolution * max(3 * SIDE, span / 50)))
         boxes = [(low[region == own].min(axis=0), high[region == own].max(axis=0)) for own in range(region.max() + 1)]
         filled = sum((np.max(last - first) + 1.0) ** 2 for first, last in boxes)
         return boxes if filled < _MOST_REGIONS_SHARE * span**2 else [self.tiles.box]
 
-    def window(self, low: Cells, high: Cells, most_side: int) -> Window:
+    def _window(self, low: Cells, high: Cells, most_side: int) -> Window:
         """From cell `low` to cell `high`, thinned to at most `most_side` cells a side."""
         step = int(np.max(high - low)) // most_side + 1
         return Window(self.tiles.recipe.grid(low, high, step), self.tiles.dense(low, high, step))
@@ -72,7 +73,7 @@ class Sheet:
         """Of the first band."""
         raise NotImplementedError
 
-    def bands(self, planes: Planes) -> list[Band]:
+    def _bands(self, planes: Planes) -> list[Band]:
         raise NotImplementedError
 
     @property

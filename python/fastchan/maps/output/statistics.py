@@ -1,5 +1,6 @@
 """What a map covers, how well it predicts, and where to measure next."""
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,13 @@ from scipy import ndimage
 
 from fastchan._threads import side_by_side
 from fastchan.maps.database.database import ChannelDatabase
-from fastchan.maps.database.fitter import Fitter
 from fastchan.maps.database.held_out import held_out_errors
-from fastchan.maps.database.records import Role
+from fastchan.maps.database.network_map import Work
 from fastchan.maps.output.areas import describe_area, place_of
 from fastchan.maps.output.coverage import Coverage
 from fastchan.maps.output.figures import shares_passing
+from fastchan.maps.survey.records import voting_rows
+from fastchan.maps.survey.scans import Role
 
 _ADVICE_SIDE = 400  # cells
 _MOST_HOLES = 20
@@ -25,7 +27,7 @@ def _between(mask: Any, axis: int) -> Any:
 
 def places_to_measure(coverage: Coverage, count: int = 5) -> list[dict[str, Any]]:
     """The least known places among the routes of the widest region, kept apart from each other."""
-    grid, planes = coverage.window(*coverage.regions[0], _ADVICE_SIDE)
+    grid, planes = coverage._window(*coverage.regions[0], _ADVICE_SIDE)
     sampled, std, has_level = coverage.sampled_on(grid), planes[..., 1], np.isfinite(planes[..., 0])
     if not (sampled.any() and has_level.any()):
         return []
@@ -37,7 +39,7 @@ def places_to_measure(coverage: Coverage, count: int = 5) -> list[dict[str, Any]
     places: list[dict[str, Any]] = []
     while len(places) < count and score.max() > 0:
         row, column = np.unravel_index(score.argmax(), score.shape)
-        spread = float(coverage.values_of(planes[row, column, None])[1][0])
+        spread = float(coverage._values_of(planes[row, column, None])[1][0])
         place = place_of([grid.x[column], grid.y[row]], coverage.crs)
         place["gap_m"] = round(float(gap[row, column]) * grid.resolution, 2)
         places.append(place | {"std_db": None if np.isnan(spread) else round(spread, 2)})
@@ -55,8 +57,8 @@ def validated(database: ChannelDatabase, coverage: Coverage, device: str | None 
     """The map's error on held-out samples; None if they are too few."""
     database = database if coverage.quantity is None else database.of_quantity(coverage.quantity)
     chosen = None if coverage.is_served else coverage.cell_ids
-    records, fitter = database.records_of_map(coverage.key), Fitter(database.recipe, device)
-    return held_out_errors(fitter, records, coverage.model, chosen)
+    records = database._survey.records_of(coverage.key)
+    return held_out_errors(database.maps[coverage.key], records, Work(database.recipe, device), chosen)
 
 
 def summarize(
@@ -80,7 +82,7 @@ def summarize(
         Plain data for JSON. Units are in the keys' names, and shares run from 0 to 1.
     """
     everything, database = database, database if coverage.quantity is None else database.of_quantity(coverage.quantity)
-    served, records = database.maps[coverage.key], database.records_of_map(coverage.key)
+    served, records = database.maps[coverage.key], database._survey.records_of(coverage.key)
     planes, (network, floor) = coverage.tiles.flat, coverage.key
     planes, resolution = planes[~np.isnan(planes[:, 0])], database.resolution
     shapes = [(high - low + 1)[::-1].tolist() for low, high in coverage.regions]
@@ -97,7 +99,7 @@ def summarize(
         "quantities": everything.measured,
         "is_level": not coverage.scale.name,
         "better": coverage.scale.quantity.better,
-        "phones": served.model.get("phones"),
+        "phones": asdict(served.model.phones),
         "sites": _sites(everything),
         "resolution_m": resolution,
         "grid_shape": shapes[0],
@@ -108,8 +110,12 @@ def summarize(
         "floor": floor or None,
         "floors": [key.floor for key in database.maps if key.network == network and key.floor],
         "rows": {role.name.lower(): int((records["role"] == role).sum()) for role in Role if role != Role.BAD_FIX},
+        "decisions": database.decisions,
+        "superseded_share": round(
+            1 - len(coverage.rows) / max(len(coverage.rows), len(voting_rows(records)) * coverage.is_served), 4
+        ),
         "passes": int(records.loc[records["pass"] >= 0, "pass"].nunique()),
-        "served": served.model if coverage.is_served else None,
+        "served": served.model.description if coverage.is_served else None,
         "servers": coverage.cell_ids,
         "transmitters": dict(zip(names, side_by_side(model_of, names), strict=True)),
         "skipped": database.skipped,
@@ -122,7 +128,7 @@ def summarize(
         "samples_covered_share": round(float(shares["samples"][0]), 4),
         "distance_covered_share": None if shares["distance"] is None else round(float(shares["distance"][0]), 4),
         "distance_km": round(shares["driven_km"], 3),
-        "route_covered_share": round(float(np.mean(coverage.margins_of(coverage.tiles.at(coverage.route)) > 0)), 4),
+        "route_covered_share": round(float(np.nanmean(coverage.probability_of(coverage.tiles.at(coverage.route)))), 4),
         "held_out": validated(everything, coverage, device) if validation else None,
         "holes": [describe_area(hole, coverage.crs) for hole in coverage.holes[:_MOST_HOLES]],
         "measure_next": places_to_measure(coverage),

@@ -47,7 +47,7 @@ def _layers(coverage: Coverage) -> dict[str, pd.DataFrame]:
         "cell_id": rows["cell_id"].to_numpy(object),
         "time": rows["time"].to_numpy(),
     }
-    by_class = _patches(coverage, lambda planes: classes.of(coverage.values_of(planes)[0]))
+    by_class = _patches(coverage, lambda planes: classes.of(coverage._values_of(planes)[0]))
     by_server = _patches(coverage, lambda planes: np.nan_to_num(planes[..., 2], nan=-1))
     tables = {
         "coverage": [(shape, labels[own], coverage.unit, colors[own], shape.area) for own, shape in by_class.items()],

@@ -101,7 +101,7 @@ class Grid:
         return west, west + self.shape[1] * self.resolution, south, south + self.shape[0] * self.resolution
 
     @property
-    def struct(self) -> jobs.Grid:
+    def _struct(self) -> jobs.Grid:
         """The grid as the kernels take it."""
         height, width = self.shape
         return jobs.Grid(x_min=self.x_min, y_min=self.y_min, resolution=self.resolution, height=height, width=width)
@@ -111,7 +111,7 @@ class Grid:
         rows, columns = np.nonzero(np.ones(self.shape, bool) if mask is None else mask)
         return np.column_stack([self.x[columns], self.y[rows]])
 
-    def snapped(self, xy: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _snapped(self, xy: NDArray[np.float64]) -> NDArray[np.float64]:
         """The centres [n, 2] of the cells that hold `xy` [n, 2], on the grid's lattice even beyond its edges."""
         origin = np.array([self.x_min, self.y_min])
         return origin + self.resolution * np.floor((xy - origin) / self.resolution + 0.5)
@@ -180,7 +180,7 @@ def quantize(
                 xy=xy,
                 values=values,
                 count=len(xy),
-                grid=grid.struct,
+                grid=grid._struct,
                 position_limit=inputs.MAX_POSITION_M,
                 value_limit=inputs.MAX_VALUE_DB,
                 mean=mean,

@@ -52,7 +52,7 @@ class Targets(NamedTuple):
     def on(cls, grid: Grid) -> "Targets":
         x_max, y_max = (edge - grid.resolution / 2 for edge in grid.extent[1::2])
         return cls(
-            grid.shape, jobs.Targets(count=0, grid=grid.struct), inputs.Box(grid.x_min, grid.y_min, x_max, y_max)
+            grid.shape, jobs.Targets(count=0, grid=grid._struct), inputs.Box(grid.x_min, grid.y_min, x_max, y_max)
         )
 
 

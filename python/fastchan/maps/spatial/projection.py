@@ -18,21 +18,17 @@ _LARGE, _PARTS = 400_000, 4  # each thread sets its projection up anew, which ta
 
 
 def choose_crs(lat: ArrayLike, lon: ArrayLike) -> str:
-    """The UTM zone at the centre of the positions, or polar stereographic beyond 84 N and 80 S."""
+    """The UTM zone that holds most of the positions, or polar stereographic beyond 84 N and 80 S."""
     lat, lon = _degrees(lat, lon)
     known = np.isfinite(lat) & np.isfinite(lon)
     if not known.any():
         raise ValueError("lat and lon hold no finite position; give at least one to choose a CRS")
-    centre_lat = lat[known].mean()
-    if centre_lat > 84:
-        return "EPSG:32661"
-    if centre_lat < -80:
-        return "EPSG:32761"
-    # The mean of directions, since the plain mean of 179 and -179 is on the far side of the Earth.
-    angle = np.radians(lon[known])
-    centre_lon = np.degrees(np.arctan2(np.sin(angle).mean(), np.cos(angle).mean()))
-    zone = int((centre_lon + 180) // 6) % 60 + 1
-    return f"EPSG:{(32600 if centre_lat >= 0 else 32700) + zone}"
+    # A zone between two distant surveys would suit neither.
+    zones = ((lon[known] + 180) // 6).astype(int) % 60
+    centre_lat = lat[known][zones == (zone := int(np.bincount(zones).argmax()))].mean()
+    if not -80 <= centre_lat <= 84:
+        return "EPSG:32661" if centre_lat > 0 else "EPSG:32761"
+    return f"EPSG:{(32601 if centre_lat >= 0 else 32701) + zone}"
 
 
 def project(lat: ArrayLike, lon: ArrayLike, crs: str) -> NDArray[np.float64]:
@@ -70,15 +66,15 @@ def is_metric(crs: str) -> bool:
     return parsed.is_projected and all(axis.unit_conversion_factor == 1 for axis in parsed.axis_info)
 
 
-def scale_error(lat: float, lon: float, crs: str) -> float:
-    """The share by which short distances in the metric `crs` are wrong at a place."""
+def scale_factors(lat: ArrayLike, lon: ArrayLike, crs: str) -> NDArray[np.float64]:
+    """[2, n]: how long a metre to the north, and one to the east, are in the metric `crs` at each place."""
     import pyproj
 
-    lons, lats, _ = pyproj.Geod(ellps="WGS84").fwd([lon, lon], [lat, lat], [0, 90], [1, 1])
-    xy = project([lat, *lats], [lon, *lons], crs)
-    if not np.isfinite(xy).all():
-        return np.inf
-    return float(np.abs(np.linalg.norm(xy[1:] - xy[0], axis=1) - 1).max())
+    lat, lon = _degrees(lat, lon)
+    ends = (pyproj.Geod(ellps="WGS84").fwd(lon, lat, 0 * lat + azimuth, 0 * lat + 1) for azimuth in (0, 90))
+    with np.errstate(invalid="ignore"):
+        steps = [project(north, east, crs) - project(lat, lon, crs) for east, north, _ in ends]
+    return np.nan_to_num(np.linalg.norm(steps, axis=2), nan=np.inf, posinf=np.inf)
 
 
 def _degrees(lat: ArrayLike, lon: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -4,13 +4,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-_LEAST_GAP_M = 500.0
-_GAP_SPACINGS = 30
 
-
-def find_regions(xy: NDArray[np.float64], spacing_m: float) -> NDArray[np.intp]:
-    """A number for each position's region, 0 for the widest. Far more than `spacing_m` lies between two regions."""
-    side_m = max(_LEAST_GAP_M, _GAP_SPACINGS * spacing_m)
+def find_regions(xy: NDArray[np.float64], side_m: float) -> NDArray[np.intp]:
+    """A number for each position's region, 0 for the widest. At least `side_m` lies between two regions."""
     column, row = (((axis - axis.min()) / side_m).astype(np.int64) for axis in xy.T)
     if max(column.max(), row.max()) <= 1:
         return np.zeros(len(xy), np.intp)

@@ -17,7 +17,7 @@ _PROBED_ROWS = 20_000  # enough to count the squares that a survey fills
 _NORTH = 0x1_9E37_79B1
 
 
-def _keys(xy: NDArray[Any], side_m: float) -> NDArray[np.int64]:
+def square_keys(xy: NDArray[Any], side_m: float) -> NDArray[np.int64]:
     """Equal for the positions of one square. Squares over 2^32 apart may share one."""
     column, row = (np.floor(axis / side_m).astype(np.int64) for axis in xy.T)
     return row * _NORTH + column
@@ -25,13 +25,20 @@ def _keys(xy: NDArray[Any], side_m: float) -> NDArray[np.int64]:
 
 def square_numbers(xy: NDArray[Any], side_m: float) -> Rows:
     """A number for each occupied square, in order of first appearance."""
-    return pd.factorize(_keys(xy, side_m), size_hint=len(xy) // 16)[0]
+    return pd.factorize(square_keys(xy, side_m), size_hint=len(xy) // 16)[0]
+
+
+def lottery(keys: NDArray[Any]) -> Vector:
+    """A draw from 0 to 1 for each whole number. Unlike a shuffle, it does not depend on what else is drawn for."""
+    return pd.util.hash_array(keys.astype(np.int64) + 1) / 2.0**64
 
 
 def near(xy: Vector, others: Vector, distance_m: float) -> Mask:
     """The rows of `xy` within that distance of any of `others`, and some up to three times as far."""
-    keys = pd.unique(_keys(others, distance_m))[:, None] + [x + y * _NORTH for x in (-1, 0, 1) for y in (-1, 0, 1)]
-    return pd.Series(_keys(xy, distance_m)).isin(keys.ravel()).to_numpy()
+    keys = pd.unique(square_keys(others, distance_m))[:, None] + [
+        x + y * _NORTH for x in (-1, 0, 1) for y in (-1, 0, 1)
+    ]
+    return pd.Series(square_keys(xy, distance_m)).isin(keys.ravel()).to_numpy()
 
 
 def some_patches(xy: Vector, most: int, count: int) -> Mask:
@@ -41,11 +48,11 @@ def some_patches(xy: Vector, most: int, count: int) -> Mask:
     every, probes = len(xy) / most, xy[:: len(xy) // _PROBED_ROWS + 1]
     side_m = (longer_side(probes) or 1.0) / math.sqrt(count * every)
     for _ in range(_MOST_HALVINGS):  # a route fills few of the squares that it spans
-        if len(pd.unique(_keys(probes, side_m))) >= min(count * every, len(probes)) / 2:
+        if len(pd.unique(square_keys(probes, side_m))) >= min(count * every, len(probes)) / 2:
             break
         side_m /= 2
-    squares = square_numbers(xy, side_m)
-    order = np.random.default_rng(0).permutation(squares.max() + 1)
+    squares, keys = pd.factorize(square_keys(xy, side_m))
+    order = np.argsort(lottery(keys))
     sizes, kept = np.bincount(squares)[order], np.zeros(len(order), bool)
     kept[order] = sizes.cumsum() - sizes < most
     return kept[squares]
@@ -60,7 +67,7 @@ def block_folds(xy: Vector, folds: int, block_m: float | None = None, seed: int 
     """The fold of each row, by squares dealt at random. By default they are halved until every fold has one."""
     offsets = xy - corners(xy)[0]
     for side in [block_m] if block_m else default_block_m(xy) / 2 ** np.arange(_MOST_HALVINGS + 1):
-        which, blocks = pd.factorize(_keys(offsets, side), sort=True)
+        which, blocks = pd.factorize(square_keys(offsets, side), sort=True)
         if len(blocks) >= folds:
             break
     return np.random.default_rng(seed).permutation(len(blocks))[which] % folds

@@ -27,7 +27,6 @@ from fastchan.maps.estimators.auto.candidates import (
     has_fringes,
     kriging_candidates,
 )
-from fastchan.maps.estimators.base import with_aliases
 from fastchan.maps.estimators.gridded import MAX_FILLED_CELLS, ArrayRegressor
 from fastchan.maps.estimators.mmse import MMSE, InnerMMSE
 from fastchan.maps.kriging.shadowing import fit_std_db
@@ -128,7 +127,6 @@ class Auto(ArrayRegressor):
         self.resolution, self.refine, self.transmitter = resolution, refine, transmitter
         self.seed, self.device = seed, device
 
-    @with_aliases
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from samples.
 
@@ -250,7 +248,6 @@ class Auto(ArrayRegressor):
             )
         return out
 
-    @with_aliases
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Estimate the level at positions.
 

@@ -119,7 +119,7 @@ def has_fringes(survey: Survey, grid: Grid, rival: Kriging, rng: np.random.Gener
     held, xy = rng.random(len(survey.xy)) < _HELD_SHARE, on_host(survey.xy)
     if len(xy) >= _WINDOWED_SAMPLES:
         losses = np.zeros(2)
-        for center in grid.snapped(xy[np.random.default_rng(0).integers(len(xy), size=_WINDOWS)]):
+        for center in grid._snapped(xy[np.random.default_rng(0).integers(len(xy), size=_WINDOWS)]):
             west, south = center - _WINDOW_CELLS // 2 * grid.resolution
             window = Grid(west, south, grid.resolution, (_WINDOW_CELLS + 1, _WINDOW_CELLS + 1))
             if 0 < held[rows := np.flatnonzero(window.locate(xy) >= 0)].sum() < len(rows):
@@ -132,7 +132,7 @@ def has_fringes(survey: Survey, grid: Grid, rival: Kriging, rng: np.random.Gener
 
 def _two_scales(survey: Survey, single: MMSE) -> Shadowing:
     with backend_for(survey.xy) as backend:
-        residuals = survey.values - single.trend_.at(backend.xp, *survey.xy.T)
+        residuals = survey.values - single.trend_._at(backend.xp, *survey.xy.T)
         samples = Samples(backend, survey.xy, residuals, survey.weights)
         return (
             fit_two_scales(backend, samples, single.shadowing_) if len(samples) >= _RICH_SAMPLES else single.shadowing_

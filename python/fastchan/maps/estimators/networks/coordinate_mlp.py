@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 
-from fastchan.maps.estimators.base import with_aliases
 from fastchan.maps.estimators.gridded import ArrayRegressor
 
 _MIN_SAMPLES = 50
@@ -33,7 +32,6 @@ class CoordinateMLP(ArrayRegressor):
     def _scaled(self, xy: NDArray[np.float64]) -> NDArray[np.float64]:
         return (4 * (xy - self._corner) / self._size - 2).clip(-2, 2)
 
-    @with_aliases
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from samples.
 

@@ -13,7 +13,6 @@ from fastchan._backend import backend_for
 from fastchan._checks import whole_number
 from fastchan._files import PathLike
 from fastchan._torch import load_tensors, reproducibly, restore, save_tensors, torch, torch_device
-from fastchan.maps.estimators.base import with_aliases
 from fastchan.maps.estimators.gridded import GriddedRegressor
 from fastchan.maps.estimators.networks.convolution import MIN_SAMPLES, Corrector, Example, hide
 from fastchan.maps.kriging.knn import knn_fill
@@ -107,7 +106,6 @@ class TwoStep(GriddedRegressor):
         self.resolution, self.layers, self.seed = resolution, layers, seed
         self.steps, self.weights, self.device = steps, weights, device
 
-    @with_aliases
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from samples.
 

@@ -15,7 +15,7 @@ from fastchan._text import printable
 from fastchan._threads import side_by_side
 from fastchan.maps.database.database import ChannelDatabase
 from fastchan.maps.database.tiles import SIDE
-from fastchan.maps.logs.read import Log
+from fastchan.maps.logs.log import Log
 from fastchan.maps.output.background import Background
 from fastchan.maps.output.classes import NO_SERVICE_COLOR, OUTLINE_COLOR
 from fastchan.maps.output.comparison import Comparison
@@ -39,7 +39,7 @@ def _other_maps(database: ChannelDatabase, first: Coverage, notes: list[str]) ->
     """Every network and floor, in the chosen quantity and the database's own, and in others while they are cheap."""
     shown, rows = {(first.key, first.name)}, 0
     for quantity in dict.fromkeys([first.quantity, None, *database.measured]):
-        is_extra = quantity is not None and quantity != first.quantity and not database.holds_as_level(quantity)
+        is_extra = quantity is not None and quantity != first.quantity and not database._holds_as_level(quantity)
         if is_extra and ((rows := rows + len(database.records)) > _MOST_OTHER_ROWS or len(shown) >= _MOST_VIEWS):
             notes.append(f"{quantity} is left out of this page for its size: ask for it with --quantity")
             continue
@@ -50,12 +50,12 @@ def _other_maps(database: ChannelDatabase, first: Coverage, notes: list[str]) ->
             continue
         for key in source.maps:
             name = source.quantities.get(key.network, "")
-            if (key, name) not in shown and len(source.maps[key].tiles.keys):
+            if (key, name) not in shown and len(source.maps[key].served.tiles.keys):
                 if len(shown) >= _MOST_VIEWS:
                     notes.append(f"the page holds {_MOST_VIEWS} maps, and leaves out some {name or 'levels'}")
                     break
                 shown.add((key, name))
-                yield Coverage.of_map(source, key, first.threshold_db if name == first.name else None)
+                yield Coverage._of_map(source, key, first.threshold_db if name == first.name else None)
 
 
 def _packed(views: list[View]) -> list[Data]:
@@ -85,7 +85,7 @@ def _background(background: Background, view: View) -> Data:
     (west, south), (east, north) = view.data["bounds"]
     margin, crs = max(east - west, north - south) / 10, view.sheet.crs
     extent = west - margin, east + margin, south - margin, north + margin
-    image = Image.fromarray(background.pixels(extent, crs, crs and "EPSG:3857"))
+    image = Image.fromarray(background._pixels(extent, crs, crs and "EPSG:3857"))
     if image.getchannel("A").getextrema() == (0, 0):
         raise ValueError(f"{background.path} lies nowhere near the map")
     while True:

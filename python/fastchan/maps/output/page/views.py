@@ -49,7 +49,7 @@ def _areas(areas: list[Area], frame: Frame, sheet: Sheet) -> list[Data]:
     resolution = sheet.tiles.recipe.resolution
 
     def worst(area: Area) -> float | None:
-        value = float(sheet.bands(sheet.tiles.at(np.array([area.place])))[0].values[0])
+        value = float(sheet._bands(sheet.tiles.at(np.array([area.place])))[0].values[0])
         return value if np.isfinite(value) else None
 
     def outline(area: Area) -> list[list[float]]:
@@ -124,7 +124,7 @@ def coverage_view(coverage: Coverage, choice: dict[str, str], held_out: Data | N
             found |= {
                 name: to_digits(values)
                 for name, values in zip(
-                    ("value", "std", "low", "high"), (*coverage.values_of(own), low, high), strict=True
+                    ("value", "std", "low", "high"), (*coverage._values_of(own), low, high), strict=True
                 )
             }
         return found
@@ -187,7 +187,7 @@ def comparison_view(comparison: Comparison, choice: dict[str, str]) -> View:
         },
         "dates": ", against ".join(filter(None, [comparison.before.dates, comparison.after.dates])),
         "threshold": comparison.threshold_db,
-        "opened": _areas(comparison.areas(OPENED), view.frame, comparison),
-        "closed": _areas(comparison.areas(CLOSED), view.frame, comparison),
+        "opened": _areas(comparison._areas(OPENED), view.frame, comparison),
+        "closed": _areas(comparison._areas(CLOSED), view.frame, comparison),
     }
     return view

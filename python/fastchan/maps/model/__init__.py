@@ -1,0 +1,1 @@
+"""The models of a network, fitted to a survey."""

@@ -1,0 +1,81 @@
+"""Fitting and calibrating the pass model of one region."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from fastchan._arrays import Mask, Rows, Vector
+from fastchan.maps.kriging.pass_mmse import STRETCH_STEPS, PassMMSE, PassSamples, fit_pass_shadowing
+from fastchan.maps.kriging.shadowing import fit_std_db
+from fastchan.maps.model.model import RegionModel
+from fastchan.maps.model.recipe import Recipe
+from fastchan.maps.model.samples import reach_of, scatter_db, step_of, survey_size
+from fastchan.maps.model.selection import FOLDS, Calibration, Trial, block_folds, pass_folds
+from fastchan.maps.spatial.nearest import NearestSampleDistance
+from fastchan.maps.spatial.resolution import round_length
+from fastchan.maps.spatial.squares import near, some_patches
+from fastchan.maps.survey.records import is_driven
+
+UNSEEN_PASS_DB = 4.0  # how far a second pass lies from the first, until there is one
+_CALIBRATION_ROWS = 4000
+_MOST_ROWS_A_SAMPLE = 20  # in calibration, so that a long stop does not decide it
+_TRIAL_SAMPLES, _TRIAL_PATCHES = 30_000, 200  # these settle the fit, and come in patches so that their gaps are true
+_MARGIN_STEPS = 4  # around a patch, which hold the neighbours of the rows at its edge
+_DRIVEN_REACH_M = (60.0, 250.0)
+
+
+def _reach(samples: PassSamples, distance_m: float, step_m: float, recipe: Recipe, driven: bool) -> float:
+    reach = reach_of(size := survey_size(samples.xy), distance_m, recipe.resolution)
+    if driven:
+        least, most = _DRIVEN_REACH_M
+        return max(min(reach, max(most, 3 * step_m)), min(least, size[1] / 4))
+    groups = pd.DataFrame(samples.xy).groupby(samples.servers)
+    if len(spans := groups.max() - groups.min()) > 1:
+        # What one server's samples say ends with its own ground, however wide the network is.
+        return min(reach, max(float(np.hypot(*spans.median())) / 10, 3 * step_m))
+    return reach
+
+
+def fit_passes(
+    rows: pd.DataFrame, samples: PassSamples, sample_of: Rows, side_m: float, recipe: Recipe, device: str | None
+) -> RegionModel:
+    """From a region's serving `rows`, and the `samples` that they make."""
+    xy, values, driven = rows[["x", "y"]].to_numpy(), rows["value_db"].to_numpy(), is_driven(rows)
+    step, sizes = step_of(samples, side_m), np.bincount(sample_of)
+    inner = some_patches(samples.xy, _TRIAL_SAMPLES, _TRIAL_PATCHES)
+    around = inner if inner.all() else near(samples.xy, samples.xy[inner], _MARGIN_STEPS * step)
+    patches = samples.take(around)
+    shadowing = fit_pass_shadowing(samples, step, device, patches=patches)
+    reach = _reach(samples, max(shadowing.distance_m, shadowing.server_distance_m), step, recipe, driven)
+    scatter = math.hypot(scatter_db(values, samples.values, sample_of), fit_std_db(len(sizes)))
+    model = RegionModel(shadowing, side_m, step, reach, samples.levels.mean, scatter)
+
+    tried = np.flatnonzero(inner[sample_of])
+    turn = np.cumsum(np.minimum(1, _MOST_ROWS_A_SAMPLE / sizes[sample_of[tried]]))
+    tried = tried[np.unique(np.searchsorted(turn, np.linspace(0, turn[-1], _CALIBRATION_ROWS, endpoint=False)))]
+    in_patches, near_m = (around.cumsum() - 1)[sample_of[tried]], 2 * step
+
+    def errors(held: Mask, least_m: float, most_m: float) -> Vector:
+        """Of rows that are predicted without the `held` samples, as the map would give them."""
+        own, given = tried[held[in_patches]], patches.take(~held)
+        gaps = NearestSampleDistance(given.xy)(xy[own])
+        own, gaps = (part[(gaps >= least_m) & (gaps <= most_m)] for part in (own, gaps))
+        predictor = PassMMSE(given, shadowing, step, device, model.mean_db)
+        found = predictor.predict(recipe.centers(recipe.cells_of(xy[own])))
+        return np.array([(found.mean - values[own]) / model.std_db(found.variance, gaps), gaps, *xy[own].T])
+
+    def trial(folds: Rows, *limits_m: float, stretch_m: float) -> Trial:
+        masks = (held for fold in range(FOLDS) if 0 < (held := folds == fold).sum() < len(folds))
+        return Trial.of((errors(held, *limits_m) for held in masks), stretch_m)
+
+    beside = trial(pass_folds(patches.passes), 0, near_m, stretch_m=STRETCH_STEPS * step if driven else side_m)
+    block_m = round_length(1.5 * reach)
+    across = trial(block_folds(patches.xy, block_m), near_m, reach, stretch_m=block_m)
+    return replace(
+        model,
+        calibration=Calibration.of(beside, across, near_m),
+        unseen_db=driven * UNSEEN_PASS_DB * (1 - beside.trust),
+        repeated_share=driven * len(beside.z) / len(tried),
+    )

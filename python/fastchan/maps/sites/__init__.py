@@ -1,0 +1,1 @@
+"""What the engineer knows beside the log: sites and buildings."""

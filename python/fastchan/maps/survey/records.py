@@ -1,0 +1,113 @@
+"""The records that a database keeps: taking them from a log, and ageing them."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from fastchan.maps.logs.cells import floor_name, relabel
+from fastchan.maps.logs.log import Log
+from fastchan.maps.logs.quantities import QUANTITIES
+from fastchan.maps.spatial import inputs
+from fastchan.maps.spatial.projection import project, unproject
+from fastchan.maps.survey.scans import Role, scan_flags
+
+# The last three are what the survey decided.
+NUMBERS = [
+    "x",
+    "y",
+    "value_db",
+    "weight",
+    "height_m",
+    "altitude_m",
+    "may_serve",
+    "scan",
+    "drive",
+    "role",
+    "pass",
+    "metres",
+]
+LABELS = [
+    "cell_id",
+    "technology",
+    "operator",
+    "carrier",
+    "floor",
+    "quantity",
+    "band",
+    "ssid",
+    "operator_name",
+    "device",
+]
+MEASURED = "measured "  # before a quantity's name, it heads that quantity's column
+RETIRED = 0.01  # a record with less of the weight of one nearby is in no map
+_IMEI = r"(\d{8})\d{6,8}"
+
+
+def records_of(log: Log, crs: str | None, unit: str) -> pd.DataFrame:
+    """The log's rows in `crs`, with the columns that a database is given."""
+    if not isinstance(log, Log):
+        raise ValueError(f"expected a log from maps.read_log, not {type(log).__name__}")
+    if log.unit != unit:
+        raise ValueError(
+            f"the log is in {log.unit} and the database in {unit}: they cannot be mixed; --value chooses the column"
+        )
+    if (log.crs is None) != (crs is None):
+        raise ValueError(
+            f"the log is in {log.crs or 'local metres'} and the database in {crs or 'local metres'}: "
+            "give the crs of the x and y columns"
+        )
+    table = log.rows
+    records = pd.DataFrame({name: table[name].to_numpy(float) for name in NUMBERS[:3]}).assign(weight=1.0)
+    if crs is not None and log.crs is not None and log.crs != crs:
+        records[["x", "y"]] = project(*unproject(records[["x", "y"]].to_numpy(), log.crs), crs)
+    sizes = records["x"].abs(), records["y"].abs(), records["value_db"].replace(-np.inf, 0).abs()
+    if records.empty or not all((size <= inputs.MAX_POSITION_M).all() for size in sizes):
+        raise ValueError("the log's table must hold at least one row, with finite x, y and value_db in each")
+    for name in "height_m", "altitude_m":
+        records[name] = table[name].to_numpy(float) if name in table else np.nan
+    records["time"] = table["time"].to_numpy("datetime64[ms]") if "time" in table else np.datetime64("NaT", "ms")
+    for name in LABELS:
+        given = relabel(table[name], floor_name if name == "floor" else str) if name in table else None
+        records[name] = "all" * (name == "cell_id") if given is None else given.astype(str).array
+    if log.quantities:
+        measured = relabel(records["technology"], lambda technology: log.quantities.get(technology, ""))
+        records["quantity"] = measured.mask(records["value_db"] == -np.inf, "").astype(str)
+    for name in dict.fromkeys([*log.measured, *table.columns.intersection(list(QUANTITIES))]):
+        records[MEASURED + name] = table[name].to_numpy(np.float32)
+    return records.assign(
+        may_serve=np.asarray(table["serving"].fillna(True) if "serving" in table else 1, np.int8),
+        scan=scan_flags(log, table),
+        drive=np.asarray(pd.factorize(table["drive"], use_na_sentinel=False)[0] if "drive" in table else 0, np.int32),
+        # An IMEI names a person's phone, and its first eight digits only the model, which is what reads alike.
+        device=relabel(records["device"], lambda name: re.sub(f"^{_IMEI}$", r"TAC \1", name)).astype(str),
+    )
+
+
+def measured_in(records: pd.DataFrame) -> list[str]:
+    return [name.removeprefix(MEASURED) for name in records if name.startswith(MEASURED)]
+
+
+def heard_rows(records: pd.DataFrame) -> pd.DataFrame:
+    """Those that give a named transmitter's level."""
+    return records[(records["cell_id"] != "") & (records["role"] <= Role.NEIGHBOR)]
+
+
+def voting_rows(records: pd.DataFrame) -> pd.DataFrame:
+    """Those that say what a receiver got: its server's level, or no service."""
+    return records[(records["role"] == Role.SERVING) | (records["role"] == Role.NO_SERVICE)]
+
+
+def is_driven(records: pd.DataFrame) -> bool:
+    return bool((records["pass"] >= 0).mean() > 0.5)
+
+
+def halved_with_age(records: pd.DataFrame, half_life_days: float) -> pd.Series:
+    """The weights."""
+    if undated := int(records["time"].isna().sum()):
+        raise ValueError(f"half_life_days needs times, and {undated:,} records have none: use old_weight")
+    # A few wrong dates in the future must not age everything else.
+    usual = records["time"].groupby(records["drive"]).quantile(0.95, interpolation="lower").max()
+    newest = records["time"][records["time"] <= usual + pd.Timedelta(days=7)].max()
+    days = ((newest - records["time"]) / pd.Timedelta(days=1)).clip(lower=0)
+    return np.minimum(records["weight"], 0.5 ** (days / half_life_days))
