@@ -17,7 +17,7 @@ import pandas as pd
 
 from fastchan import maps
 
-SEEDS = {"50 samples a cell": 1.0, "half of the 100 m blocks": 0.5, "dense": 0.2}  # shares of --seeds
+SEEDS = {"50 samples a cell": 1.0, "half of the 100 m blocks": 2.0, "dense": 0.2}  # shares of --seeds
 
 
 def given_rows(table: pd.DataFrame, case: str, seed: int) -> np.ndarray:

@@ -282,19 +282,13 @@ class ChannelDatabase:
         half_life = None if half_life_days is None else positive("half_life_days", half_life_days)
         survey, held, changed = self._merged(newer, half_life, number("old_weight", old_weight, 0, 1))
         work, maps = Work(_reaching(self.recipe, survey.records), device, mapper), {}
+        is_alike = work.recipe is self.recipe and self.maps.keys() <= survey.sizes.keys()
         for key in survey.sizes:
-            records = survey.records_of(key)
-            if (
-                changed is None
-                or work.recipe is not self.recipe
-                or not self.maps.keys() <= survey.sizes.keys()
-                or key not in self.maps
-            ):
-                maps[key] = fit_map(records, work)
+            if changed is not None and is_alike and key in self.maps:
+                rows = survey.mapped[survey.mapped.index.isin(changed)]
+                maps[key] = update_map(self.maps[key], survey.records_of(key), rows, work)
             else:
-                maps[key] = update_map(
-                    self.maps[key], records, survey.mapped.loc[survey.mapped.index.intersection(changed)], work
-                )
+                maps[key] = fit_map(survey.records_of(key), work)
         self._adopt(work.recipe, survey, maps)
         self.already_held = held
         return self

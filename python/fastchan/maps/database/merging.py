@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from fastchan._arrays import Rows
 from fastchan.maps.database.quantities import check_against_unlabelled, quantities_of
 from fastchan.maps.logs.quantities import QUANTITIES
 from fastchan.maps.survey.copies import merge_copies
@@ -19,7 +20,7 @@ _ROLLOVER_DAYS = 7168  # GPS counts weeks in ten bits, and some receivers start 
 class Merged(NamedTuple):
     survey: Survey
     held: int  # of the log's records, those that were here already
-    changed: pd.Index | None  # the records that are new or decided otherwise; None if ageing changed them all
+    changed: Rows | None  # the records that are new or decided otherwise; None if ageing changed them all
 
 
 def _warn(message: str) -> None:
@@ -90,4 +91,4 @@ def merged(
     decided = Survey.of(records, crs)
     changed = (decided.records.index >= len(old)) | (decided.records["role"] != records["role"][decided.records.index])
     is_aged = (records["weight"] != weights).any()
-    return Merged(decided.renumbered(), min(held, len(added)), None if is_aged else decided.records.index[changed])
+    return Merged(decided.renumbered(), min(held, len(added)), None if is_aged else np.flatnonzero(changed))

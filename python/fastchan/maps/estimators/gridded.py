@@ -60,7 +60,7 @@ class ArrayRegressor(MapRegressor):
         """Estimate the level at positions.
 
         Args:
-            X: Positions [n, 2] in metres, x east and y north; also named `xy`.
+            X: Positions [n, 2] in metres, x east and y north.
 
         Returns:
             Levels [n], in the samples' unit.

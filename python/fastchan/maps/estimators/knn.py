@@ -35,8 +35,8 @@ class KNN(MapRegressor):
         """Learn from samples.
 
         Args:
-            X: Positions [n, 2] in metres, x east and y north; also named `xy`.
-            y: Levels [n], in dB or dBm; also named `value_db`.
+            X: Positions [n, 2] in metres, x east and y north.
+            y: Levels [n], in dB or dBm.
 
         Returns:
             This estimator.
@@ -61,7 +61,7 @@ class KNN(MapRegressor):
         """Estimate the level at positions.
 
         Args:
-            X: Positions [n, 2] in metres, x east and y north; also named `xy`.
+            X: Positions [n, 2] in metres, x east and y north.
 
         Returns:
             Levels [n], in the samples' unit.

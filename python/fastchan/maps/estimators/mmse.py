@@ -58,8 +58,8 @@ class MMSE(MapRegressor):
         """Learn from samples.
 
         Args:
-            X: Positions [n, 2] in metres, x east and y north; also named `xy`.
-            y: Levels [n], in dB or dBm; also named `value_db`.
+            X: Positions [n, 2] in metres, x east and y north.
+            y: Levels [n], in dB or dBm.
             sample_weight: Weights [n], which divide each row's noise variance; 0 leaves the row out.
 
         Returns:
@@ -106,7 +106,7 @@ class MMSE(MapRegressor):
         """Estimate the level at positions.
 
         Args:
-            X: Positions [n, 2] in metres, x east and y north; also named `xy`.
+            X: Positions [n, 2] in metres, x east and y north.
             return_std: Whether to give the standard deviation too.
 
         Returns:

@@ -11,7 +11,7 @@ from fastchan.maps.kriging.pass_mmse import STRETCH_STEPS, PassMMSE, PassSamples
 from fastchan.maps.kriging.shadowing import fit_std_db
 from fastchan.maps.model.model import RegionModel
 from fastchan.maps.model.recipe import Recipe
-from fastchan.maps.model.samples import reach_of, scatter_db, step_of, survey_size
+from fastchan.maps.model.samples import MOST_ROWS_A_SAMPLE, reach_of, scatter_db, step_of, survey_size
 from fastchan.maps.model.selection import FOLDS, Calibration, Trial, block_folds, pass_folds
 from fastchan.maps.spatial.nearest import NearestSampleDistance
 from fastchan.maps.spatial.resolution import round_length
@@ -20,7 +20,6 @@ from fastchan.maps.survey.records import is_driven
 
 UNSEEN_PASS_DB = 4.0  # how far a second pass lies from the first, until there is one
 _CALIBRATION_ROWS = 4000
-_MOST_ROWS_A_SAMPLE = 20  # in calibration, so that a long stop does not decide it
 _TRIAL_SAMPLES, _TRIAL_PATCHES = 30_000, 200  # these settle the fit, and come in patches so that their gaps are true
 _MARGIN_STEPS = 4  # around a patch, which hold the neighbours of the rows at its edge
 _DRIVEN_REACH_M = (60.0, 250.0)
@@ -53,7 +52,7 @@ def fit_passes(
     model = RegionModel(shadowing, side_m, step, reach, samples.levels.mean, scatter)
 
     tried = np.flatnonzero(inner[sample_of])
-    turn = np.cumsum(np.minimum(1, _MOST_ROWS_A_SAMPLE / sizes[sample_of[tried]]))
+    turn = np.cumsum(np.minimum(1, MOST_ROWS_A_SAMPLE / sizes[sample_of[tried]]))
     tried = tried[np.unique(np.searchsorted(turn, np.linspace(0, turn[-1], _CALIBRATION_ROWS, endpoint=False)))]
     in_patches, near_m = (around.cumsum() - 1)[sample_of[tried]], 2 * step
 

@@ -12,6 +12,7 @@ from fastchan.maps.model.recipe import Recipe
 from fastchan.maps.spatial.kdtree import sorted_rows
 from fastchan.maps.spatial.resolution import spacing
 
+MOST_ROWS_A_SAMPLE = 20  # that count towards a spread, so that a long stop does not decide it
 _SAMPLE_M = 10.0
 _LEAST_SAMPLES_ACROSS = 200  # so that a building is not sampled as a city is
 _SPOTS = 4  # a side of a sample's square; readings in one spot are repeats
@@ -68,8 +69,9 @@ def pass_samples(records: pd.DataFrame, servers: Rows, recipe: Recipe, side_m: f
 
 
 def scatter_db(values: Vector, means: Vector, mean_of: Rows, weights: Vector | None = None) -> float:
-    """The RMS distance of rows from their group's mean, with each group counting once."""
-    return math.sqrt(group_means(mean_of, [(values - means[mean_of]) ** 2], weights)[0].mean())
+    """The RMS distance of a new row from its group's mean. Rows are likeliest where there have been many."""
+    counts, squares = np.bincount(mean_of), group_means(mean_of, [(values - means[mean_of]) ** 2], weights)[0][:, 0]
+    return math.sqrt(np.average(squares * counts / (counts - 1).clip(1), weights=counts.clip(max=MOST_ROWS_A_SAMPLE)))
 
 
 def sample_side(xy: Vector, recipe: Recipe) -> float:

@@ -74,9 +74,14 @@ def _originals(table: pd.DataFrame, clock: Vector, logs: Rows, sizes: Rows, sour
     alike &= np.all(agree[:-1], axis=0)
     a, b, same_id = a[alike], b[alike], agree[-1][alike]
     # The same second, place and level are no coincidence. Without times, or under other ids, most rows must agree.
-    shares = pd.Series(a).groupby([logs[a], logs[b]]).transform("nunique") / np.minimum(sizes[logs[a]], sizes[logs[b]])
-    is_copy = (same_id & ~np.isnan(clock[a])) | (shares.to_numpy() >= _SAME_LOG_SHARE)
+    shared = pd.Series(a).groupby([logs[a], logs[b]]).transform("nunique").to_numpy() / _SAME_LOG_SHARE
+    is_copy = (same_id & ~np.isnan(clock[a])) | (shared >= np.minimum(sizes[logs[a]], sizes[logs[b]]))
     originals = np.full(len(xy), -1)
+    if (is_whole := (shared >= sizes[logs[a]]) & np.isnan(clock[a]) & ~np.isnan(clock[b])).any():
+        # Its times let the original drop rows that the copy still has, such as those of a frozen fix.
+        rest, beside = _candidates(xy, *np.zeros((2, len(xy))), logs)
+        is_rest = np.isin(logs[rest] * len(sizes) + logs[beside], (logs[a] * len(sizes) + logs[b])[is_whole])
+        originals[rest[is_rest]] = beside[is_rest]
     originals[a[is_copy]] = b[is_copy]
 
     # Exact repeats within one source are readings, so each is kept as often as the source that has it most often.

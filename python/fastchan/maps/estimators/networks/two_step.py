@@ -110,8 +110,8 @@ class TwoStep(GriddedRegressor):
         """Learn from samples.
 
         Args:
-            X: Positions [n, 2] in metres, x east and y north; also named `xy`.
-            y: Levels [n], in dB or dBm; also named `value_db`.
+            X: Positions [n, 2] in metres, x east and y north.
+            y: Levels [n], in dB or dBm.
 
         Returns:
             This estimator.
