@@ -12,7 +12,7 @@ LIMITS = {"level_db": 0.3, "spread": 0.05, "covered": 0.01, "no_service": 0.01, 
 
 
 def _by(table, name):
-    return [part for _, part in table.groupby(table[name].fillna(-1) if name in table else table.index % 3)]
+    return [part for _, part in table.groupby(name if name in table else table.index % 3, dropna=False)]
 
 
 def _elsewhere(table):

@@ -141,3 +141,16 @@ def test_one_place_is_looked_up_without_the_records_or_pandas(tmp_path):
     value, std, server = (part[0] for part in db.query([700, 0]))
     assert row.split(",")[2:] == [str(round(float(value), 2)), str(round(float(std), 2)), server]
     assert not {"pandas", "scipy", "xarray"} & set(modules.split())
+
+
+@pytest.mark.parametrize("news", ["an earlier date", "a phone", "sites"])
+def test_a_small_update_gives_what_a_build_would(news, tmp_path):
+    old, new, options = drives(12, seed=2).assign(device="a"), drives(1, length_m=3600).query("x > 2400"), {}
+    new = new.assign(device="b", value_db=new["value_db"] - 12) if news == "a phone" else new.assign(device="a")
+    if news == "sites":  # new samples move a site's whole layer
+        pd.DataFrame({"id": ["5", "6"], "x": 3000.5, "y": 300.5}).to_csv(tmp_path / "sites.csv", index=False)
+        options = {"sites": tmp_path / "sites.csv"}
+    db, whole = build(old, **options).update(maps.Log(new, unit="dBm")), build(pd.concat([old, new]), **options)
+    for cell_ids in None, "5":
+        found, expected = (own.query(ALONG[10:370], cell_ids).value_db for own in (db, whole))
+        np.testing.assert_allclose(found, expected, atol=1 if news == "an earlier date" else 0.01)

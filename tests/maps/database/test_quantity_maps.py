@@ -75,6 +75,8 @@ def test_other_quantities_are_fitted_only_when_asked_for_and_follow_updates():
     db.update(maps.Log(drives(1, 1, length_m=1500).assign(latency=40.0), unit="dBm"))
     assert not db._by_quantity
     np.testing.assert_allclose(db.query(ROAD, quantity="ping").interval(0)[0], 40, rtol=1e-4)
+    db.update(maps.Log(drives(1, 2, length_m=1500).assign(latency=90.0), unit="dBm"), old_weight=0)
+    np.testing.assert_allclose(db.query(ROAD, quantity="ping").interval(0)[0], 90, rtol=1e-4)
 
 
 @pytest.fixture(scope="module")

@@ -306,3 +306,27 @@ def test_format_1_keeps_its_records_and_gives_the_served_level(name, place, leve
     for opened in db, maps.ChannelDatabase.load(tmp_path / "db.nc"):
         assert opened.query(**place).value_db[0] == pytest.approx(level, abs=2)
     json.dumps(report(db, validation=True), allow_nan=False)
+
+
+def test_a_layers_arrays_have_the_holes_of_its_queries():
+    db = fault("no_service_rows.txt")
+    for name, layer in db.layers.items():
+        np.testing.assert_array_equal(layer.value_db.ravel(), db.query(layer.grid.centers(), name).value_db)
+    assert any((layer.value_db == -np.inf).any() for layer in db.layers.values())
+
+
+def test_no_query_changes_a_later_answer():
+    rng, choices = np.random.default_rng(0), [None, "1", ["1", "2"], ["0", "2", "3"], "4"]
+    alone = [build(drives(3), resolution=10).query(ROAD, own) for own in choices]
+    db = build(drives(3), resolution=10)
+    for turn in rng.integers(len(choices), size=15):
+        db.query(rng.uniform([0, -300], [3000, 300], (rng.choice([1, 50_000]), 2)), choices[rng.integers(len(choices))])
+        np.testing.assert_array_equal(db.query(ROAD, choices[turn])[:2], alone[turn][:2])
+
+
+def test_a_phone_without_cellular_service_makes_no_hole_in_wifi():
+    cellular = drives(1).assign(technology="LTE")
+    wifi = cellular.assign(technology="WiFi", cell_id="02:00:00:00:00:01").query("x < 1000 or x > 1150")
+    cellular.loc[cellular["x"].between(900, 1400), ["value_db", "cell_id", "technology"]] = -np.inf, "", ""
+    db = build(pd.concat([cellular, wifi]))
+    assert [np.isfinite(db.query([1075, 0], technology=own).value_db[0]) for own in ("LTE", "WiFi")] == [False, True]

@@ -40,7 +40,7 @@ def from_format_1(
 ) -> tuple[Recipe, Survey, dict[MapKey, NetworkMap]]:
     """It has no served level, roles or passes. Its estimators' layers stay, since a fit may need torch."""
     rows = rows.assign(height_m=np.nan, altitude_m=np.nan, may_serve=np.int8(1), scan=np.int8(0), drive=np.int32(0))
-    is_bad = find_spikes(rows, recipe.crs) | find_frozen(rows, find_tracks(rows, recipe.crs))
+    is_bad = find_spikes(rows) | find_frozen(rows, find_tracks(rows, recipe.crs))
     survey = Survey.of(rows.assign(role=Role.BAD_FIX * is_bad), recipe.crs).renumbered()
     # Format 1 sized its cells for the distance between regions, and for the jitter of a receiver standing still.
     resolution, origin = choose_cells(survey.mapped, None, recipe.crs is not None)

@@ -23,7 +23,7 @@ from fastchan.maps.survey.scans import Role
 
 _SUPERSEDED = 0.1  # of the newest visit's weight
 _LASTING_VISITS = 2  # one bad pass is no change
-_CLEAR_Z, _OWN_Z = 3.5, 2.0  # of the squares around a change on average, and of each of its own
+_CLEAR_Z, _OWN_Z = 3.0, 2.0  # of the squares around a change on average, and of each of its own
 _SQUARES_AROUND = 16
 _DAY_SHARE = 0.5  # of a visit's variance; the passes of one day share their phone, its band and the weather
 _DAYS_A_CHANGE = 100  # how seldom a place is expected to get another server for good
@@ -75,7 +75,10 @@ class _Series(NamedTuple):
             name: np.add.reduceat(own[rows], starts) / run_sizes(starts, len(rows)) for name, own in columns.items()
         }
         visits = pd.DataFrame(means | {"square": squares[order[starts]], "server": self.servers[rows[starts]]})
-        return visits[np.bincount(visits["square"])[visits["square"]] > 1]
+        # A square that holds only some lanes of a road gives way to the other grid's, which holds them all.
+        counts = np.bincount(square := visits["square"].to_numpy(), minlength=self.squares.max() + 1)
+        is_fullest = counts[square] >= counts[self.squares[:, rows[starts]]].max(axis=0).clip(2)
+        return visits[np.bincount(square, is_fullest)[square] > 0]
 
 
 def _nearest(xy: Vector, targets: Vector, count: int) -> Rows:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from fastchan._arrays import Mask
 from fastchan.maps.logs.groups import group_numbers, run_sizes, run_starts
-from fastchan.maps.survey.tracks import Tracks, find_tracks, logged_order, steps_of
+from fastchan.maps.survey.tracks import Tracks, logged_order, steps_of
 
 _SOON_S = 10.0
 _SPIKE_M, _MOST_SPIKES = 100.0, 0.05  # more of the fixes than that are a second receiver's
@@ -16,7 +16,7 @@ _STALE = (5, 500.0)  # fixes and metres; shadowing changes a level by several dB
 _CLIPPED_DBM = (-113, -51)  # modems report all beyond such limits as the limit: TS 27.007, clause 8.5
 
 
-def find_spikes(table: pd.DataFrame, crs: str | None) -> Mask:
+def find_spikes(table: pd.DataFrame) -> Mask:
     """The rows of a fix that lies far from the two just before and after it, which lie together."""
     xy, (order, receivers, seconds) = table[["x", "y"]].to_numpy(), logged_order(table)
     fixes = order[starts := run_starts(receivers, *xy[order].T)]
@@ -25,9 +25,9 @@ def find_spikes(table: pd.DataFrame, crs: str | None) -> Mask:
     found[1:-1] = (away > _SPIKE_M) & (np.hypot(*(xy[2:] - xy[:-2]).T) < away / 2)
     found[1:-1] &= ~(seconds[2:] - seconds[:-2] > _SOON_S) & (receivers[2:] == receivers[:-2])
     found &= (np.bincount(receivers, found) <= 1 + _MOST_SPIKES * np.bincount(receivers))[receivers]
-    if (listed := found & np.isnan(seconds)).any():  # a listing shows what came before only if it is a route
-        tracks = find_tracks(table, crs)
-        found[listed] = tracks.by_row(tracks.on_route)[fixes[listed]]
+    # A listing shows what came before only if nearly all its steps are short.
+    leaps = np.bincount(receivers, np.r_[0, steps > _SPIKE_M]) > 2 + _MOST_SPIKES * np.bincount(receivers)
+    found &= ~(np.isnan(seconds) & leaps[receivers])
     spike = np.zeros(len(table), bool)
     spike[order] = found.repeat(run_sizes(starts, len(order)))
     return spike

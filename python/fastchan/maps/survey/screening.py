@@ -113,7 +113,7 @@ def _screen(log: Log, outages: bool | None) -> None:
         _drop_faulty(log, log.table["x"].isna().to_numpy())
     log.table, originals = merge_copies(log.table, log.measured)
     drop_rows(log, "already in another file", originals >= 0)
-    drop_rows(log, "position spike", find_spikes(log.table, log.crs))
+    drop_rows(log, "position spike", find_spikes(log.table))
     tracks = find_tracks(log.table, log.crs)
     frozen, stale = find_frozen(log.table, tracks), find_stale(log.table, tracks)
     if "silence" in log.table:
