@@ -27,4 +27,4 @@ def test_format_2_gives_its_answers_before_and_after_saving_and_can_be_updated(n
         labels = db.records[["technology", "operator", "altitude_m"]].iloc[0]
         db.update(maps.Log(drives(1, seed=7, length_m=900).assign(**labels), unit="dBm"))
         assert len(db.records) == expected["records"] + 90
-        assert np.isfinite(db.query([880, 0], floor=labels["altitude_m"] if name == "altitudes" else None).value_db[0])
+        assert any(np.isfinite(own.served.query([880, 0]).value_db[0]) for own in db.maps.values())

@@ -7,7 +7,8 @@ import pytest
 from fastchan import maps
 from fastchan.maps.kriging.shadowing import Z90
 from fastchan.maps.model.selection import Calibration, Trial, block_folds, stack
-from made_up_logs import drives, road_level
+from made_up_logs import drives, road_level, two_sites
+from map_references import fringes
 
 
 def build(table, **options):
@@ -84,3 +85,57 @@ def test_a_phone_has_an_offset_for_each_transmitter():
     a, b = (db.query(np.column_stack([x, 0 * x]), phone=phone).value_db for phone in "ab")
     assert a - b == pytest.approx([2, 10] * 3, abs=1.5)
     assert a == pytest.approx(road_level(x), abs=2.5)
+
+
+def test_the_estimators_intervals_do_too():
+    given, new = (with_rare_fades(two_sites(1500, seed).table[:1500], seed) for seed in (0, 1))
+    mean, std = maps.Auto().fit(given[["x", "y"]], given["value_db"]).predict(new[["x", "y"]], return_std=True)
+    assert np.mean(abs(mean - new["value_db"]) < Z90 * std) == pytest.approx(0.9, abs=0.05)
+
+
+def test_the_spread_widens_across_gaps_that_the_covariance_underrates():
+    """Smooth stretches with cliffs between them, which only whole missing blocks reveal."""
+    table = drives(4, 0, 0.3, 30_000).assign(cell_id="A")
+    table["value_db"] += 12 * np.sign(np.sin(table["x"] / 160)) - road_level(table["x"])
+    calibration = next(iter(build(table).maps.values())).model.regions[0].calibration
+    assert calibration.far > 1.1 * calibration.near
+
+
+def test_estimators_that_do_worse_get_no_share():
+    """Each transmitter has too few spots to tell its own covariance, and the network has enough."""
+    rng, parts = np.random.default_rng(0), []
+    xy = rng.uniform(0, 600, (300, 2))
+    for number in range(6):
+        values = -80 + 8 * np.sin(xy[:, 0] / 60) - 9 * ((xy[:, 1] // 20 + number) % 6 > 0) + rng.normal(0, 1, 300)
+        parts.append(pd.DataFrame({"x": xy[:, 0], "y": xy[:, 1], "value_db": values, "cell_id": str(number)}))
+    db = build(pd.concat(parts))
+    assert maps.summarize(db, maps.Coverage.of(db), False)["served"]["layers_share"] < 0.3
+
+
+def test_sites_that_do_worse_get_no_share(tmp_path):
+    """The server at a place changes from pass to pass, which the pass model knows and a transmitter's level does not."""
+    table = drives(6, pass_db=1).assign(cell_id=lambda t: np.where((t.index // 300 + t["x"] // 500) % 2, "A", "B"))
+    table["value_db"] -= 14 * (table["cell_id"] == "B")
+    pd.DataFrame({"id": ["A", "B"], "x": 1500.5, "y": 400.5}).to_csv(tmp_path / "sites.csv", index=False)
+    db = build(table, sites=tmp_path / "sites.csv")
+    assert db.query([1250, 0]).value_db[0] == pytest.approx(road_level(1250) - 7, abs=3)
+
+
+def test_a_site_does_not_wipe_out_fringes(tmp_path):
+    xy, values, targets, truth = fringes()
+    table = pd.DataFrame({"x": xy[:, 0], "y": xy[:, 1], "value_db": values, "cell_id": "A"})
+    pd.DataFrame({"id": ["A"], "x": -20.5, "y": 40.5}).to_csv(tmp_path / "sites.csv", index=False)
+    found = build(table, sites=tmp_path / "sites.csv").query(targets, "A").value_db
+    assert np.median(abs(found - truth)) < 0.7 * np.median(abs(maps.MMSE().fit(xy, values).predict(targets) - truth))
+
+
+def test_a_mast_is_shared_only_as_far_as_its_cells_bear_that_out(tmp_path):
+    """Two cells are listed as one antenna, but the second is the first's opposite where both are known."""
+    rng = np.random.default_rng(0)
+    xy, signs = rng.uniform(0, 1000, (400, 2)), np.resize([1, 1, 1, -1], 400)
+    values = -90 + 10 * signs * np.sin(xy[:, 0] / 130) * np.sin(xy[:, 1] / 110) + rng.normal(0, 1, 400)
+    table = pd.DataFrame({"x": xy[:, 0], "y": xy[:, 1], "value_db": values, "cell_id": np.where(signs > 0, "A", "B")})
+    pd.DataFrame({"id": ["A", "B"], "x": 500.5, "y": 500.5, "azimuth": 0}).to_csv(tmp_path / "sites.csv", index=False)
+    model = build(table, sites=tmp_path / "sites.csv").layers["B"].model
+    assert model["held_out_db"]["blend"] <= min(model["held_out_db"].values())
+    assert model["choice"].get("masts", 0) < 0.7

@@ -69,6 +69,7 @@ def test_without_times_order_never_decides_which_rows_serve(kind, way, tmp_path)
 def test_an_untimed_copy_does_not_bring_back_a_frozen_fix(tmp_path):
     table = drives(5)
     table.loc[100:129, ["x", "y"]] = table.loc[100, ["x", "y"]].tolist()
+    table.loc[100:129, "value_db"] = -80 - np.arange(30) % 2  # so that only its times show it
     table, way = in_degrees(table), TIMED["an untimed copy, then the log"]
     first, second = (database_of(own, tmp_path).records for own in ([[table]], way(table, None)))
     assert len(second) == len(first) == 1471

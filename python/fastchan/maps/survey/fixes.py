@@ -80,6 +80,8 @@ def find_stale(table: pd.DataFrame, tracks: Tracks) -> Mask:
     # A run this long must be far less likely than one in all of the track's, by how often its level repeats.
     repeating = (1 - changes / np.maximum(moving, 1)).clip(0.2, 1)[numbers]
     found &= repeating ** (fixes - 1) * changes[numbers] < 1e-3
-    stale[rows] = (found & (changes[numbers] >= 2 * _STALE[0])).repeat(sizes)
+    # A level goes up and down, unless the rows were sorted by it.
+    turns = np.bincount(numbers, np.r_[False, np.diff(np.diff(levels[first]) > 0), False][: len(first)])
+    stale[rows] = (found & (turns > np.maximum(_STALE[0], changes / 4))[numbers]).repeat(sizes)
     stale[first] = False
     return tracks.by_row(stale)
