@@ -108,7 +108,7 @@ def test_estimators_that_do_worse_get_no_share():
     for number in range(6):
         values = -80 + 8 * np.sin(xy[:, 0] / 60) - 9 * ((xy[:, 1] // 20 + number) % 6 > 0) + rng.normal(0, 1, 300)
         parts.append(pd.DataFrame({"x": xy[:, 0], "y": xy[:, 1], "value_db": values, "cell_id": str(number)}))
-    db = build(pd.concat(parts))
+    db = maps.ChannelDatabase.build(maps.Log(pd.concat(parts), scans=True))
     assert maps.summarize(db, maps.Coverage.of(db), False)["served"]["layers_share"] < 0.3
 
 

@@ -46,9 +46,10 @@ def _check_against(old: pd.DataFrame, added: pd.DataFrame, cell_ids: Collection[
             _warn(f"{name} is kept apart from {twin}: their logs give different network columns")
 
 
-def _warn_of_dates(old: pd.DataFrame, added: pd.DataFrame) -> None:
-    newest, own = old["time"].max(), added["time"].max()
-    if own < newest and ((newest - own).days > _ROLLOVER_DAYS / 2 or added["weight"].max() < RETIRED):
+def _warn_of_dates(newest: pd.Timestamp, added: pd.DataFrame) -> None:
+    if (own := added["time"].max()) < newest and (
+        (newest - own).days > _ROLLOVER_DAYS / 2 or added["weight"].max() < RETIRED
+    ):
         _warn(
             f"the log's records end on {own:%Y-%m-%d} and the database's on {newest:%Y-%m-%d}, so they count as old, "
             "and newer ones supersede them; if the dates are wrong, as after a GPS week rollover, mend them"
@@ -76,7 +77,8 @@ def merged(
         _warn(f"the database already holds all {len(added):,} records of this log")
     elif held:
         _warn(f"the database already holds {held:,} of this log's {len(added):,} records")
-    records, is_new, is_held = records[originals < 0], is_new[originals < 0], is_held[originals < 0]
+    if held:
+        records, is_new, is_held = records[originals < 0], is_new[originals < 0], is_held[originals < 0]
     _check_against(old, fresh := records[is_new & ~is_held], cell_ids)
     quantities_of(records)
     weights = records["weight"].to_numpy()
@@ -87,7 +89,7 @@ def merged(
     if half_life_days is not None:
         records = records.assign(weight=halved_with_age(records, half_life_days))
     if len(fresh):
-        _warn_of_dates(records[~is_new], records[is_new])
+        _warn_of_dates(records["time"][~is_new].max(), records[is_new])
     decided = Survey.of(records, crs)
     changed = (decided.records.index >= len(old)) | (decided.records["role"] != records["role"][decided.records.index])
     is_aged = (records["weight"] != weights).any()

@@ -17,13 +17,13 @@ from fastchan.maps.database.layer import Layer
 from fastchan.maps.database.layer_set import BestOf, FittedLayer, LayerSet, LayerSource, fit_all
 from fastchan.maps.database.rendering import Ground, render, render_layer
 from fastchan.maps.database.tile_map import SERVER, TileMap
-from fastchan.maps.database.tiles import Tiles
+from fastchan.maps.database.tiles import SIDE, Tiles
+from fastchan.maps.logs.groups import run_starts
 from fastchan.maps.model.layers import MIN_CELLS
 from fastchan.maps.model.model import NetworkModel
 from fastchan.maps.model.recipe import Recipe
 from fastchan.maps.model.region import Region, fit_network, regions_of
 from fastchan.maps.model.samples import servers_of
-from fastchan.maps.spatial.squares import square_numbers
 from fastchan.maps.survey.scans import Role
 
 Mapper = Callable[..., Iterable[FittedLayer]]
@@ -86,7 +86,9 @@ def _cells_by_id(region: Region) -> pd.Series:
     """The cells that hold each transmitter's records; none if they all lie outside the clipping area."""
     recipe, (ids, names) = region.recipe, pd.factorize(region.heard["cell_id"])
     cells = recipe.cells_of(region.heard[["x", "y"]].to_numpy())
-    counts = np.bincount(pd.unique(square_numbers(cells, 1) * len(names) + ids) % len(names), minlength=len(names))
+    column, row = (axis - axis.min(initial=axis.max(initial=0)) for axis in cells.T)
+    keys = np.sort((row * (column.max(initial=0) + 1) + column) * len(names) + ids)
+    counts = np.bincount(keys[run_starts(keys)] % max(len(names), 1), minlength=len(names))
     counts[names.isin(list(region.sites))] += MIN_CELLS
     if recipe.area is not None:
         counts *= np.bincount(ids, recipe.inside(recipe.centers(cells)), len(names)) > 0
@@ -164,7 +166,9 @@ def update_map(before: NetworkMap, records: pd.DataFrame, changed: pd.DataFrame,
         if len(xy := changed.loc[changed.index.isin(region.given.index), ["x", "y"]].to_numpy()):
             # A cell draws on samples beyond its reach where they are sparse, and a change moves old records too.
             margin_m = 1.5 * region.model.reach_m + 2 * region.model.change_m * region.changes.any
-            parts.append(render(recipe, region.served(servers), Ground(recipe, xy, margin_m).tile_keys()))
+            # Whole tiles are rendered, each from the samples within twice the reach of its cells.
+            nearby = region.around(xy, margin_m + 1.5 * SIDE * recipe.resolution + 2 * region.model.reach_m)
+            parts.append(render(recipe, nearby.served(servers), Ground(recipe, xy, margin_m).tile_keys()))
             touched |= set(region.given["cell_id"].unique()) if region.changes.any else set()
     numbers: Vector = np.r_[pd.Index(servers).get_indexer(old.servers), -1].astype(float)
     tiles = replace(old.tiles, planes=old.tiles.planes.copy())

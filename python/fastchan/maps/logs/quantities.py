@@ -7,6 +7,7 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -73,6 +74,7 @@ def unit_of_differences(unit: str) -> str:
     return unit.replace("dBm", "dB")
 
 
+@lru_cache(maxsize=4096)
 def quantity_in(heading: str) -> Quantity | None:
     """The quantity in the table that a column's name stands for."""
     return _BY_COLUMN.get(alias(heading)) or _BY_COLUMN.get(alias(split_unit(heading)[0]))

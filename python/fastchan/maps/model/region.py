@@ -27,12 +27,13 @@ from fastchan.maps.model.service import ServiceVote
 from fastchan.maps.sites.listing import match_sites
 from fastchan.maps.spatial.nearest import NearestSampleDistance
 from fastchan.maps.spatial.sites import Site
-from fastchan.maps.spatial.squares import default_block_m, square_numbers
+from fastchan.maps.spatial.squares import default_block_m, near, square_numbers
 from fastchan.maps.survey.records import RETIRED, heard_rows, is_driven, voting_rows
 from fastchan.maps.survey.scans import Role
 
 _ENOUGH_PLACES = 1500  # held out; they settle a model's share to a few hundredths
 _MOST_ESTIMATORS = 24  # more would take long to fit twice
+_HEARD_SHARE, _HEARD_STEPS = 0.75, 4  # of the transmitters, in a square this wide, if they are heard all around
 _OUTLYING_REACH = (250.0, 40)  # metres and cells; a few far-flung places cannot show how far their levels hold
 _LAYER_COLUMNS = ["x", "y", "value_db", "weight", "pass", "time", "role", "cell_id"]
 
@@ -95,6 +96,11 @@ class Region:
     def _part(self, kept: Any) -> Region:
         """Some of the records, under the same model."""
         return Region(self.records[kept], self.recipe, self._device).with_model(self.model)
+
+    def around(self, xy: Vector, margin_m: float) -> Region:
+        """As much as the cells near `xy` depend on."""
+        is_near = near(self.given[["x", "y"]].to_numpy(), xy, margin_m)
+        return Region(self.given[is_near], self.recipe, self._device).with_model(self.model)
 
     def _passes(self) -> tuple[PassMMSE, list[str]]:
         model = self.model
@@ -176,8 +182,14 @@ class Region:
         """An estimator can add path loss, fringes and direction: off any route, where it is heard all around."""
         if self._lone is not None:
             return float(self.transmitter(self._lone).uses_estimator)
-        scanned = (self.records["role"] == Role.NEIGHBOR).mean() > 1 / 3
-        if not scanned or is_driven(self.records) or len(self._rows_by_id) > _MOST_ESTIMATORS:
+        if (
+            is_driven(self.records)
+            or not (self.records["role"] == Role.NEIGHBOR).any()
+            or len(self._rows_by_id) > _MOST_ESTIMATORS
+        ):
+            return 0.0
+        squares = square_numbers(self.heard[["x", "y"]].to_numpy(), _HEARD_STEPS * self.model.step_m)
+        if self.heard["cell_id"].groupby(squares).nunique().mean() < _HEARD_SHARE * self.heard["cell_id"].nunique():
             return 0.0
         places = block_folds(self.records[["x", "y"]].to_numpy(), self.recipe.resolution)
         return self._share(np.where(places == 0, 0, -1), Region._estimators)

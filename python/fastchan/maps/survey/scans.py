@@ -17,7 +17,6 @@ from fastchan.maps.logs.groups import group_numbers, rows_by_group, run_starts, 
 from fastchan.maps.logs.log import Log
 from fastchan.maps.logs.transmitters import SHORT_RANGE, Scan, is_unnamed
 from fastchan.maps.spatial.inputs import longer_side
-from fastchan.maps.spatial.nearest import place_numbers
 from fastchan.maps.spatial.resolution import spacing
 from fastchan.maps.spatial.squares import some_patches, square_numbers
 from fastchan.maps.survey.tracks import Tracks
@@ -30,7 +29,7 @@ _LEAST_SCANS = 3
 _ROWS_A_SQUARE = 2.5  # of each transmitter, so that the strongest is seldom missing from one
 _HANDOVER_DB = 3.0
 _LEAST_SHARE = 1 / 3  # of rows that are beaten; phones on real drives have under a fifth
-_TRIAL_ROWS, _TRIAL_PATCHES = 30_000, 100
+_TRIAL_ROWS, _TRIAL_PATCHES = 10_000, 50
 
 
 class Role(IntEnum):
@@ -77,13 +76,35 @@ def find_roles(table: pd.DataFrame, tracks: Tracks) -> tuple[NDArray[np.int8], C
     return roles, +reasons
 
 
-def _scatter_db(values: Vector, groups: Rows) -> float:
-    """The pooled standard deviation within groups; 0 unless most values have company."""
+def _scatter_db(values: Vector, groups: Rows, lone: int) -> float:
+    """The pooled standard deviation within groups; 0 unless most values have company. `lone` others have none."""
     groups = pd.factorize(groups)[0]
     means, sizes = group_means(groups, [values])
-    if (sizes > 1).sum() < min(_LEAST_SCANS, len(sizes)) or 2 * sizes[sizes > 1].sum() < len(values):
+    if (sizes > 1).sum() < min(_LEAST_SCANS, len(sizes) + lone) or 2 * sizes[sizes > 1].sum() < len(values) + lone:
         return 0.0
     return float(np.sqrt(((values - means[groups, 0]) ** 2).sum() / (sizes - 1).sum()))
+
+
+def _roles_at_once(fixes: pd.DataFrame, lone: int, flag: Scan, unnamed: bool) -> tuple[NDArray[np.int8], int]:
+    """Of the rows that share their place with another; and how many of them are in a scan of several signals."""
+    values, ids, seconds = (fixes[own].to_numpy() for own in ("value", "id", "seconds"))
+    roles, is_known = np.full(len(fixes), Role.SERVING, np.int8), flag >= Scan.YES
+    order, scan = sort_order(place := group_numbers(fixes, ["x", "y", "apart"]), seconds), np.empty(len(fixes), np.intp)
+    later = np.diff(np.nan_to_num(seconds[order])) > (_SWEEP_S if flag == Scan.YES and not unnamed else _AT_ONCE_S)
+    scan[order] = np.r_[0, ((np.diff(place[order]) != 0) | later | np.diff(np.isnan(seconds[order]))).cumsum()]
+    signal = pd.factorize(scan * (ids.max() + 1) + ids)[0]
+    # Rows with one id are repeats, unless they are known to be several signals, or fading cannot explain them.
+    if flag == Scan.BEAMS or (unnamed and is_known) or _scatter_db(values, signal, lone) > _FADING_DB:
+        level = pd.Series(values).groupby(signal).transform("max").to_numpy()
+        roles[values < level] = Role.WEAKER
+    else:
+        level = group_means(signal, [values])[0][signal, 0]
+    # Without times, one place may also have been passed several times, on different servers.
+    first = run_starts(np.maximum.accumulate(signal))
+    if is_known or np.isfinite(seconds).any() or _scatter_db(level[first], scan[first], lone) > _PASSES_DB:
+        best = pd.Series(level).groupby(scan).transform("max").to_numpy()
+        roles[(level < best) & (roles == Role.SERVING)] = Role.NEIGHBOR
+    return roles, int((np.bincount(scan[first])[scan] > 1).sum())
 
 
 def _roles(fixes: pd.DataFrame, flag: Scan, unnamed: bool) -> tuple[NDArray[np.int8], str]:
@@ -94,25 +115,10 @@ def _roles(fixes: pd.DataFrame, flag: Scan, unnamed: bool) -> tuple[NDArray[np.i
     )
     roles, is_known = np.full(len(fixes), Role.SERVING, np.int8), flag >= Scan.YES
     reason = "the option, the columns or the technology say so" if is_known else "several were logged at once"
-    place = place_numbers(xy) * (fixes["apart"].max() + 1) + fixes["apart"].to_numpy()
-    if len(pd.unique(place)) < len(place):
-        order, scan = sort_order(place, seconds), np.empty(len(place), np.intp)
-        later = np.diff(np.nan_to_num(seconds[order])) > (_SWEEP_S if flag == Scan.YES and not unnamed else _AT_ONCE_S)
-        scan[order] = np.r_[0, ((np.diff(place[order]) != 0) | later | np.diff(np.isnan(seconds[order]))).cumsum()]
-        signal = pd.factorize(scan * (ids.max() + 1) + ids)[0]
-        # Rows with one id are repeats, unless they are known to be several signals, or fading cannot explain them.
-        if flag == Scan.BEAMS or (unnamed and is_known) or _scatter_db(values, signal) > _FADING_DB:
-            level = pd.Series(values).groupby(signal).transform("max").to_numpy()
-            roles[values < level] = Role.WEAKER
-            reason = reason if is_known else "rows of one fix differ by more than fading does"
-        else:
-            level = group_means(signal, [values])[0][signal, 0]
-        # Without times, one place may also have been passed several times, on different servers.
-        first = np.unique(signal, return_index=True)[1]
-        if is_known or np.isfinite(seconds).any() or _scatter_db(level[first], scan[first]) > _PASSES_DB:
-            best = pd.Series(level).groupby(scan).transform("max").to_numpy()
-            roles[(level < best) & (roles == Role.SERVING)] = Role.NEIGHBOR
-        if 2 * (np.bincount(scan[first])[scan] > 1).sum() > len(scan):
+    ordered = np.sort(keys := xy[:, 0] + np.pi * xy[:, 1])  # several times as fast as hashing them all
+    if (shared := pd.Index(keys).isin(ordered[1:][np.diff(ordered) == 0])).any():
+        roles[shared], scanned = _roles_at_once(fixes[shared], int((~shared).sum()), flag, unnamed)
+        if 2 * scanned > len(fixes):
             return roles, reason
     if not is_known and np.isnan(seconds).all() and np.ptp(ids) and _ignores_handover(xy, values, ids):
         is_known, reason = True, "transmitters are logged even where others clearly beat them"

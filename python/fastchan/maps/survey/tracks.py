@@ -47,9 +47,10 @@ def steps_of(xy: Vector) -> Vector:
 
 def _stands_out(steps: Vector, least: Vector | float) -> Mask:
     """The steps over `least` that are many times the usual one around them. Steps of 0 do not count."""
-    found, moving = steps > least, np.flatnonzero(steps > 0)
-    around = np.searchsorted(moving, np.flatnonzero(found))[:, None] + np.arange(-3, 4)
-    found[found] = steps[found] > _GAP_STEPS * np.median(steps[moving.take(around, mode="clip")], axis=1)
+    found, moving = steps > least, steps > 0
+    own, places = steps[moving], moving.cumsum()[found] - 1
+    # Over the median is over four of the seven.
+    found[found] = sum(steps[found] > _GAP_STEPS * own.take(places + shift, mode="clip") for shift in range(-3, 4)) >= 4
     return found
 
 

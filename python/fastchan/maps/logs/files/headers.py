@@ -15,8 +15,9 @@ _NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?\s*")
 
 def find_header(rows: Sequence[Sequence[str]], options: Options) -> tuple[tuple[int, int], int, list[str]]:
     """How much `rows` look like the top of a log, the number of rows before the data, and the header."""
-    scores = [header_score(row, options) for row in rows]
-    numbers = [sum(bool(_NUMBER.fullmatch(cell)) for cell in row) for row in rows]
+    words = [[cell for cell in row if not _NUMBER.fullmatch(cell)] for row in rows]
+    scores = [header_score(row, options) for row in words]
+    numbers = [len(row) - len(own) for row, own in zip(rows, words, strict=True)]
     evidence = (max(scores, default=0), sum(numbers))
     if evidence[0] >= 2:
         at = scores.index(evidence[0])
