@@ -67,3 +67,12 @@ def test_a_hole_that_opens_or_closes_outvotes_more_old_passes(opens):
     own = new if opens else old
     own.loc[own["x"].between(1000, 1800), ["value_db", "cell_id"]] = -np.inf, ""
     assert (maps.ChannelDatabase.build(log_of(pd.concat([old, new]))).query([1400, 0]).value_db[0] == -np.inf) == opens
+
+
+def test_ageing_a_steady_network_leaves_its_covariance():
+    plain, aged = (
+        maps.ChannelDatabase.build(log_of(drives(6)[:1500])).update(log_of(drives(6)[1500:]), half_life_days=days)
+        for days in (None, 2)
+    )
+    first, second = (next(iter(own.maps.values())).model.regions[0].shadowing for own in (plain, aged))
+    assert second.noise_std_db == pytest.approx(first.noise_std_db, rel=0.02)

@@ -113,7 +113,7 @@ def test_estimators_that_do_worse_get_no_share():
 
 
 def test_sites_that_do_worse_get_no_share(tmp_path):
-    """The server at a place changes from pass to pass, which the pass model knows and a transmitter's level does not."""
+    """The server at a place changes from pass to pass, which only the pass model knows."""
     table = drives(6, pass_db=1).assign(cell_id=lambda t: np.where((t.index // 300 + t["x"] // 500) % 2, "A", "B"))
     table["value_db"] -= 14 * (table["cell_id"] == "B")
     pd.DataFrame({"id": ["A", "B"], "x": 1500.5, "y": 400.5}).to_csv(tmp_path / "sites.csv", index=False)
@@ -139,3 +139,10 @@ def test_a_mast_is_shared_only_as_far_as_its_cells_bear_that_out(tmp_path):
     model = build(table, sites=tmp_path / "sites.csv").layers["B"].model
     assert model["held_out_db"]["blend"] <= min(model["held_out_db"].values())
     assert model["choice"].get("masts", 0) < 0.7
+
+
+def test_one_drive_is_smoothed_for_the_error_of_its_own_that_it_cannot_show():
+    table = drives(1, pass_db=0).assign(value_db=lambda t: road_level(t["x"]))
+    table.loc[150, "value_db"] += 4
+    x, y = table.loc[150, ["x", "y"]]
+    assert build(table).query([x, y]).value_db[0] - road_level(x) < 2.2

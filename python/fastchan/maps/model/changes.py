@@ -169,10 +169,12 @@ def find_changes(records: pd.DataFrame, recipe: Recipe) -> Changes:
             weights[was & (ages > _ends(series, clear))] = RETIRED / 2
     if not served.any() or (splits := _changed_squares(series.visits(levels, served), _LEAST_SCATTER_DB)).empty:
         return Changes(weights)
-    weights[ages > _ends(series, splits[np.isfinite(splits["z"])])] = RETIRED / 2
-    near = _nearest(places := splits[["x", "y"]].to_numpy(), xy, 4)
-    ends = splits["end"].to_numpy()[near[:, 0]]
+    weights[ages > _ends(series, splits)] = RETIRED / 2
+    near = _nearest(places := splits[["x", "y"]].to_numpy(), xy, 1)[:, 0]
+    # One square's own change holds the new passes' noise, which the old records would then seem to confirm.
+    smooth = splits["change"].to_numpy()[_nearest(places, places, _SQUARES_AROUND)].mean(axis=1)
+    ends = splits["end"].to_numpy()[near]
     confirmed = (least_age[squares].min(axis=0) < ends) & np.isinf(_ends(series, splits))  # driven since, and the same
     rows = np.flatnonzero((ages > ends) & ~confirmed)
-    gaps = np.hypot(*(places[near[rows, 0]] - xy[rows]).T) - side
-    return Changes(weights, rows, splits["change"].to_numpy()[near[rows]].mean(axis=1), gaps)
+    gaps = np.hypot(*(places[near[rows]] - xy[rows]).T) - side
+    return Changes(weights, rows, smooth[near[rows]], gaps)

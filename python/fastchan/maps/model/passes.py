@@ -19,6 +19,7 @@ from fastchan.maps.spatial.squares import near, some_patches
 from fastchan.maps.survey.records import is_driven
 
 UNSEEN_PASS_DB = 4.0  # how far a second pass lies from the first, until there is one
+_BRIEF_SHARE = 0.25  # of that variance
 _CALIBRATION_ROWS = 4000
 _TRIAL_SAMPLES, _TRIAL_PATCHES = 30_000, 200  # these settle the fit, and come in patches so that their gaps are true
 _MARGIN_STEPS = 4  # around a patch, which hold the neighbours of the rows at its edge
@@ -46,7 +47,9 @@ def fit_passes(
     inner = some_patches(samples.xy, _TRIAL_SAMPLES, _TRIAL_PATCHES)
     around = inner if inner.all() else near(samples.xy, samples.xy[inner], _MARGIN_STEPS * step)
     patches = samples.take(around)
-    shadowing = fit_pass_shadowing(samples, step, device, patches=patches)
+    # Age says how little a sample tells of the next pass, and not how much it scattered.
+    unaged = [own._replace(weights=np.ones(len(own.xy))) for own in (samples, patches)]
+    shadowing = fit_pass_shadowing(unaged[0], step, device, patches=unaged[1])
     reach = _reach(samples, max(shadowing.distance_m, shadowing.server_distance_m), step, recipe, driven)
     scatter = math.hypot(scatter_db(values, samples.values, sample_of), fit_std_db(len(sizes)))
     model = RegionModel(shadowing, side_m, step, reach, samples.levels.mean, scatter)
@@ -72,9 +75,12 @@ def fit_passes(
     beside = trial(pass_folds(patches.passes), 0, near_m, stretch_m=STRETCH_STEPS * step if driven else side_m)
     block_m = round_length(1.5 * reach)
     across = trial(block_folds(patches.xy, block_m), near_m, reach, stretch_m=block_m)
+    # Part of a pass's error changes from sample to sample, and smoothing removes it even where only one pass is known.
+    unseen_db = driven * UNSEEN_PASS_DB * (1 - beside.trust)
     return replace(
         model,
+        shadowing=replace(shadowing, noise_std_db=math.hypot(shadowing.noise_std_db, _BRIEF_SHARE**0.5 * unseen_db)),
         calibration=Calibration.of(beside, across, near_m),
-        unseen_db=driven * UNSEEN_PASS_DB * (1 - beside.trust),
+        unseen_db=(1 - _BRIEF_SHARE) ** 0.5 * unseen_db,
         repeated_share=driven * len(beside.z) / len(tried),
     )

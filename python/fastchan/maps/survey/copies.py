@@ -79,7 +79,7 @@ def _originals(table: pd.DataFrame, clock: Vector, logs: Rows, sizes: Rows, sour
     originals = np.full(len(xy), -1)
     if (is_whole := (shared >= sizes[logs[a]]) & np.isnan(clock[a]) & ~np.isnan(clock[b])).any():
         # Its times let the original drop rows that the copy still has, such as those of a frozen fix.
-        rest, beside = _candidates(xy, *np.zeros((2, len(xy))), logs)
+        rest, beside = _candidates(xy, np.zeros(len(xy)), np.zeros(len(xy)), logs)
         is_rest = np.isin(logs[rest] * len(sizes) + logs[beside], (logs[a] * len(sizes) + logs[b])[is_whole])
         originals[rest[is_rest]] = beside[is_rest]
     originals[a[is_copy]] = b[is_copy]
