@@ -3,8 +3,8 @@
 python bench/changes.py --data FOLDER
 
 FOLDER holds dortmund/, a file a route whose `drive` column numbers its drives. The last two or three drives lose 15 dB
-on the western half of the route, and are dated a day or two months later. The map is compared with that of the same
-drives without the loss.
+on the western half of the route, and are dated on successive days, from a day or two months later. The map is
+compared with that of the same drives without the loss.
 """
 
 import argparse
@@ -38,7 +38,7 @@ def main() -> None:
             continue
         rows = pd.read_csv(file)
         late, west = rows["drive"] > rows["drive"].max() - count, rows["lon"] < rows["lon"].median()
-        rows["time"] += 86400 * days * late
+        rows["time"] += 86400 * late * (days + rows["drive"] - rows["drive"][late].min())
         change = levels(rows.assign(rsrp=rows["rsrp"] - LOSS_DB * (late & west))) - levels(rows)
         found[count, days, route] = {"West, dB": np.nanmean(change[west]), "East, dB": np.nanmean(change[~west])}
     print(pd.DataFrame(found).T.sort_index().round(1).to_string())

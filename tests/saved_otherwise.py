@@ -44,6 +44,7 @@ TIMED = {
     ],
     "a rounded copy": lambda table, rng: [[table.round({"lat": 6, "lon": 6}), table]],
     "a rounded copy, in one file": lambda table, rng: [[pd.concat([table, table.round({"lat": 6, "lon": 6})])]],
+    "a copy with four decimals": lambda table, rng: [[table.round({"lat": 4, "lon": 4}), table]],
     "an untimed copy": lambda table, rng: [[table.drop(columns="time").round({"lat": 5, "lon": 5}), table]],
     "an untimed copy, then the log": lambda table, rng: [[table.drop(columns="time")], [table]],
     "a copy in another CRS": lambda table, rng: [[table], [_in_another_crs(table)]],

@@ -12,7 +12,7 @@ constexpr int kOpenTracks = 64;
 constexpr int kFixesAhead = 4;
 constexpr double kLongestPauseSeconds = 1800;
 constexpr double kTopSpeed = 150;  // m/s, above any train's
-constexpr double kFixError = 25;   // metres
+constexpr double kFixError = 60;   // metres; fixes this close may be one receiver's, however they lie
 constexpr double kAgeCost = 5;     // metres for each second, so that a live track wins over one that ended nearby
 
 struct OpenTrack {
@@ -47,8 +47,8 @@ FASTCHAN_INLINE void run(const LinkFixes& job, Index /*item*/, Scratch /*unused*
       const double age = now - job.seconds[end], distance = fix_distance(job.xy, end, row);
       if (job.groups[end] != job.groups[row] || age > kLongestPauseSeconds) continue;
       open[kept] = open[i];
-      const double cost = distance + kAgeCost * age;
-      if (cost < least && distance <= 2 * kFixError + kTopSpeed * (now - open[kept].arrival) &&
+      const double cost = greater(distance, kFixError) + kAgeCost * age;
+      if (cost < least && distance <= kFixError + kTopSpeed * (now - open[kept].arrival) &&
           (distance <= kFixError || !continues_later(job, end, row, distance))) {
         least = cost;
         best = kept;

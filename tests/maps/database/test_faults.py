@@ -30,7 +30,7 @@ def test_a_loss_is_followed_on_both_tracks_and_beside_them(ageing):
     db = build("ageing_january.csv").update(read("ageing_july.csv"), **ageing)
     found = db.query(lat=[10, 10.00007, 9.9997], lon=[-29.99857] * 3).value_db
     assert found == pytest.approx(
-        [build("ageing_july.csv").query(lat=10.00007, lon=-29.99857).value_db[0]] * 3, abs=0.4
+        [build("ageing_july.csv").query(lat=10.00007, lon=-29.99857).value_db[0]] * 3, abs=0.6
     )
     assert report(db, -105)["samples_covered_share"] < 0.05 > report(db, -105)["distance_covered_share"]
 

@@ -44,6 +44,14 @@ def test_a_change_moves_a_road_beside_it_and_keeps_its_detail():
     assert (change.mean() < -9, change.std() < 2) == (True, True)
 
 
+@pytest.mark.parametrize("loss_db", [20, np.inf])
+def test_one_bad_outing_there_and_back_is_no_change(loss_db):
+    there = later(1, loss_db, 3000)
+    back = there.assign(time=there["time"].max() + (there["time"].max() - there["time"]) + pd.Timedelta(seconds=5))
+    db = maps.ChannelDatabase.build(log_of(pd.concat([drives(8), there, back])))
+    assert -5.5 < bias_db(db, 100, 2900) < 1
+
+
 def test_one_bad_pass_is_no_change():
     db = maps.ChannelDatabase.build(log_of(pd.concat([drives(6), later(1)])))
     assert bias_db(db, 100, 1400) == pytest.approx(-15 / 7, abs=1.2)

@@ -146,3 +146,15 @@ def test_one_drive_is_smoothed_for_the_error_of_its_own_that_it_cannot_show():
     table.loc[150, "value_db"] += 4
     x, y = table.loc[150, ["x", "y"]]
     assert build(table).query([x, y]).value_db[0] - road_level(x) < 2.2
+
+
+@pytest.mark.parametrize("days", [1, 2])
+def test_laps_of_one_outing_cannot_show_how_much_days_differ(days):
+    def outing(day):
+        lap = drives(1, day, pass_db=2.8, length_m=6000)
+        laps = [lap.assign(time=lap["time"] + pd.Timedelta(seconds=620 * turn), y=lap["y"] + turn) for turn in range(3)]
+        noise = np.random.default_rng(day).normal(0, 0.7, 3 * len(lap))
+        return pd.concat(laps, ignore_index=True).assign(value_db=lambda table: table["value_db"] + noise)
+
+    db = build(pd.concat(map(outing, range(days))))
+    assert 0.83 < inside(db, pd.concat(map(outing, range(5, 15)))) < 0.97

@@ -111,3 +111,41 @@ def test_an_option_overrules_the_rule_and_the_decision_is_listed(scans, level):
     db = maps.ChannelDatabase.build(log)
     assert db.query([1500, 0]).value_db[0] == pytest.approx(level, abs=1)
     assert {None: "logged at once", True: "the option", False: "as asked"}[scans] in db.decisions[0]
+
+
+@pytest.mark.parametrize("delay_s", [0, 0.4])
+@pytest.mark.parametrize("other", [{"technology": "NR"}, {"operator": "b"}, {"serving": False}, {"value_db": -130.0}])
+def test_rows_logged_beside_a_networks_own_leave_its_distance(other, delay_s):
+    table = drives(1).assign(technology="LTE", operator="a", serving=True)
+    later = {"time": table["time"] + pd.Timedelta(seconds=delay_s), "x": table["x"] + 10 * delay_s, "cell_id": "9"}
+    db = maps.ChannelDatabase.build(maps.Log(pd.concat([table, table.assign(**later | other)]), unit="dBm"))
+    report = maps.summarize(db, maps.Coverage.of(db, technology="LTE", operator="a"), False)
+    assert report["distance_km"] == pytest.approx(3, rel=0.02)
+
+
+@pytest.mark.parametrize("jitter_m", [2, 5, 8])
+def test_a_poor_fix_adds_neither_passes_nor_distance_in_an_hour_of_parking(jitter_m):
+    x = np.r_[np.arange(0, 2500, 10.0), np.full(3600, 2500), np.arange(2500, 5000, 10.0)]
+    xy = np.column_stack([x, 0 * x]) + np.random.default_rng(0).normal(0, jitter_m, (len(x), 2))
+    table = pd.DataFrame(xy, columns=["x", "y"]).assign(
+        value_db=-90.0, time=pd.to_datetime(1.8e9 + np.arange(len(x)), unit="s")
+    )
+    records = maps.ChannelDatabase.build(maps.Log(table)).records
+    assert (set(records["pass"]), records["metres"].sum()) == ({0}, pytest.approx(5000, rel=0.03))
+
+
+def test_two_phones_in_one_car_are_no_scanner():
+    table = drives(1)
+    second = table.assign(
+        time=table["time"] + pd.Timedelta(seconds=0.5), x=table["x"] + 4, value_db=table["value_db"] - 15, cell_id="9"
+    )
+    assert set(maps.ChannelDatabase.build(maps.Log(pd.concat([table, second]))).records["role"]) == {0}
+
+
+def test_a_logger_that_writes_once_a_minute_finds_a_long_hole(tmp_path):
+    table = drives(3, length_m=6000)[::60]
+    silent = table["x"].between(1500, 2900)
+    assert (
+        hole_m(table.assign(value_db=table["value_db"].mask(silent), cell_id=table["cell_id"].mask(silent)), tmp_path)
+        > 1000
+    )

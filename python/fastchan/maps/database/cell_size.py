@@ -13,8 +13,7 @@ from fastchan.maps.survey.records import is_driven
 from fastchan.maps.survey.survey import REGION_GAP_M
 
 _FINEST_GPS_M = 2.0
-_COARSEST_DRIVEN_M = 10.0  # the level changes by a dB or so over this
-_DRIVEN_CELLS_ACROSS = 1000
+_DRIVEN_M = 5.0  # whatever the survey's size, so that adding to it leaves its cells
 _TOTAL_CELLS = 2_500_000  # over the sampled extents of all layers, which `Auto` fills slowly
 _TOTAL_DRIVEN_CELLS = 16_000_000
 _ROUTE_WIDTH_M = 400.0
@@ -34,10 +33,10 @@ def choose_cells(records: pd.DataFrame, resolution: float | None, by_gps: bool) 
         return lattice
     if resolution is None:
         if driven:
-            side = longer_side(main)
-            typical = float(np.clip(side / _DRIVEN_CELLS_ACROSS, min(side / 100, _FINEST_GPS_M), _COARSEST_DRIVEN_M))
+            typical = min(longer_side(main) / 100, _DRIVEN_M)
             squares = len(pd.unique(square_numbers(xy, _ROUTE_WIDTH_M) * (ids.max() + 1) + ids))
             affordable = _ROUTE_WIDTH_M * (2 * squares / _TOTAL_DRIVEN_CELLS) ** 0.5
+            affordable = max(affordable, min(2 * affordable, 2 * _DRIVEN_M))  # finer cells gain a town too little
         else:
             own_ids = ids[is_main]
             numbers = np.argsort(-np.bincount(own_ids), kind="stable")[:_TYPICAL_TRANSMITTERS]

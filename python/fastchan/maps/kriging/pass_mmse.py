@@ -179,7 +179,8 @@ class PassMMSE:
             indices = self._tree.neighbors(backend, points, _NEIGHBORS)
             mean, variance, misfit, server = krige(backend, points, None, indices, self._table, *self._model)
         # Passes agree on some stretches and not on others, so the spread follows the samples around the place.
-        variance *= 1 + misfit / (_MISFIT_SAMPLES + _MISFIT_PRIOR)
+        widest = np.maximum(variance, (self.levels.high - self.levels.low) ** 2 / 4)
+        variance = np.minimum(variance * (1 + misfit / (_MISFIT_SAMPLES + _MISFIT_PRIOR)), widest)
         return PassEstimate(np.clip(mean + self.levels.mean, *self.levels[1:]), variance, server.astype(np.intp))
 
 

@@ -22,7 +22,7 @@ from fastchan.maps.survey.records import RETIRED
 from fastchan.maps.survey.scans import Role
 
 _SUPERSEDED = 0.1  # of the newest visit's weight
-_LASTING_VISITS = 2  # one bad pass is no change
+_LASTING_S = 3000.0  # from the first visit since a change to the last: one bad outing, there and back, is none
 _CLEAR_Z, _OWN_Z = 3.0, 2.0  # of the squares around a change on average, and of each of its own
 _SQUARES_AROUND = 16
 _DAY_SHARE = 0.5  # of a visit's variance; the passes of one day share their phone, its band and the weather
@@ -61,16 +61,20 @@ class _Series(NamedTuple):
     weights: Vector
     passes: Rows
     servers: Rows
+    seconds: Vector
 
     def visits(self, values: Vector, among: Mask) -> pd.DataFrame:
         """The means of each pass, or of each day off any route, in squares that have several; the oldest first."""
         rows = np.flatnonzero(among & np.isfinite(self.ages))
         passes, ages = self.passes[rows], self.ages[rows]
         epochs = group_numbers(pd.DataFrame({"pass": passes, "age": (passes < 0) * ages.round()}), ["pass", "age"])
-        ranks = np.argsort(np.argsort(-group_means(epochs, [ages])[0][:, 0], kind="stable"))[epochs]
+        ranks = np.argsort(np.lexsort(group_means(epochs, [np.nan_to_num(self.seconds[rows]), -ages.round(3)])[0].T))[
+            epochs
+        ]
         order = sorted_rows(squares := self.squares[:, rows].ravel(), ranks := np.tile(ranks, 2))
         starts, rows = run_starts(squares[order], ranks[order]), np.tile(rows, 2)[order]
         columns = {"x": self.xy[:, 0], "y": self.xy[:, 1], "value": values, "age": self.ages, "weight": self.weights}
+        columns["seconds"] = self.seconds
         means = {
             name: np.add.reduceat(own[rows], starts) / run_sizes(starts, len(rows)) for name, own in columns.items()
         }
@@ -108,7 +112,9 @@ def _splits(visits: pd.DataFrame, least_scatter: float) -> pd.DataFrame:
     server = visits["server"].to_numpy()
     keeps_server = around(1.0 * (server == server[starts + sizes - 1].repeat(sizes)))[0] > older / 2
     odds = special.binom(older + newer, newer).clip(max=1e9) * -np.diff(age, append=0) / _DAYS_A_CHANGE
-    allowed = (newer >= _LASTING_VISITS) & ends_day & (keeps_server | (odds > 1))
+    seconds = visits["seconds"].to_numpy()
+    lasts = (newer >= 2) & (seconds[starts + sizes - 1].repeat(sizes) - np.roll(seconds, -1) >= _LASTING_S)
+    allowed = (newer > 0) & ends_day
     with np.errstate(invalid="ignore", divide="ignore"):
         change = new_sum / newer - old_sum / older
         within = np.where(allowed, sum(around(value**2)) - old_sum**2 / older - new_sum**2 / newer, np.inf).clip(0)
@@ -120,6 +126,7 @@ def _splits(visits: pd.DataFrame, least_scatter: float) -> pd.DataFrame:
     aged = weight < _SUPERSEDED * weight[starts + sizes - 1].repeat(sizes)
     z[aged & ~np.r_[aged[1:], False]] = np.inf
     best = np.flatnonzero((z != 0) & (abs(z) == np.maximum.reduceat(abs(z), starts).repeat(sizes)))
+    z *= np.where(np.isinf(z) | (lasts & (keeps_server | (odds > 1))), 1, 0)
     return visits.iloc[best].assign(z=z[best], change=change[best], end=(age[best] + age[best + 1]) / 2)
 
 
@@ -145,7 +152,7 @@ def _ends(series: _Series, splits: pd.DataFrame) -> Vector:
 
 def find_changes(records: pd.DataFrame, recipe: Recipe) -> Changes:
     """Of one region's records, with their levels as one phone would read them."""
-    weights, days = records["weight"].to_numpy().clip(1e-300), np.floor(seconds_of(records) / 86400)
+    weights, days = records["weight"].to_numpy().clip(1e-300), np.floor((seconds := seconds_of(records)) / 86400)
     if not (is_aged := np.ptp(weights) > 0) and not np.fmax.reduce(days) > np.fmin.reduce(days):
         return Changes(np.ones(len(records)))
     ages = -np.nan_to_num(days, nan=0 if is_aged else np.nan) - 1e4 * np.log2(weights)
@@ -155,7 +162,7 @@ def find_changes(records: pd.DataFrame, recipe: Recipe) -> Changes:
     )
     squares = pd.factorize(np.r_[2 * square_keys(xy, side), 2 * square_keys(xy + side / 2, side) + 1])[0].reshape(2, -1)
     servers = np.where(roles == Role.NO_SERVICE, -1, pd.factorize(records["cell_id"])[0])
-    series = _Series(xy, squares, ages, weights, records["pass"].to_numpy(), servers)
+    series = _Series(xy, squares, ages, weights, records["pass"].to_numpy(), servers, seconds)
     top, least_age = np.zeros(squares.max() + 1), np.full(squares.max() + 1, np.inf)
     for own in squares:
         np.maximum.at(top, own, weights)

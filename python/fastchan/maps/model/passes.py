@@ -16,7 +16,7 @@ from fastchan.maps.model.selection import FOLDS, Calibration, Trial, block_folds
 from fastchan.maps.spatial.nearest import NearestSampleDistance
 from fastchan.maps.spatial.resolution import round_length
 from fastchan.maps.spatial.squares import near, some_patches
-from fastchan.maps.survey.records import is_driven
+from fastchan.maps.survey.records import is_driven, outings_of
 
 UNSEEN_PASS_DB = 4.0  # how far a second pass lies from the first, until there is one
 _BRIEF_SHARE = 0.25  # of that variance
@@ -59,6 +59,8 @@ def fit_passes(
     tried = tried[np.unique(np.searchsorted(turn, np.linspace(0, turn[-1], _CALIBRATION_ROWS, endpoint=False)))]
     in_patches, near_m = (around.cumsum() - 1)[sample_of[tried]], 2 * step
 
+    misses: list[Vector] = [np.empty(0)]
+
     def errors(held: Mask, least_m: float, most_m: float) -> Vector:
         """Of rows that are predicted without the `held` samples, as the map would give them."""
         own, given = tried[held[in_patches]], patches.take(~held)
@@ -66,21 +68,30 @@ def fit_passes(
         own, gaps = (part[(gaps >= least_m) & (gaps <= most_m)] for part in (own, gaps))
         predictor = PassMMSE(given, shadowing, step, device, model.mean_db)
         found = predictor.predict(recipe.centers(recipe.cells_of(xy[own])))
-        return np.array([(found.mean - values[own]) / model.std_db(found.variance, gaps), gaps, *xy[own].T])
+        misses.append(found.mean - values[own])
+        return np.array([misses[-1] / model.std_db(found.variance, gaps), gaps, *xy[own].T])
 
     def trial(folds: Rows, *limits_m: float, stretch_m: float) -> Trial:
         masks = (held for fold in range(FOLDS) if 0 < (held := folds == fold).sum() < len(folds))
         return Trial.of((errors(held, *limits_m) for held in masks), stretch_m)
 
-    beside = trial(pass_folds(patches.passes), 0, near_m, stretch_m=STRETCH_STEPS * step if driven else side_m)
+    stretch_m = STRETCH_STEPS * step if driven else side_m
+    beside = apart = trial(pass_folds(patches.passes), 0, near_m, stretch_m=stretch_m)
+    shown_db2 = beside.trust * float(np.mean(np.concatenate(misses) ** 2)) if beside.stretches else 0
+    # The passes of one outing share its phone, band and weather, so only other outings can show how alike days are.
+    outings = np.zeros(len(sizes), np.intp)
+    outings[sample_of] = outings_of(rows)
+    if driven and len(pd.unique(outings)) < len(pd.unique(samples.passes)):
+        apart = trial(pass_folds(outings[around]), 0, near_m, stretch_m=stretch_m)
     block_m = round_length(1.5 * reach)
     across = trial(block_folds(patches.xy, block_m), near_m, reach, stretch_m=block_m)
     # Part of a pass's error changes from sample to sample, and smoothing removes it even where only one pass is known.
-    unseen_db = driven * UNSEEN_PASS_DB * (1 - beside.trust)
+    topping_db = (1 - apart.trust) * math.sqrt(max(0, UNSEEN_PASS_DB**2 - shown_db2))
+    unseen_db = driven * max(UNSEEN_PASS_DB * (1 - beside.trust), topping_db)
     return replace(
         model,
         shadowing=replace(shadowing, noise_std_db=math.hypot(shadowing.noise_std_db, _BRIEF_SHARE**0.5 * unseen_db)),
-        calibration=Calibration.of(beside, across, near_m),
+        calibration=Calibration.of(apart if apart.trust > 0.5 else beside, across, near_m),
         unseen_db=(1 - _BRIEF_SHARE) ** 0.5 * unseen_db,
         repeated_share=driven * len(beside.z) / len(tried),
     )

@@ -50,16 +50,16 @@ def pass_samples(records: pd.DataFrame, servers: Rows, recipe: Recipe, side_m: f
     first = run_starts(square, passes, servers)
     sample = np.repeat(np.arange(len(first)), np.diff(np.r_[first, len(order)]))
 
-    # Each spot counts once, however long the receiver stood on it.
+    # The readings on one spot are half alike, so a stop counts for two at most, however long it was.
     spot_starts = run_starts(sample, spot)
     weights, counts = weights[order], np.diff(np.r_[spot_starts, len(order)])
-    share = weights / np.repeat(counts, counts)
+    share = weights / np.repeat(repeats := (1 + counts) / 2, counts)
     means, _ = group_means(sample, (part[order] for part in (*xy.T, values)), share)
     # A pass has one vote in a square, which its servers there share.
     rows, visit = np.bincount(sample), run_starts(square[first], passes[first])
     votes = rows / np.repeat(np.add.reduceat(rows, visit), np.diff(np.r_[visit, len(first)]))
     own = np.where(passes[first] < 0, passes.max() + 1 + np.arange(len(first)), passes[first])
-    readings = np.bincount(sample[spot_starts]).astype(float)
+    readings = np.bincount(sample[spot_starts], counts / repeats)
     newest = np.maximum.reduceat(weights, first)
     sample_of = np.empty_like(sample)
     sample_of[order] = sample

@@ -22,6 +22,8 @@ def shares_passing(coverage: Coverage, thresholds: Vector) -> dict[str, Any]:
     sign, values = 1 if coverage.better == "higher" else -1, coverage.rows["value_db"].to_numpy()
     values = np.where(values == -np.inf, values, sign * values)
     order, (weights, metres) = np.argsort(values), coverage.rows[["weight", "metres"]].to_numpy().T
+    if not coverage.is_served:  # several layers' rows of one moment cover its way once
+        metres = metres / coverage.rows.groupby(["pass", "x", "y"])["cell_id"].transform("nunique").to_numpy()
     failing = np.searchsorted(values[order], sign * thresholds, side="right")
     flat = coverage.tiles.flat
     mean, std, _, service = flat.compress(np.isfinite(flat[:, 0]) & (flat[:, 3] > 0), axis=0).T

@@ -15,6 +15,7 @@ from fastchan.maps.spatial.squares import lottery, near
 from fastchan.maps.survey.tracks import clock_of
 
 _SAME_PLACE_M = 1.0  # five decimals of a degree, or a trip through another datum
+_ROUNDED_PLACE_M = 8.0  # four decimals
 _SAME_LOG_SHARE = 0.9  # of the smaller log's rows; two passes over one road agree in far fewer
 _CANDIDATES = 3
 _SHIFTS = (0.25, 0), (0.75, 0.5)  # of levels and seconds: values that differ by rounding share a bin under one
@@ -29,7 +30,7 @@ def _codes(table: pd.DataFrame) -> list[Rows]:
     return [pd.factorize(own.mask(own == ""))[0] for _, own in labels.items()]
 
 
-def _candidates(xy: Vector, levels: Vector, seconds: Vector, logs: Rows) -> Rows:
+def _candidates(xy: Vector, levels: Vector, seconds: Vector, logs: Rows, within_m: float = _SAME_PLACE_M) -> Rows:
     """[2, pair]: rows, and rows of earlier logs that lie beside them with about the same level and second."""
     pairs, logs = [np.empty((2, 0), np.intp)], pd.factorize(logs, sort=True)[0]
     # Halving the logs again and again brings each one against all before it, without a search for each.
@@ -40,15 +41,15 @@ def _candidates(xy: Vector, levels: Vector, seconds: Vector, logs: Rows) -> Rows
         with backend_for() as backend:
             found = earlier[KDTree(backend, points[earlier]).neighbors(backend, points[later], _CANDIDATES)]
         rows, found = later.repeat(found.shape[1]), found.ravel()
-        close = sum((axis[rows] - axis[found]) ** 2 for axis in points.T) <= _SAME_PLACE_M**2
+        close = sum((axis[rows] - axis[found]) ** 2 for axis in points.T) <= within_m**2
         pairs.append(np.stack([rows, found])[:, close][:, ::-1])  # the nearest last, where it overwrites the others
     return np.hstack(pairs)
 
 
 def _rounding(table: pd.DataFrame, drives: Rows) -> Rows:
-    """0 for rows with all their digits; 1 and 2 for a file, or a large part of one, with six and five decimals."""
+    """0 for rows with all their digits; 1 to 3 for a file, or a large part of one, with six to four decimals."""
     found = np.zeros(len(table), np.intp)
-    for decimals in (6, 5) if "lat" in table else ():
+    for decimals in (6, 5, 4) if "lat" in table else ():
         scaled = table[["lat", "lon"]].to_numpy() * 10**decimals
         is_round = np.maximum(*abs(scaled - scaled.round()).T) < 1e-5
         found += is_round & (np.bincount(drives, is_round) > np.bincount(drives) / 5)[drives]
@@ -61,7 +62,7 @@ def _originals(table: pd.DataFrame, clock: Vector, logs: Rows, sizes: Rows, sour
     levels = np.nan_to_num(table["value_db"].to_numpy(), nan=-499, neginf=-499).clip(-499, 499)
     heights = np.fmin(*table.reindex(columns=["height_m", "altitude_m"]).to_numpy(float).T)
     timed = np.flatnonzero(~np.isnan(clock))
-    pairs = [timed[_candidates(xy[timed], levels[timed], clock[timed], logs[timed])]]
+    pairs = [timed[_candidates(xy[timed], levels[timed], clock[timed], logs[timed], _ROUNDED_PLACE_M)]]
     if len(timed) < len(xy):
         pairs.append(_candidates(xy, levels, np.zeros(len(xy)), logs))
     a, b = np.hstack(pairs)
@@ -73,9 +74,11 @@ def _originals(table: pd.DataFrame, clock: Vector, logs: Rows, sizes: Rows, sour
     agree = [(own[a] == own[b]) | (own[a] < 0) | (own[b] < 0) for own in codes]
     alike &= np.all(agree[:-1], axis=0)
     a, b, same_id = a[alike], b[alike], agree[-1][alike]
-    # The same second, place and level are no coincidence. Without times, or under other ids, most rows must agree.
+    # The same second, place and level are no coincidence. Otherwise, most of a log's rows must agree.
     shared = pd.Series(a).groupby([logs[a], logs[b]]).transform("nunique").to_numpy() / _SAME_LOG_SHARE
-    is_copy = (same_id & ~np.isnan(clock[a])) | (shared >= np.minimum(sizes[logs[a]], sizes[logs[b]]))
+    is_copy = (same_id & ~np.isnan(clock[a]) & (np.hypot(*(xy[a] - xy[b]).T) <= _SAME_PLACE_M)) | (
+        shared >= np.minimum(sizes[logs[a]], sizes[logs[b]])
+    )
     originals = np.full(len(xy), -1)
     if (is_whole := (shared >= sizes[logs[a]]) & np.isnan(clock[a]) & ~np.isnan(clock[b])).any():
         # Its times let the original drop rows that the copy still has, such as those of a frozen fix.
@@ -105,13 +108,13 @@ def merge_copies(table: pd.DataFrame, columns: list[str], held: int = 0) -> tupl
     """
     clock, drives = clock_of(table), np.asarray(table.get("drive", np.zeros(len(table))), np.intp)
     logs, copies = (
-        drives + (3 * np.isnan(clock) + _rounding(table, drives)) * (drives.max(initial=0) + 1),
+        drives + (4 * np.isnan(clock) + _rounding(table, drives)) * (drives.max(initial=0) + 1),
         np.full(len(table), -1),
     )
     if np.count_nonzero(sizes := np.bincount(logs)) < 2:
         return table, copies
     xy = table[["x", "y"]].to_numpy()
-    among = near(xy, xy[held:], _SAME_PLACE_M).copy() if held else copies < 0
+    among = near(xy, xy[held:], _ROUNDED_PLACE_M).copy() if held else copies < 0
     if not np.isnan(clock[among]).any():  # only logs that ran at the same time can share a row
         minutes = pd.Series(logs[among]).groupby(clock[among] // 60)
         among[among] = (minutes.transform("min") < minutes.transform("max")).to_numpy()

@@ -81,7 +81,7 @@ def _sustained(rows: pd.DataFrame, tracks: Tracks, among: Rows, columns: list[st
     runs, levels = np.bincount(group, is_run)[group], np.bincount(groups, ~silent & ticks)[group]
     chance = (runs / np.maximum(levels, 1)).clip(1e-9, _RHYTHM)
     rhythm = pd.Series(sizes).where(is_run).groupby(group).transform("median") * ((chance == _RHYTHM) & (runs >= 3))
-    unlikely = (runs * chance**sizes < _FALSE_RUNS) | (levels == 0)
+    unlikely = ((runs - 1) * chance**sizes < _FALSE_RUNS) | (levels == 0)
     level = own["value_db"].to_numpy()
     at_fringe = np.fmin(level[before], level[after]) <= _FRINGE_DBM
     decoded = own.filter(_DECODED).diff().fillna(0).to_numpy().any(axis=1)

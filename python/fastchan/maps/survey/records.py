@@ -5,7 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
+from fastchan._arrays import Rows
 from fastchan.maps.logs.cells import floor_name, relabel
+from fastchan.maps.logs.groups import seconds_of
 from fastchan.maps.logs.log import Log
 from fastchan.maps.logs.quantities import QUANTITIES
 from fastchan.maps.spatial import inputs
@@ -41,6 +43,7 @@ LABELS = [
 ]
 MEASURED = "measured "  # before a quantity's name, it heads that quantity's column
 RETIRED = 0.01  # a record with less of the weight of one nearby is in no map
+_LONGEST_PAUSE_S = 120.0
 _IMEI = r"(\d{8})\d{6,8}"
 
 
@@ -100,6 +103,13 @@ def voting_rows(records: pd.DataFrame) -> pd.DataFrame:
 
 def is_driven(records: pd.DataFrame) -> bool:
     return bool((records["pass"] >= 0).mean() > 0.5)
+
+
+def outings_of(records: pd.DataFrame) -> Rows:
+    """A number for each time that someone went out: records, in their order, with no long pause. Else, their pass."""
+    seconds = seconds_of(records)
+    timed = np.r_[0, np.diff(seconds) > _LONGEST_PAUSE_S].cumsum()
+    return np.where(np.isnan(seconds), timed[-1] + 2 + records["pass"].to_numpy(), timed)
 
 
 def halved_with_age(records: pd.DataFrame, half_life_days: float) -> pd.Series:

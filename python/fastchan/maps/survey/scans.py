@@ -142,14 +142,15 @@ def _ignores_handover(xy: Vector, values: Vector, ids: Rows) -> bool:
 
 
 def _sweeps(fixes: pd.DataFrame) -> Mask:
-    """The rows of tracks that keep coming back to transmitters within seconds, as no phone hands over."""
+    """The rows of tracks that go round three or more transmitters within seconds. Two may be two phones in a car."""
     track, ids, seconds = (fixes[name].to_numpy() for name in ("track", "id", "seconds"))
     if np.isnan(seconds).all():
         return np.zeros(len(fixes), bool)
     order = sort_order(seconds, ids)
     order = order[np.argsort(track[order], kind="stable")]
     visits = fixes.iloc[order[run_starts(track[order], ids[order])]]
-    returns = visits.groupby(["track", "id"])["seconds"].diff() <= _SWEEP_S
+    since = visits.assign(turn=np.arange(len(visits))).groupby(["track", "id"])[["seconds", "turn"]].diff()
+    returns = (since["seconds"] <= _SWEEP_S) & (since["turn"] > 2)
     return (2 * np.bincount(visits["track"], returns) > np.bincount(track))[track]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fastchan._arrays import Mask, Rows, Vector
-from fastchan.maps.logs.groups import count_labels, rows_by_group, sort_order
+from fastchan.maps.logs.groups import count_labels, group_numbers, rows_by_group, sort_order
 from fastchan.maps.spatial.lattice import find_lattice
 from fastchan.maps.spatial.nearest import NearestSampleDistance, distinct, place_numbers
 from fastchan.maps.spatial.regions import find_regions
@@ -22,7 +22,7 @@ from fastchan.maps.survey.keys import MapKey, Network
 from fastchan.maps.survey.networks import outage_rows
 from fastchan.maps.survey.records import LABELS, MEASURED, NUMBERS, measured_in
 from fastchan.maps.survey.scans import Role, find_roles
-from fastchan.maps.survey.tracks import find_tracks
+from fastchan.maps.survey.tracks import Tracks, find_tracks
 
 REGION_GAP_M = 2000.0  # beyond any map's reach, and ten times the usual correlation distance
 _LEAST_REGION_PLACES = 30  # fewer cannot show a covariance, and share one with all such
@@ -61,6 +61,24 @@ def _canonical_order(records: pd.DataFrame, seconds: Vector, on_route: Mask) -> 
     return sort_order(first, *xy.T, values, pd.factorize(records["cell_id"], sort=True)[0])
 
 
+def _metres_of_rows(rows: pd.DataFrame, tracks: Tracks, metres: Vector) -> Vector:
+    """So that each network's serving rows, and each neighbour's, add up to the way over which they were logged."""
+    roles = rows["role"].to_numpy()
+    series = rows[["technology", "operator", "role"]].assign(
+        neighbor=rows["cell_id"].where(roles == Role.NEIGHBOR, "") if roles.any() else 0
+    )
+    if not metres.any() or not (numbers := group_numbers(series, list(series))[tracks.rows]).any():
+        return metres
+    # The way through a hole is its own rows', unless they share their moments with another modem's.
+    is_silent, moments = roles[tracks.rows] == Role.NO_SERVICE, tracks.ticks.cumsum()
+    in_hole = (np.bincount(moments, ~is_silent) == 0)[moments]
+    return (
+        np.where(in_hole, metres, tracks.shared_out(metres * ~in_hole, numbers))
+        if (metres * ~in_hole).any()
+        else metres
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Survey:
     """Make one with `of`, or from records that one has decided."""
@@ -85,7 +103,7 @@ class Survey:
                 passes[own] = -1
         on_route = (np.bincount(tracks.numbers, passes >= 0) > 0)[tracks.numbers]
         order = _canonical_order(rows, tracks.by_row(tracks.seconds), tracks.by_row(on_route))
-        rows["metres"] = tracks.by_row(tracks.ground_metres * (passes >= 0)).astype(np.float32)
+        metres = tracks.ground_metres * (passes >= 0)
         rows["pass"] = tracks.by_row(passes)
         if (np.diff(order) != 1).any():
             rows, tracks = rows.iloc[order], replace(tracks, rows=np.argsort(order)[tracks.rows])
@@ -94,6 +112,7 @@ class Survey:
             roles[rows["role"] == Role.BAD_FIX] = Role.BAD_FIX
         passes = pd.factorize(rows["pass"].mask(rows["pass"] < 0))[0].astype(np.int32)
         rows = rows.assign(**{"role": roles, "pass": passes})
+        rows["metres"] = tracks.by_row(_metres_of_rows(rows, tracks, metres)).astype(np.float32)
         columns = [*NUMBERS, "time", *LABELS, *(MEASURED + name for name in measured_in(rows))]
         return cls(rows[columns], tuple(f"{count:,} rows {reason}" for reason, count in reasons.most_common()))
 

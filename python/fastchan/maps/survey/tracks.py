@@ -19,11 +19,14 @@ from fastchan.maps.spatial.squares import square_keys, square_numbers
 
 _CHORD_M = (10.0, 25.0)  # above the jitter of GPS; the shorter ones are for a walk round a building
 _CHORDS_ACROSS = 20
+_CHORD_JITTERS, _LONGEST_CHORD_M = 8, 100.0  # a poorer fix needs longer ones: an hour of it then never spans one
+_JITTER_FIXES = 50_000
 _LEAST_ONWARD = 3  # more chords that go on than turn back; of rows in random order, three in four turn back
 _LISTED_SHARE = 0.5
 _GAP_STEPS = 10  # a step that takes or spans this many of those around it is a gap in the log
 _LEAST_GAP_S, _LEAST_GAP_CHORDS = 60.0, 3
 _LAP_CHORDS = 10  # ground that was left this long ago is driven anew
+_TURN_M = 150.0  # or a few steps: within this, networks that take turns in a log were both measured all the way
 _SCALE_SQUARE_M = 5000.0  # a projection's scale is constant over this
 
 
@@ -80,7 +83,15 @@ class Tracks:
         """How far a receiver must get to have moved."""
         starts = run_starts(self.numbers)
         spans = (np.maximum.reduceat(axis, starts) - np.minimum.reduceat(axis, starts) for axis in self.xy.T)
-        return np.clip(np.hypot(*spans) / _CHORDS_ACROSS, _CHORD_M[0] if self.crs else 1e-3, _CHORD_M[1])[self.numbers]
+        chords = np.clip((sizes := np.hypot(*spans)) / _CHORDS_ACROSS, _CHORD_M[0] if self.crs else 1e-3, _CHORD_M[1])
+        # White jitter of 1 m on each axis bends a track by a median of 2.9 m from one fix to the next.
+        rows = np.flatnonzero(self.ticks & (self.steps_m > 0) & ~np.isnan(self.seconds))
+        middle = np.arange(1, len(rows) - 1, len(rows) // _JITTER_FIXES + 1)
+        bends = np.hypot(*(self.xy[rows[middle - 1]] - 2 * self.xy[rows[middle]] + self.xy[rows[middle + 1]]).T)
+        jitters = pd.Series(bends / 2.9).groupby(self.numbers[rows[middle]]).median().reindex(range(len(starts)))
+        return np.fmax(
+            chords, np.minimum(_CHORD_JITTERS * jitters.to_numpy(), np.minimum(sizes / 8, _LONGEST_CHORD_M))
+        )[self.numbers]
 
     @cached_property
     def steps_m(self) -> Vector:
@@ -122,6 +133,20 @@ class Tracks:
         squares = square_numbers(self.xy, _SCALE_SQUARE_M)
         places = self.xy[run_starts(np.maximum.accumulate(squares))]
         return self.metres / scale_factors(*unproject(places, self.crs), self.crs).mean(axis=0)[squares]
+
+    def shared_out(self, metres: Vector, series: Rows) -> Vector:
+        """For each row, the `metres` since the last of its `series`, or its own moment's if that was far back."""
+        moments = self.ticks.cumsum() - 1
+        own = np.bincount(moments, metres)
+        order = np.argsort(series, kind="stable")
+        starts = run_starts(series[order], moments[order])
+        rows, sizes = order[starts], run_sizes(starts, len(order))
+        since = np.diff(own.cumsum()[moments[rows]], prepend=0)
+        follows = (np.diff(series[rows], prepend=-1) == 0) & (np.diff(self.numbers[rows], prepend=-1) == 0)
+        follows &= since <= max(_TURN_M, 2.5 * np.median(own[own > 0]))
+        shares = np.empty(len(order))
+        shares[order] = (np.where(follows, since, own[moments[rows]]) / sizes).repeat(sizes)
+        return shares
 
     @property
     def passes(self) -> Rows:
