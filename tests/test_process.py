@@ -110,3 +110,21 @@ def test_the_blas_limit_is_lifted_by_whichever_thread_leaves_last():
         print(inside, counts())
     """
     assert run(program, setup="") == "{1} {2}"
+
+
+def test_every_package_lists_and_explains_itself_without_the_extras():
+    program = """
+import pydoc, sys
+class Without:
+    def find_spec(self, name, *_):
+        if name in ("torch", "safetensors", "gymnasium", "dask", "distributed", "cupy"):
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, Without())
+for name in "fastchan", "fastchan.maps", "fastchan.phy", "fastchan.wct", "fastchan.link":
+    exec(f"from {name} import *")
+    pydoc.render_doc(name)
+print(Adapter.__name__, "Environment" in dir())
+link.Environment
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.stdout, "`rl` extra" in done.stderr) == ("Adapter False\n", True)

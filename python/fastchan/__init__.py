@@ -1,8 +1,7 @@
 """Channel maps (`maps`), fading and SRS (`phy`), type recognition (`wct`) and link adaptation (`link`)."""
 
-import lazy_loader
+from fastchan._lazy import attach as _attach
 
-# The names are listed in __init__.pyi, and load on first use.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = _attach(__name__, __file__, distributed=["distributed"])
 
 __version__ = "0.2.0"

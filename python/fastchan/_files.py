@@ -1,20 +1,24 @@
 """Writing a file so that a kill, a full disk or another writer leaves the old one whole."""
 
+import fcntl
 import os
 import secrets
 import shutil
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+_held = threading.local()  # by the names of this thread's lock files
+_partial: set[Path] = set()
 
-class _Terminated(BaseException):
-    pass
+
+class Terminated(BaseException):
+    """By SIGTERM or SIGHUP."""
 
 
 @contextmanager
@@ -28,7 +32,7 @@ def unwinding_on_signals() -> Iterator[None]:
     def unwind(number: int, _: object) -> None:
         received.append(number)
         if len(received) == 1:
-            raise _Terminated
+            raise Terminated
 
     in_main = threading.current_thread() is threading.main_thread()
     taken = [own for own in (signal.SIGTERM, signal.SIGHUP) if in_main and signal.getsignal(own) == signal.SIG_DFL]
@@ -43,19 +47,44 @@ def unwinding_on_signals() -> Iterator[None]:
             signal.raise_signal(received[0])
 
 
+def _open_lock(name: Path) -> int:
+    """Not by filelock, which needs to write to it: it may be another account's, or left by one that crashed."""
+    try:
+        descriptor = os.open(name, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+    except PermissionError:
+        if not os.access(name.parent, os.W_OK):
+            raise
+        return os.open(name, os.O_RDONLY | os.O_NOFOLLOW)
+    with suppress(OSError):
+        if os.fstat(descriptor).st_nlink == 1:
+            os.fchmod(descriptor, 0o666)  # whatever the umask, since NFS locks only what is open for writing
+    return descriptor
+
+
 @contextmanager
 def locked(path: PathLike) -> Iterator[None]:
     """Waits until no other process or thread holds this for `path`. It may be nested."""
-    from filelock import FileLock
-
     path = check_writable(path).resolve()
     name = path.with_name(f".{path.name}.lock")
-    with unwinding_on_signals(), FileLock(name, is_singleton=True) as lock:
+    if str(name) in vars(_held):
+        yield
+        return
+    with unwinding_on_signals(), ExitStack() as stack:
+        while True:
+            with suppress(FileNotFoundError):  # the last holder has removed it, so the next is tried
+                stack.close()
+                stack.callback(os.close, descriptor := _open_lock(name))
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                if os.path.samestat(os.fstat(descriptor), name.stat()):
+                    break
+            check_writable(path)
+        vars(_held)[str(name)] = True
         try:
             yield
         finally:
-            if lock.lock_counter == 1:
-                name.unlink(missing_ok=True)  # filelock's waiters notice, and start again
+            del vars(_held)[str(name)]
+            with suppress(OSError):  # in a sticky folder, only its owner can
+                name.unlink()
 
 
 @contextmanager
@@ -87,6 +116,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
     temporary = path.with_name(f".{secrets.token_hex(6)}.partial{path.suffix}")
     with unwinding_on_signals():
         try:
+            _partial.add(temporary)
             yield temporary
             with temporary.open("rb") as written:
                 os.fsync(written.fileno())
@@ -99,3 +129,11 @@ def replacing(path: PathLike) -> Iterator[Path]:
             raise OSError(error.errno, f"cannot write {path}: {os.strerror(error.errno)}") from error
         finally:
             temporary.unlink(missing_ok=True)
+            _partial.discard(temporary)
+
+
+def remove_partial_files() -> None:
+    """Those that other threads are writing, with their journals, before the process ends without waiting for them."""
+    for temporary in list(_partial):
+        for own in temporary.parent.glob(f"{temporary.name}*"):
+            own.unlink(missing_ok=True)

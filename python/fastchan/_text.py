@@ -1,9 +1,14 @@
 """Keeping users' text as text in terminals, XML and spreadsheets."""
 
+import re
+
+# Controls, line breaks, what XML forbids, and the marks that reverse the text after them.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
 
 def printable(text: object) -> str:
     """With control characters spelled out, so that they cannot steer a terminal or break XML."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
 def spreadsheet_text(text: object) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 from fastchan._backend import num_threads
@@ -12,13 +13,26 @@ Result = TypeVar("Result")
 _MOST_THREADS = 4  # more would wait for the interpreter's lock, and the kernels start threads of their own
 
 
+@contextmanager
+def _pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """It waits for running work, except after Ctrl-C or a signal."""
+    pool, is_interrupted = ThreadPoolExecutor(threads), False
+    try:
+        yield pool
+    except BaseException as error:
+        is_interrupted = not isinstance(error, Exception | GeneratorExit)
+        raise
+    finally:
+        pool.shutdown(wait=not is_interrupted, cancel_futures=True)
+
+
 def side_by_side(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """As `map`. After an error or an interrupt, the items that have not started are dropped."""
     items = list(items)
     if (threads := min(num_threads(), len(items), _MOST_THREADS)) < 2:
         yield from map(work, items)
         return
-    with ThreadPoolExecutor(threads) as pool:
+    with _pool(threads) as pool:
         yield from pool.map(work, items)
 
 
@@ -27,6 +41,6 @@ def both(first: Callable[[], Result], second: Callable[[], Item]) -> tuple[Resul
     if num_threads() < 2:
         later = second()
         return first(), later
-    with ThreadPoolExecutor(1) as pool:
+    with _pool(1) as pool:
         beside = pool.submit(second)
         return first(), beside.result()

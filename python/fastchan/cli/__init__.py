@@ -9,10 +9,12 @@ import warnings
 
 import typer
 
-from fastchan._files import unwinding_on_signals
+from fastchan._files import remove_partial_files, unwinding_on_signals
 from fastchan._text import printable
-from fastchan.cli import compare, demo, info, link, query, recognize, synth, train
+from fastchan.cli import compare, demo, info, link, query, recognize, synth, train, view
 from fastchan.cli import map as map_command
+
+_INTERRUPTED = 130  # Typer's status after Ctrl-C
 
 app = typer.Typer(
     help="Channel maps, fading synthesis, channel-type recognition and link adaptation.",
@@ -22,8 +24,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _module in (demo, map_command, compare, query, synth, train, recognize, link, info):
+for _module in (demo, map_command, compare, query, view, synth, train, recognize, link, info):
     app.command(_module.__name__.rpartition(".")[2])(_module.run)
+
+
+def _run() -> None:
+    try:
+        app(prog_name="fastchan")
+    except (Exception, SystemExit) as error:
+        if getattr(error, "code", None) != _INTERRUPTED:
+            raise
+        remove_partial_files()
+        sys.stdout.flush()
+        os._exit(_INTERRUPTED)  # Python would wait for the writers' threads
+    except BaseException:
+        remove_partial_files()
+        raise
 
 
 def main() -> None:
@@ -35,7 +51,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with unwinding_on_signals():
-            app(prog_name="fastchan")
+            _run()
     except (ValueError, OSError, ImportError, RuntimeError, MemoryError) as error:
         if os.environ.get("FASTCHAN_TRACEBACK"):
             raise

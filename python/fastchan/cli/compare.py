@@ -29,13 +29,16 @@ def run(
     background: o.Background = None,
     background_scale: o.BackgroundScale = None,
     background_origin: o.BackgroundOrigin = None,
+    tiles: o.Tiles = None,
+    tiles_credit: o.TilesCredit = "",
     as_json: o.Json = False,
 ) -> None:
     """Show what changed between two surveys, and which changes exceed their uncertainty."""
     outputs = outputs or []
     for output in outputs:
         o.check_output(output, (".html", *out.PICTURES, *out.RASTERS))
-    o.check_distinct(outputs, [before, after, background])
+    o.check_distinct(outputs, [*(path for path in (before, after) if not path.is_dir()), background])
+    streets = out.streets_of(tiles, tiles_credit)
     under = out.background_of(background, background_scale, background_origin)
 
     from fastchan import maps
@@ -44,6 +47,7 @@ def run(
         if path.suffix.lower() == ".nc":
             return maps.ChannelDatabase.load(path)
         describe_log(log := maps.read_log(path, quantity=quantity, scans=scans, outages=outages), quiet=as_json)
+        o.check_distinct(outputs, log.files)
         return log
 
     choice: dict[str, Any] = {"technology": technology, "operator": operator, "floor": floor, "quantity": quantity}
@@ -52,7 +56,7 @@ def run(
     for write in out.writers(comparison, outputs, title, under):
         write()
     for page in out.pages(outputs):
-        maps.write_comparison_page(comparison, page, title=title, background=under)
+        maps.write_comparison_page(comparison, page, title=title, background=under, **streets)
     summary = comparison.summary() | {"outputs": list(map(str, outputs))}
     if as_json:
         print(json.dumps(summary, indent=2))

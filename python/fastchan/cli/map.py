@@ -45,6 +45,8 @@ def run(
     background: o.Background = None,
     background_scale: o.BackgroundScale = None,
     background_origin: o.BackgroundOrigin = None,
+    tiles: o.Tiles = None,
+    tiles_credit: o.TilesCredit = "",
     model: Annotated[str | None, Option(help="auto (the default) or mmse.")] = None,
     refine: Annotated[bool, Option("--refine", help="Add the CNN; needs torch.")] = False,
     transmitter: Annotated[str | None, Option(help="Its position, LAT,LON or X,Y as in the log.")] = None,
@@ -76,9 +78,10 @@ def run(
         o.check_output(output, SUFFIXES)
     stored = [path for path in files if path.suffix.lower() == ".nc"]
     logs = [path for path in files if path not in stored]
-    o.check_distinct(
-        outputs, [*logs, sites, buildings, background, Path(within) if within and "(" not in within else None]
-    )
+    others = [sites, buildings, background, Path(within) if within and "(" not in within else None]
+    # A folder may also hold an earlier map, so its files are checked once it is known which are logs.
+    o.check_distinct(outputs, [*(path for path in logs if not path.is_dir()), *others])
+    streets = out.streets_of(tiles, tiles_credit)
     under = out.background_of(background, background_scale, background_origin)
     if len(stored) > 1:
         raise ValueError("give at most one database")
@@ -113,6 +116,7 @@ def run(
         old = maps.ChannelDatabase.load(stored[0]) if stored else None
         reading |= {"quantity": named, "keep": old.measured if old else (), "scans": scans, "outages": outages}
         log = maps.read_log(logs, crs=crs, unit=unit, day_first=day_first, **reading) if logs else None
+        o.check_distinct(outputs, log.files if log else [])
         if log is not None and filters and not stored:
             log = log.filtered(**filters)
         if log is not None and quantity and quantity.isdecimal():
@@ -167,7 +171,9 @@ def run(
     )
     report.update(log=read, outputs=list(map(str, outputs)))
     for page in out.pages(outputs):
-        maps.write_page(database, page, coverage, title=title, background=under, log=log, held_out=report["held_out"])
+        maps.write_page(
+            database, page, coverage, title=title, background=under, log=log, held_out=report["held_out"], **streets
+        )
     if as_json:
         print(json.dumps(report, indent=2))
     else:

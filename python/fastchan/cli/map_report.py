@@ -112,7 +112,9 @@ def _say_held_out(score: dict[str, Any] | None, passes: int, many_servers: bool,
         say("Held-out error: too few samples")
         return
     split = "whole passes" if score["split"] == "passes" else "spatial blocks"
-    say(f"Held-out error, on {split} ({score['rows']:,} rows, of which {score['answered_share']:.0%} get a level):")
+    answered = round(score["rows"] * score["answered_share"])
+    others = f"; {score['rows'] - answered:,} more got no level, and are in no figure" * (answered < score["rows"])
+    say(f"Held-out error, on {split} ({answered:,} rows{others}):")
     say(
         f"  bias {score['bias_db']:+z.1f}{unit}; RMSE {score['rmse_db']:.2f}{unit}, "
         f"against {score['bins_rmse_db']:.2f}{unit} for 25 m bins"

@@ -21,7 +21,8 @@ Quantity = Annotated[
     str | None, Option(help="Map this rather than the level: sinr, rsrq, throughput, latency, a column.")
 ]
 Threshold = Annotated[
-    float | None, Option(help="The value that counts as covered (for levels, -110 dBm); rates in kbit/s.")
+    float | None,
+    Option(help="The value that counts as covered (by default, the technology's usual one); rates in kbit/s."),
 ]
 Scans = Annotated[
     bool | None, Option("--scans/--no-scans", help="The log has every transmitter heard, or only the server.")
@@ -33,6 +34,8 @@ Title = Annotated[str | None, Option(help="Of pages and pictures.")]
 Background = Annotated[Path | None, Option(help="A GeoTIFF or a floor plan to draw the map over.")]
 BackgroundScale = Annotated[float | None, Option(help="Metres for each pixel of a floor plan.")]
 BackgroundOrigin = Annotated[str | None, Option(help="X,Y of a floor plan's lower left corner (0,0).")]
+Tiles = Annotated[str | None, Option(help="A page's streets, as https://HOST/{z}/{x}/{y}.png (OpenStreetMap).")]
+TilesCredit = Annotated[str, Option(help="The credit that the provider of --tiles asks for.")]
 Since = Annotated[str | None, Option(help="Only records from this date or time on, as 2026-03-14.")]
 Until = Annotated[str | None, Option(help="Only records up to this date or time.")]
 Bands = Annotated[list[str] | None, Option("--band", help="Only this band, such as B20, n78 or 2.4; repeatable.")]
@@ -80,8 +83,8 @@ def srs_options(settings: list[str] | None, spacing_khz: float | None, **named: 
     return {name: value for name, value in given.items() if value is not None}
 
 
-def say(text: object = "") -> None:
-    print(printable(text))
+def say(text: object = "", flush: bool = False) -> None:
+    print(printable(text), flush=flush)
 
 
 def area_text(km2: float) -> str:
@@ -118,12 +121,13 @@ def numbers(option: str, text: str) -> list[float]:
 
 
 def check_distinct(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
-    """Refuse to write one file twice, or over an input, under whatever name."""
+    """Refuse to write one file twice, or over an input or any file in a folder that is one, under whatever name."""
 
     def identity(path: Path) -> object:
         return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
 
-    taken = {identity(path): "is an input" for path in inputs if path}
+    files = (own for path in inputs if path for own in (path.rglob("*") if path.is_dir() else [path]))
+    taken = {identity(path): "is an input" for path in files}
     for path in filter(None, outputs):
         if why := taken.get(identity(path)):
             raise ValueError(f"cannot write {path}: it {why}; give each file its own name")

@@ -24,6 +24,15 @@ def background_of(path: Path | None, scale: float | None, origin: str | None) ->
     return maps.Background(path, scale, corner)
 
 
+def streets_of(tiles: str | None, credit: str) -> dict[str, Any]:
+    """The pages' arguments, checked before any work is done."""
+    if tiles is not None or credit:
+        from fastchan.maps.output.page import streets
+
+        streets.streets_of(tiles, credit)
+    return {"tiles": tiles, "tiles_credit": credit}
+
+
 def title_of(files: list[Path]) -> str:
     return files[0].resolve().name + f" and {len(files) - 1} more" * (len(files) > 1)
 

@@ -1,6 +1,5 @@
 """Link adaptation: from the channel type to the MCS, block errors and throughput."""
 
-import lazy_loader
+from fastchan._lazy import attach as _attach
 
-# The names are listed in __init__.pyi, and load on first use.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = _attach(__name__, __file__, gymnasium=["Environment"])

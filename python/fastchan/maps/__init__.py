@@ -1,6 +1,6 @@
 """Channel maps: from scattered measurements to the level at any place, with its uncertainty."""
 
-import lazy_loader
+from fastchan._lazy import attach as _attach
 
-# The names are listed in __init__.pyi, and load on first use.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_WITH_TORCH = ["CoordinateMLP", "TwoStep"]
+__getattr__, __dir__, __all__ = _attach(__name__, __file__, torch=_WITH_TORCH, safetensors=_WITH_TORCH)

@@ -1,6 +1,6 @@
 """Recognising the wireless channel type from SRS."""
 
-import lazy_loader
+from fastchan._lazy import attach as _attach
 
-# The names are listed in __init__.pyi, and load on first use.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_WITH_TORCH = ["MultiTask", "SingleTask", "Stream", "load"]
+__getattr__, __dir__, __all__ = _attach(__name__, __file__, torch=_WITH_TORCH, safetensors=_WITH_TORCH)

@@ -330,3 +330,7 @@ def test_a_phone_without_cellular_service_makes_no_hole_in_wifi():
     cellular.loc[cellular["x"].between(900, 1400), ["value_db", "cell_id", "technology"]] = -np.inf, "", ""
     db = build(pd.concat([cellular, wifi]))
     assert [np.isfinite(db.query([1075, 0], technology=own).value_db[0]) for own in ("LTE", "WiFi")] == [False, True]
+
+
+def test_a_long_drive_is_scored_on_blocks_that_its_map_reaches_into():
+    assert report(build(drives(1, length_m=200_000)), validation=True)["held_out"]["answered_share"] > 0.6

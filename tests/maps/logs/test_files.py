@@ -226,7 +226,7 @@ def test_things_stack_uplinks(read, wrap):
     lost["uplink_message"]["locations"] = {"frm-payload": {"latitude": 48, "longitude": 11}}
     messages = [{"join_accept": {}}, uplink(1, {"latitudeDeg": 48, "longitudeDeg": 11, "rssi": -50}), lost]
     log = read("\n\n".join(json.dumps(wrap(message)) for message in messages))
-    assert log.table[["lat", "value_db", "cell_id"]].to_numpy().tolist() == [[48, -101, "roof"], [48, -117, "hill"]]
+    assert log.table[["lat", "value_db", "cell_id"]].to_numpy().tolist() == [[48, -101, "roof"], [48, -120.5, "hill"]]
     assert column(log, "time") == [pd.Timestamp("2026-03-14 10:00:01")] * 2
     assert (column(log, "technology"), log.dropped) == (["LoRa"] * 2, {"no position": 2})
     assert "altitude_m" not in log.table

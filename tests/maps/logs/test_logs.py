@@ -145,7 +145,7 @@ def test_empty_column_is_passed_over_and_shifted_row_dropped(read):
         ("lat,lon,rsrp\n", "no records"),
         ("lat,lon,rsrp\n0,0,-80\n", "no position: 1"),
         ("lat,lon,foo\n1,2,3\n", "--value.*'foo'"),
-        ("lat,lon,rsrp,ssRsrp\n1,2,-80,-90\n", "ambiguous.*'rsrp'.*'ssRsrp'"),
+        ("lat,lon,A rsrp,B rsrp\n1,2,-80,-90\n", "ambiguous.*'A rsrp'.*'B rsrp'"),
         ("lat,latitude,lon,rsrp\n1,2,3,-90\n", "ambiguous.*--lat"),
         ("lat,lon,rsrp\n5340000,601000,-80\n", "'lat' and 'lon'.*--crs"),
         ("x,y,rsrp\n16.37,48.2,-80\n16.38,48.21,-80\n", "'x' and 'y' look like degrees"),
@@ -185,9 +185,7 @@ def test_times(read, cell):
     assert pd.isna(times[1])
 
 
-@pytest.mark.parametrize(
-    ("cell", "why"), [("01/02/2026 10:00", "ambiguous"), ("10:00:00", "no date"), ("12.5", "Unix time")]
-)
+@pytest.mark.parametrize(("cell", "why"), [("01/02/2026 10:00", "ambiguous"), ("12.5", "Unix time")])
 def test_doubtful_times_are_left_out(read, cell, why):
     log = read(f"x,y,rsrp,time\n0,0,-80,{cell}\n")
     assert "time" not in log.table

@@ -71,7 +71,7 @@ def test_a_file_without_a_header(read, options, unit, quantity, value):
 
 def test_percent_keeps_its_unit_and_rxlev_steps_become_dbm():
     log = maps.read_log(FAULTS / "wifi_percent.csv")
-    assert (log.unit, log.quantities, log.table["value_db"][0]) == ("%", {"": "quality"}, 93)
+    assert (log.unit, log.quantities, log.table["value_db"][0]) == ("%", {"WiFi": "quality"}, 93)
     log = maps.read_log(FAULTS / "tems_rxlev_steps.txt")
     assert (log.unit, log.table["value_db"].tolist()) == ("dBm", [-75, -80])
 
@@ -90,8 +90,6 @@ def test_meshtastic():
         5.96,
         pd.Timestamp("2026-03-14 10:00:01"),
     ]
-    log = maps.read_log(FAULTS / "meshtastic_rssi.csv")
-    assert (log.unit, *log.table.loc[1, ["value_db", "SINR"]]) == ("dBm", -72, 7.4)
 
 
 def test_meshtastic_with_a_moving_sender_and_a_relay(read):

@@ -2,6 +2,9 @@
 
 import re
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -21,7 +24,9 @@ def browser():
     if not (path := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
         pytest.skip("needs Chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+        yield playwright.chromium.launch(
+            executable_path=path, args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        )
 
 
 @pytest.fixture
@@ -78,13 +83,58 @@ def test_a_click_gives_the_databases_answer(show, tmp_path, lat, lon):
     assert "Unknown" in clicked(page, lat + 0.1, lon)
     assert (page.title(), page.inner_text("h1")) == (NAME, NAME)
 
+    assert "fastchan view" in page.inner_text("#streets")
+    assert page.locator("#streets button").count() == 0
+
+
+def test_any_providers_tiles_are_asked_for_only_after_a_click(show, tmp_path):
+    db = maps.ChannelDatabase.build(maps.read_log(hot_corner(tmp_path / "log.csv", 48, 11)), 50)
+    maps.write_page(
+        db, tmp_path / "r.html", tiles="https://{s}.tiles.test/{z}/{x}/{y}.png?key=1&a=2", tiles_credit=NAME
+    )
+    page = show(tmp_path / "r.html")
     assert page.asked == []
-    page.get_by_role("button", name="OpenStreetMap").click()
-    page.wait_for_selector(".leaflet-tile[src*=openstreetmap]", state="attached")
-    assert "OpenStreetMap contributors" in page.inner_text(".leaflet-control-attribution")
+    page.get_by_role("button", name="tiles.test").click()
+    page.wait_for_selector(".leaflet-tile[src*='key=1&a=2']", state="attached")
+    assert NAME in page.inner_text(".leaflet-control-attribution")
     page.goto("about:blank")
-    assert {url.split("/")[2] for url in page.asked} == {"tile.openstreetmap.org"}
+    assert {url.split("/")[2][2:] for url in page.asked} == {"tiles.test"}
     page.asked.clear()
+    for tiles, message in (
+        ("https://tiles.test/{z}/{x}/{y}?key={key}", "key filled in"),
+        ("https://a;b/{z}/{x}/{y}", "write it as"),
+        ("https://tiles.test/{z}/{x}/{y}", "credit"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            maps.write_page(db, tmp_path / "r.html", tiles=tiles)
+
+
+def test_view_serves_one_page_from_which_openstreetmap_gets_a_referer(browser, tmp_path):
+    db = maps.ChannelDatabase.build(maps.read_log(hot_corner(tmp_path / "log.csv", 48, 11)), 50)
+    maps.write_page(db, tmp_path / "r.html")
+    words = [sys.executable, "-m", "fastchan", "view", tmp_path / "r.html", "--no-browser"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address, page = re.search(r"http://127\.0\.0\.1:\S+", server.stdout.readline())[0], browser.new_page()
+            origin = address.rpartition("/")[0]
+            page.route(re.compile("^https"), lambda route: route.fulfill(status=204))
+            assert [page.goto(f"{origin}/{name}").status for name in ("", "r.html", "log.csv")] == [404] * 3
+            page.goto(address)
+            with page.expect_request(re.compile("^https://tile.openstreetmap.org/")) as request:
+                page.get_by_role("button", name="OpenStreetMap").click()
+            assert request.value.headers["referer"] == f"{origin}/"
+            assert "OpenStreetMap contributors" in page.inner_text(".leaflet-control-attribution")
+            page.close()
+        finally:
+            server.terminate()
+
+
+def test_leaflets_script_and_licence_name_one_version():
+    folder = Path(pages.__file__).with_name("leaflet")
+    script, licence = (
+        re.search(r"Leaflet ([\d.]+\d)", (folder / name).read_text())[1] for name in ("leaflet.min.js", "LICENSE")
+    )
+    assert script == licence
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,8 @@ import pandas as pd
 from fastchan.maps.database.network_map import NetworkMap
 from fastchan.maps.logs.cells import floor_name, id_name
 from fastchan.maps.logs.groups import count_labels
-from fastchan.maps.logs.transmitters import ids_ending_in, is_operator, technology_name
+from fastchan.maps.logs.technologies import technology_name
+from fastchan.maps.logs.transmitters import ids_ending_in, is_operator
 from fastchan.maps.survey.keys import MapKey, Network
 
 CellIds = str | Iterable[str] | None

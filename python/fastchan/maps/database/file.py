@@ -22,6 +22,7 @@ from fastchan.maps.logs.groups import group_numbers, run_starts
 from fastchan.maps.model.model import NetworkModel
 from fastchan.maps.model.recipe import Recipe
 from fastchan.maps.spatial.nearest import NearestSampleDistance
+from fastchan.maps.survey.devices import device_name
 from fastchan.maps.survey.keys import MapKey
 from fastchan.maps.survey.records import LABELS, MEASURED, NUMBERS, measured_in
 from fastchan.maps.survey.survey import Survey
@@ -222,6 +223,7 @@ def read(path: PathLike) -> Contents:
     served = enumerate(zip(stored.served_maps(data, recipe).items(), models, strict=True))
     maps = {key: NetworkMap(own, model_of(model), layers[number]) for number, ((key, own), model) in served}
     if version == 2:
+        recipe = replace(recipe, phone=device_name(recipe.phone))
         survey = migration.survey_of_format_2(records, recipe, list(maps))
     else:
         survey = Survey(records, tuple(data["decision"].tolist()))

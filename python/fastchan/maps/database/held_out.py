@@ -96,10 +96,9 @@ def held_out_errors(
         parts.append(np.stack([scale.moments(value, std)[0] - read, inside, binned - values[held], right]))
     rows = np.hstack([np.empty((4, 0)), *parts])
     error, inside, bins_error, right = rows[:, np.isfinite(rows[0])]
-    if not len(error):
+    if len(error) < _LEAST_ROWS / 2:
         return None
     figures = {
-        "answered_share": len(error) / rows.shape[1],
         "bias_db": error.mean(),
         "rmse_db": np.sqrt(np.mean(error**2)),
         "coverage_90": inside.mean(),
@@ -107,4 +106,6 @@ def held_out_errors(
         "server_right_share": np.nanmean(right) if np.isfinite(right).any() else None,
     }
     rounded = {name: None if figure is None else round(float(figure), 3) for name, figure in figures.items()}
-    return {"split": "passes" if by_pass else "blocks", "rows": rows.shape[1], **rounded}
+    return {"split": "passes" if by_pass else "blocks", "rows": rows.shape[1], **rounded} | {
+        "answered_share": len(error) / rows.shape[1]
+    }

@@ -10,6 +10,8 @@ import pandas as pd
 from fastchan._arrays import Rows
 from fastchan.maps.database.quantities import check_against_unlabelled, quantities_of
 from fastchan.maps.logs.quantities import QUANTITIES
+from fastchan.maps.logs.times import dated
+from fastchan.maps.logs.transmitters import renamed, with_one_spelling
 from fastchan.maps.survey.copies import merge_copies
 from fastchan.maps.survey.records import MEASURED, RETIRED, halved_with_age, measured_in
 from fastchan.maps.survey.survey import Survey
@@ -32,6 +34,16 @@ def _joined(old: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([old, added], ignore_index=True)
 
 
+def _named_alike(old: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
+    """A database keeps its own names for a network: its operator's spelling, and no technology if it had none."""
+    added = with_one_spelling(added, old["operator"].unique())
+    if (old["technology"] == "").all() and len(technologies := set(added["technology"].unique()) - {""}) == 1:
+        unnamed = renamed(added, "technology", dict.fromkeys(technologies, ""))
+        if unnamed["cell_id"].isin(set(old["cell_id"].unique()) - {""}).any():
+            return unnamed
+    return added
+
+
 def lacking(stored: pd.DataFrame, records: pd.DataFrame) -> int:
     """How many of the `stored` records, of any format, are not among `records`."""
     both = _joined(records, stored.assign(drive=stored.get("drive", 0)))
@@ -47,7 +59,7 @@ def _check_against(old: pd.DataFrame, added: pd.DataFrame, cell_ids: Collection[
 
 
 def _warn_of_dates(newest: pd.Timestamp, added: pd.DataFrame) -> None:
-    if (own := added["time"].max()) < newest and (
+    if (own := dated(added["time"]).max()) < newest and (
         (newest - own).days > _ROLLOVER_DAYS / 2 or added["weight"].max() < RETIRED
     ):
         _warn(
@@ -68,7 +80,7 @@ def merged(
     old = survey.records
     if missing := [name for name in measured_in(old) if name not in (*QUANTITIES, *measured_in(added))]:
         _warn(f"the log was read without {', '.join(missing)}, so those maps do not change")
-    records = _joined(old, added)
+    records = _joined(old, _named_alike(old, added))
     columns = ["weight", "scan", *(MEASURED + name for name in measured_in(records))]
     records, originals = merge_copies(records, columns, len(old))
     is_new, is_held = np.arange(len(records)) >= len(old), np.zeros(len(records), bool)

@@ -10,10 +10,12 @@ from fastchan.maps.database.cell_size import choose_cells
 from fastchan.maps.database.layer_set import LayerSource
 from fastchan.maps.database.network_map import NetworkMap, Work, fit_map
 from fastchan.maps.kriging.pass_mmse import PassShadowing
+from fastchan.maps.logs.cells import relabel
 from fastchan.maps.model.model import NetworkModel, RegionModel
 from fastchan.maps.model.phones import Phones
 from fastchan.maps.model.recipe import Recipe
 from fastchan.maps.spatial.projection import is_metric
+from fastchan.maps.survey.devices import device_name
 from fastchan.maps.survey.fixes import find_frozen, find_spikes
 from fastchan.maps.survey.floors import floor_names
 from fastchan.maps.survey.keys import MapKey
@@ -68,12 +70,17 @@ def model_of_format_2(stored: dict[str, Any]) -> NetworkModel:
         name: stored[name] for name in ("choice", "shadowing", "trend", "joint") if name in stored
     }
     phones = Phones(**stored.get("phones", {}))
-    compared = [name for name, own in phones.offsets_db.items() if any(own.values())]
-    return NetworkModel(replace(phones, compared=[phones.reference, *compared] if compared else ()), (region,), details)
+    reference, offsets_db = (
+        device_name(phones.reference),
+        {device_name(name): own for name, own in phones.offsets_db.items()},
+    )
+    compared = [name for name, own in offsets_db.items() if any(own.values())]
+    return NetworkModel(Phones(reference, offsets_db, [reference, *compared] if compared else ()), (region,), details)
 
 
 def survey_of_format_2(rows: pd.DataFrame, recipe: Recipe, keys: list[MapKey]) -> Survey:
     """With the roles and floors that its stored maps were fitted to."""
+    rows = rows.assign(device=relabel(rows["device"], device_name).astype(str))  # it kept some IMEIs whole
     # Its passes are all that is left of its files, and of their order.
     rows = rows.assign(scan=np.int8(0), drive=(rows["pass"] + 1).astype(np.int32))
     if "may_serve" not in rows:

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from .names import ALIASES, RANKS, alias, squash
+from .headings import Heading, alias, read_heading
+from .names import ALIASES, RANKS, squash
 from .quantities import find_quantity, known_unit, quantity_in, quantity_with_unit, split_unit
 
 Options = Mapping[str, Sequence[str]]  # role -> the names or numbers that the caller gave; "unit" -> that unit
+
+_LAST = 100
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,14 @@ class Column:
     index: int
     name: str
     rank: int = 0
+
+    @property
+    def heading(self) -> Heading:
+        return read_heading(self.name)
+
+    @property
+    def is_level(self) -> bool:
+        return RANKS.get(alias(self.name), ("",))[0] == "value"
 
     def is_a(self, kind: str) -> bool:
         return alias(self.name) in ALIASES["kinds"][kind]
@@ -46,11 +57,13 @@ def candidates(header: Sequence[str], options: Options) -> dict[str, list[Column
         unused |= {"x", "y"}
     for index, name in enumerate(header):
         role, rank = RANKS.get(alias(name), ("", 0))
+        # Unknown words put a column after the others of its role; but a level only after those of its own kind.
+        doubt = not read_heading(name).is_plain
         if role and role not in unused and index not in taken:
-            found.setdefault(role, []).append(Column(index, name, rank))
+            found.setdefault(role, []).append(Column(index, name, 2 * rank + doubt * (1 if role == "value" else _LAST)))
         if known := quantity_in(name):
             rank = known.names.index(alias(name)) if alias(name) in known.names else 0
-            found.setdefault("measured", []).append(Column(index, name, rank))
+            found.setdefault("measured", []).append(Column(index, name, rank + doubt * _LAST))
         elif Column(index, name).is_a("by_technology") or find_quantity(split_unit(name)[0], options.get("keep", [])):
             found.setdefault("measured", []).append(Column(index, name, len(header)))
 
@@ -108,7 +121,9 @@ def _matches(header: Sequence[str], name: str) -> list[int]:
     return (
         [i for i, cell in enumerate(header) if cell == name]
         or [i for i, cell in enumerate(header) if squash(cell) == squash(name)]
-        or [i for i, cell in enumerate(header) if squash(name) in (alias(cell), squash(split_unit(cell)[0]))]
+        or [i for i, cell in enumerate(header) if squash(name) == squash(split_unit(cell)[0])]
+        or [i for i, cell in enumerate(header) if alias(name) and read_heading(name) == read_heading(cell)]
+        or [i for i, cell in enumerate(header) if squash(name) == alias(cell) != ""]
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Unpack
 
 import numpy as np
@@ -35,6 +36,7 @@ class Log:
         measured: The other quantities, such as "SINR". Each is a column of `table`, NaN where missing.
         area: The polygon that the log was clipped to, as WKT in x and y; None if it was not.
         scans: Whether the receiver logged every transmitter that it heard, or only its server; None to decide.
+        files: Those that held its rows.
     """
 
     table: pd.DataFrame = field(repr=False)
@@ -48,6 +50,7 @@ class Log:
     measured: list[str] = field(default_factory=list)
     area: str | None = field(default=None, repr=False)
     scans: bool | None = None
+    files: list[Path] = field(default_factory=list, repr=False)
 
     @property
     def rows(self) -> pd.DataFrame:

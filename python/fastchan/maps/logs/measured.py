@@ -9,7 +9,8 @@ from fastchan._arrays import Vector
 
 from .cells import labels, numbers, text, ungroup
 from .columns import Column
-from .names import ALIASES, alias
+from .headings import alias
+from .names import ALIASES
 from .quantities import QUANTITIES, Quantity, known_unit, quantity_called, quantity_in, split_unit
 from .tables import Table
 
@@ -93,6 +94,8 @@ def measure(
                 for technology, name in ALIASES[alias(column.name)].items():
                     own = (technologies == technology).to_numpy(bool)
                     add(name, np.where(own, _values(table, column, QUANTITIES[name]), np.nan))
+            elif name_of(column) in found and (column.is_a("traffic") or not column.heading.is_plain):
+                continue  # it may be another measure, and must not fill the better one's gaps
             elif column.index not in {other.index for other in (*asked, *levels)}:
                 add(name := name_of(column), _values(table, column, quantity_called(name)))
         except ValueError as error:

@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from .cells import labels, numbers
+from .cells import labels, numbers, text
 from .tables import Table
+
+_HEADER = re.compile(rb"(?i)hop limit,payload(,rx rssi)?(?=\r?\n)")
+_STRAY_RSSI = re.compile(rb"\r?\n(-?\d+),(?=[\d?]{1,2}:[\d?]{2}:|\s*\Z)")
+
+
+def with_rssi_in_its_row(data: bytes) -> bytes:
+    """The firmware writes each packet's RSSI after the end of its line, also to a file that an older one began."""
+    if not (_HEADER.search(data, 0, 4096) and _STRAY_RSSI.search(data)):
+        return data
+    return _HEADER.sub(b"hop limit,payload,rx rssi", _STRAY_RSSI.sub(rb",\1\n", data), 1)
 
 
 def as_survey(table: Table, notes: list[str]) -> tuple[Table, int]:
@@ -18,9 +29,14 @@ def as_survey(table: Table, notes: list[str]) -> tuple[Table, int]:
     roles, cells = dict(table.roles), table.cells
     senders, relayed = labels(cells[roles["sender"][0].index]), np.zeros(len(cells), bool)
     for column in roles.get("hop_limit", []):
-        # A relay counts the limit down, and the levels are then those of the last hop.
+        # A relay counts the limit down, and the levels are then those of the last hop. Where the start is not logged,
+        # it is the sender's highest for that kind of packet: range tests start at 0.
         hops = pd.Series(numbers(cells[column.index]), cells.index)
-        relayed = (hops < hops.groupby(senders).transform("max")).to_numpy(bool)
+        kinds = [text(cells[own.index]).str.startswith("seq") for own in roles.get("payload", [])]
+        starts = [numbers(cells[own.index]) for own in roles.get("hop_start", [])]
+        relayed = (hops < (starts[0] if starts else hops.groupby([senders, *kinds]).transform("max"))).to_numpy(bool)
+    if relayed.all():
+        raise ValueError("every packet came by way of another node, so none measured the link to its sender")
 
     def places(lat: str, lon: str) -> int:
         """Of the sender with most, to about 100 m."""

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 import re
-import tomllib
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
-from importlib.resources import files
 from typing import NamedTuple
 
-from .names import ALIASES, alias, squash
+from .headings import alias
+from .names import ALIASES, QUANTITY_TABLE, TECHNOLOGY_TABLE, squash
 
 # Each spelling's unit in the table, and the factor to it. Case is ignored, so bytes are known only as a word.
 _UNITS = {
@@ -44,15 +43,12 @@ class Quantity(NamedTuple):
     classes: tuple[float, ...] = ()
 
 
-_TABLE = tomllib.loads(files(__package__).joinpath("quantities.toml").read_text(encoding="utf-8"))
 QUANTITIES = {
     name: Quantity(name, **fields | {key: tuple(fields[key]) for key in ("range", "names", "classes")})
-    for name, fields in _TABLE.items()
+    for name, fields in QUANTITY_TABLE.items()
 }
-_BY_COLUMN = {
-    column: quantity for quantity in QUANTITIES.values() for column in (*quantity.names, squash(quantity.name))
-}
-del _BY_COLUMN["quality"]  # as a heading, it is as often the quality of the GPS fix
+_BY_COLUMN = {term: quantity for quantity in QUANTITIES.values() for term in quantity.names}
+_PHONE_LEVELS = {name: TECHNOLOGY_TABLE[name]["level"] for name in ("GSM", "UMTS", "LTE", "NR")}
 _BY_UNIT = {"kbit/s": QUANTITIES["throughput"], "ms": QUANTITIES["latency"], "%": QUANTITIES["quality"]}
 
 
@@ -110,7 +106,7 @@ def quantity_of(heading: str, technology: str, is_own_level: bool = False) -> st
 
     `is_own_level` is for a tool that heads every level alike.
     """
-    own, found = ALIASES["own_level"].get(technology, ""), quantity_in(heading)
+    own, found = _PHONE_LEVELS.get(technology, ""), quantity_in(heading)
     # Phones put whichever level the technology has into their RSRP column.
     if (
         is_own_level

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,11 +17,12 @@ from .log import Log
 from .quantities import QUANTITIES, find_quantity
 from .records import Records, clean, lacks_levels
 from .tables import Table
+from .transmitters import with_one_spelling
 
 
 def parse_logs(files: Sequence[Path], options: Options, crs: str | None, day_first: bool | None) -> tuple[Log, str]:
     """With the quantity that is to take the level's place, or "". The table still holds rows without a level."""
-    notes: list[str] = []
+    notes: list[tuple[Label, str]] = []
 
     def cleaned(label: Label, table: Table, is_silent: bool = False) -> tuple[Label, Records]:
         try:
@@ -37,7 +39,7 @@ def parse_logs(files: Sequence[Path], options: Options, crs: str | None, day_fir
         for label, own in read
     ]
     log = _merge(parts)
-    log.notes[:0] = notes
+    log.notes[:0] = _once([*notes, *((label, note) for label, part in parts for note in part.notes)])
     for name in options.get("quantity", []):
         if not name.isdecimal() and find_quantity(name, held := [*log.measured, *log.quantities.values()]) is None:
             for label, part in parts:
@@ -51,6 +53,14 @@ def parse_logs(files: Sequence[Path], options: Options, crs: str | None, day_fir
     if crs is None and 0 < len(planar) < len(parts):
         raise ValueError(f"{planar[0]} has x and y but other files have degrees; give its CRS with --crs")
     return log, parts[0][1].mapped
+
+
+def _once(notes: Sequence[tuple[Label, str]]) -> list[str]:
+    """Each after the name of its first file, whatever counts and examples the others give."""
+    alike: dict[str, list[tuple[Label, str]]] = {}
+    for label, note in notes:
+        alike.setdefault(re.sub(r"\d[\d,.]*", "", note), []).append((label, note))
+    return [f"{own[0][0].name}{f' and {len(own) - 1:,} more' * (len(own) > 1)}: {own[0][1]}" for own in alike.values()]
 
 
 def _has_other(table: Table) -> bool:
@@ -92,16 +102,21 @@ def _merge(parts: Sequence[tuple[Label, Records]]) -> Log:
     for _, part in parts:
         for role, name in part.columns.items():
             names.setdefault(role, {})[name] = None
-    notes = [f"{path.name}: {note}" for path, part in parts for note in part.notes]
+    notes = []
     if len(names["value"]) > 1:
         notes.append(f"the files' powers come from different columns: {', '.join(names['value'])}")
     tables = [part.table for _, part in parts]
     return Log(
-        pd.concat(tables if len(tables) == 1 else [t.assign(drive=i) for i, t in enumerate(tables)], ignore_index=True),
+        with_one_spelling(
+            pd.concat(
+                tables if len(tables) == 1 else [t.assign(drive=i) for i, t in enumerate(tables)], ignore_index=True
+            )
+        ),
         unit=next(iter(units), "dB"),
         dropped=dict(sum((part.dropped for _, part in parts), Counter())),
         columns={role: ", ".join(names[role]) for role in names},
         notes=notes,
+        files=list(dict.fromkeys(label.file for label, _ in parts)),
         quantities={technology: quantity for technology, (quantity, _) in measured.items()},
         measured=list(dict.fromkeys(name for _, part in parts for name in part.measured)),
     )

@@ -16,14 +16,18 @@ from fastchan.maps.spatial.projection import parse_crs
 
 from .cells import floor_name, labels, numbers, relabel, text, ungroup
 from .columns import Column, Options, ambiguity
+from .headings import alias
 from .measured import measure, name_of
 from .meshtastic import as_survey
-from .names import alias, squash
+from .names import squash
 from .quantities import QUANTITIES, quantity_called, quantity_of, split_unit
+from .signals import one_signal_a_row
 from .states import BLANK, LOWEST_DBM, marked_rows, silence_of
 from .tables import Table
-from .times import UnreadableTimeError, parse_times
-from .transmitters import CELLULAR, SHORT_RANGE, identify
+from .technologies import CELLULAR, SHORT_RANGE, SIGNAL_POWER, defaults_of
+from .times import UnreadableTimeError, dated, parse_times
+from .transmitters import identify
+from .unused import unused_notes
 
 FAULTS = ("no position", "impossible position", "poor position accuracy", "no value", "filler value")
 _PHONE_RANGE_DBM = (LOWEST_DBM, -31)
@@ -52,12 +56,13 @@ class Records:
 
 def clean(table: Table, options: Options, crs: str | None, day_first: bool | None, is_silent: bool = False) -> Records:
     """`is_silent` takes a column of levels without any number for a stretch without service."""
-    table = Table(table.roles, _without_remarks(table), table.overlong)
+    table = replace(table, cells=_without_remarks(table))
     if table.cells.empty:
         raise ValueError("the file has a header but no records; export the log again")
     used: dict[str, str] = {}
     notes: list[str] = []
     table, relayed = as_survey(table, notes)
+    table = one_signal_a_row(table, options)
     position, no_fix, impossible = find_positions(table, crs, used)
     times = _time(table, used, notes, day_first)
     who = identify(table, "cell_id" in options, times, used, notes)
@@ -71,6 +76,19 @@ def clean(table: Table, options: Options, crs: str | None, day_first: bool | Non
     value, filler, unit, quantities, _ = levels or _Levels(np.zeros(len(who)), np.zeros(len(who), bool), "", {}, [])
     if mapped:
         unit, quantities = quantity_called(mapped).unit, dict.fromkeys(who["technology"].unique(), mapped)
+    elif (
+        "value" not in options
+        and quantities.get("LoRa") == "RSSI"
+        and "SINR" in measured
+        and "sender" not in table.roles
+    ):
+        # A gateway's RSSI includes the noise: SX1276 data sheet, clause 5.5.5. A node's driver may allow for it.
+        is_lora = (who["technology"] == "LoRa").to_numpy(bool)
+        measured["RSSI"], quantities = (
+            np.where(is_lora & ~filler, value, measured.get("RSSI", np.nan)),
+            quantities | {"LoRa": SIGNAL_POWER},
+        )
+        value = value + is_lora * np.fmin(measured["SINR"], 0)
     rows = who.assign(**position, value_db=value, **measured)
     if times is not None:
         rows["time"] = times
@@ -93,6 +111,7 @@ def clean(table: Table, options: Options, crs: str | None, day_first: bool | Non
         rows = rows.assign(silence=silence, fault=fault)
         rows.loc[no_fix | impossible | poor, list(position)] = np.nan
     rows = rows[alive & ((fault < 0) | (silence > 0))]
+    notes += unused_notes(table, used, list(measured), notes)
     return Records(rows, unit, +dropped, used, notes, quantities, list(measured), mapped, left_out)
 
 
@@ -227,7 +246,8 @@ def find_positions(table: Table, crs: str | None, used: dict[str, str]) -> tuple
         return {"x": a, "y": b}, no_fix if crs else missing, np.maximum(np.abs(a), np.abs(b)) > 1e9
 
     impossible = ~no_fix & ((np.abs(a) > 90) | (b < -180) | (b > 360))
-    if 2 * impossible.sum() > (~no_fix).sum():
+    # A file of one packet cannot show what its columns are.
+    if 2 * impossible.sum() > (~no_fix).sum() and (np.ptp(a[~no_fix]) or np.ptp(b[~no_fix])):
         row = impossible.argmax()
         raise ValueError(
             f"columns {first.name!r} and {second.name!r} hold {a[row]:.10g}, {b[row]:.10g}, which is no "
@@ -297,7 +317,7 @@ def _value(table: Table, who: pd.DataFrame, used: dict[str, str], is_silent: boo
         short_range |= not cellular and any(column.is_a("global_id") for column in table.roles.get("cell_id", []))
         filler[rows], unit = _judge(column, value[rows], cellular, short_range)
         units.add(unit)
-    is_wigle = alias(used.get("lat", "")) == "currentlatitude"
+    is_wigle = squash(used.get("lat", "")) == "currentlatitude"
     quantities = {
         technologies[code]: quantity
         for column, group in chosen.items()
@@ -306,6 +326,10 @@ def _value(table: Table, who: pd.DataFrame, used: dict[str, str], is_silent: boo
     }
     if is_wigle:
         filler |= np.isin(codes, known) & (value == _WIGLE_UNKNOWN_DBM)
+    for code, technology in enumerate(technologies if "dBm" in units else ()):
+        if technology in (*CELLULAR, *SHORT_RANGE):
+            low, high = defaults_of(technology, quantities.get(technology, ""), "dBm").range
+            filler |= (codes == code) & ((value < low) | (value > high))
     used["value"] = ", ".join(column.name for column in chosen)
     return _Levels(value, filler, "dBm" if "dBm" in units else "dB", quantities, list(chosen) * (len(chosen) == 1))
 
@@ -343,12 +367,17 @@ def _time(table: Table, used: dict[str, str], notes: list[str], day_first: bool 
     for column in table.roles.get("time") or table.roles.get("date", []):
         try:
             times = parse_times(
-                table.cells[column.index], dates[0] if dates and "time" in table.roles else None, day_first
+                table.cells[column.index],
+                dates[0] if dates and "time" in table.roles else None,
+                day_first,
+                table.epoch_days,
             )
         except UnreadableTimeError as error:
             problem = problem or f"column {column.name!r} is left out: {error}"
         else:
             used["time"] = column.name
+            if dated(times).isna().all():
+                notes.append(f"column {column.name!r} has no dates, so it orders the rows, but cannot age them")
             return times
     if problem:
         notes.append(problem)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -14,3 +14,6 @@ class Table:
     roles: dict[str, list[Column]]
     cells: pd.DataFrame  # labelled by column index; always has column 0, where footers announce themselves
     overlong: int = 0  # rows left out because they have more fields than the header
+    header: list[str] = field(default_factory=list)  # of all the file's columns
+    known: pd.DataFrame | None = None  # what the headings say of each row: technology, and maybe serving or scan
+    epoch_days: int = 0  # from the usual start of a spreadsheet's serial dates to this one's

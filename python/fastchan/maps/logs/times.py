@@ -22,18 +22,21 @@ class UnreadableTimeError(ValueError):
     """The log can be used, but without its times."""
 
 
-def parse_times(cells: pd.Series, dates: pd.Series | None = None, day_first: bool | None = None) -> pd.Series:
+def parse_times(
+    cells: pd.Series, dates: pd.Series | None = None, day_first: bool | None = None, epoch_days: int = 0
+) -> pd.Series:
     """NaT where a cell is missing. `dates` completes cells that hold only the time of day.
 
-    `day_first` says how to read dates such as 03/04/2026; by default the column itself must show it.
+    `day_first` says how to read dates such as 03/04/2026; by default the column itself must show it. Times of day
+    without any date fall on the first day of 1970: they order the rows, and `dated` leaves them out.
     """
     if pd.api.types.is_datetime64_any_dtype(cells):
         return _naive(pd.to_datetime(cells, utc=True))
     spelled = text(cells)
     if dates is not None and (serials := pd.Series(numbers(dates), cells.index)).between(*_SERIAL_DAYS).mean() > 0.5:
         if (shares := pd.Series(numbers(cells), cells.index)).between(0, 1).mean() > 0.5:
-            return _epoch(serials + shares)
-        dates = _epoch(serials).dt.strftime("%Y-%m-%d")
+            return _epoch(serials + shares, epoch_days)
+        dates = _epoch(serials, epoch_days).dt.strftime("%Y-%m-%d")
     if dates is not None:
         days = text(dates).str.replace(r"[ T]00:00:00[.0]*$", "", regex=True)
         spelled = spelled.mask(spelled.str.fullmatch(_CLOCK), days + " " + spelled)
@@ -43,9 +46,11 @@ def parse_times(cells: pd.Series, dates: pd.Series | None = None, day_first: boo
         raise UnreadableTimeError(f"it holds no dates; {_MEND}")
     sample = known.iloc[:: max(1, len(known) // 20)]
     if np.isfinite(numbers(sample)).mean() > 0.5:
-        return _epoch(pd.Series(numbers(spelled), index=cells.index))
+        return _epoch(pd.Series(numbers(spelled), index=cells.index), epoch_days)
     if sample.str.fullmatch(_CLOCK).mean() > 0.5:
-        raise UnreadableTimeError(f"{sample.iloc[0]!r} has no date; {_MEND}")
+        clocks = spelled.where(spelled.str.fullmatch(_CLOCK)).str.replace(",", ".", regex=False)
+        clocks = clocks.str.replace(r"^([0-9]:)", r"0\1", regex=True)
+        return _parse("1970-01-01 " + clocks, "mixed" if sample.str.contains("[Mm]").any() else "ISO8601")
 
     if sample.str.match("[0-9]{4}[-./][0-9]").mean() > 0.5:
         if not sample.str.match("[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:").all():
@@ -63,6 +68,11 @@ def parse_times(cells: pd.Series, dates: pd.Series | None = None, day_first: boo
             for own in (spelled, sample)
         )
     return _by_format(spelled, sample, day_first)
+
+
+def dated(times: pd.Series) -> pd.Series:
+    """NaT where only the time of day is known."""
+    return times.mask((times >= "1970-01-01") & (times < "1970-01-02"))
 
 
 def _by_format(spelled: pd.Series, sample: pd.Series, day_first: bool | None) -> pd.Series:
@@ -94,10 +104,10 @@ def _counts_seconds(values: pd.Series) -> bool:
     return bool(values.diff().abs().quantile(0.99) >= 0.05) and values.diff().abs().gt(0.05).mean() > 0.05
 
 
-def _epoch(values: pd.Series) -> pd.Series:
+def _epoch(values: pd.Series, epoch_days: int) -> pd.Series:
     # From 1990 to 2100 the ranges of Excel's days and of the four units do not overlap.
     if 2 * (is_serial := values.between(*_SERIAL_DAYS)).sum() > values.count() and not _counts_seconds(values):
-        values = ((values.where(is_serial) - _SERIAL_1970) * 86400).round(3)
+        values = ((values.where(is_serial) + epoch_days - _SERIAL_1970) * 86400).round(3)
     for per_second in (1, 1e3, 1e6, 1e9):
         plausible = values.between(6.3e8 * per_second, 4.1e9 * per_second)
         if 2 * plausible.sum() > values.count():

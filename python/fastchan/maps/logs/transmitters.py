@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from enum import IntEnum
 
@@ -14,15 +14,14 @@ from numpy.typing import NDArray
 from .bands import bands_of
 from .cells import flags, labels, relabel, text
 from .columns import Column
-from .names import ALIASES, alias, squash
+from .headings import alias
+from .names import ALIASES, squash
 from .states import says_no_service
 from .tables import Table
+from .technologies import CELLULAR, SPELLINGS
 
-CELLULAR = ("GSM", "UMTS", "CDMA", "LTE", "NR")
-SHORT_RANGE = ("WiFi", "Bluetooth", "BLE", "LoRa")
-_PLACEHOLDERS = ("65535", "268435455", "68719476735")  # all ones, in ids of 16, 28 and 36 bits
+_PLACEHOLDERS = ("65535", "268435455", "2147483647", "68719476735", "9223372036854775807")  # all ones, in 16 to 63 bits
 _WIGLE_CELL = r"(\d{5,6})_(\d+)_(\d+)"  # operator, area and cell
-_TECHNOLOGIES = {spelling: name for name, known in ALIASES["technologies"].items() for spelling in known}
 
 
 class Scan(IntEnum):
@@ -41,25 +40,26 @@ def identify(
 
     `given` says that the caller chose the id columns. The columns that were read are added to `used`.
     """
-    who = pd.DataFrame({"technology": _technology(table, used), "operator": _operator(table, used)})
+    who = pd.DataFrame({"technology": logged_technology(table, used), "operator": _operator(table, used)})
     who["carrier"], _ = _first(table, "carrier", used)
-    who = who.assign(**_other_labels(table, who, used))
     if (serving := _serving(table, used)) is not None:
         who["serving"] = serving
+    if table.known is not None:
+        who = who.assign(**dict(table.known.items()))
     if _first(table, "beam", used)[1]:
         who["scan"] = Scan.BEAMS.value
     ids, columns = _given_ids(table, used) if given else _found_ids(table, who, used, notes)
-    if not columns:
-        return who
-
     for column in columns:
-        if implied := ALIASES["implied_technology"].get(alias(column.name)):
+        if implied := _implied_technology(table, column):
             unsaid = (who["technology"] == "") & (labels(table.cells[column.index]) != "")
             who["technology"] = who["technology"].mask(unsaid, implied)
+    who = who.assign(**_other_labels(table, who, used))
+    if not columns:
+        return who
     codes = [column for column in table.roles["cell_id"] if column.is_a("reused_id") and column not in columns]
     if codes:
         who["pci"] = labels(table.cells[codes[0].index])
-    if serving is not None:
+    if "serving" in who:
         ids = _adopt_neighbors(who, ids, times)
 
     # Qualified always, not only on a clash, so that an id does not depend on what else is in the file.
@@ -71,20 +71,28 @@ def identify(
     return who
 
 
+def _implied_technology(table: Table, ids: Column) -> str:
+    if ids.is_a("gateway_id") and any(alias(own.name) == "snr" for own in table.roles.get("measured", [])):
+        return "LoRa"
+    return (
+        "WiFi"
+        if ids.is_a("global_id") and "ssid" in table.roles and alias(ids.name) != "from"
+        else ALIASES["implied_technology"].get(alias(ids.name), "")
+    )
+
+
 def _other_labels(table: Table, who: pd.DataFrame, used: dict[str, str]) -> dict[str, pd.Series]:
     """What filters can choose by."""
     found = {"band": _first(table, "band", used)[0]}
     for column in table.roles.get("ssid", [])[:1]:
         found["ssid"] = text(table.cells[column.index])
-    for column in table.roles.get("operator", []):
+    for column in _operator_columns(table):
         found["operator_name"] = relabel(
             labels(table.cells[column.index]), lambda name: "" if says_no_service(name) else name
         )
-    for column in table.roles.get("carrier", []):
-        if (
-            alias(column.name) == "frequency"
-            and (wifi := who["technology"].isin(["WiFi", ""]) & (found["band"] == "")).any()
-        ):
+    for column in [*table.roles.get("mhz", []), *table.roles.get("carrier", [])]:
+        is_frequency = alias(column.name).startswith("freq")
+        if is_frequency and (wifi := who["technology"].isin(["WiFi", ""]) & (found["band"] == "")).any():
             bands = relabel(labels(table.cells[column.index]), lambda mhz: "".join(bands_of("WiFi", mhz)))
             found["band"] = found["band"].mask(wifi, bands)
     return {name: own for name, own in found.items() if (own != "").any()}
@@ -188,16 +196,33 @@ def ids_ending_in(name: str, cell_ids: Iterable[str]) -> list[str]:
     return [full for full in cell_ids if name.casefold() in short_ids(full.casefold())]
 
 
-def technology_name(spelling: str) -> str:
-    """The name that logs are given for a spelling such as "4g"."""
-    return _TECHNOLOGIES.get(squash(spelling), spelling.upper())
-
-
 def operator_code(name: str) -> str:
     """MCC and MNC as one number, with the zeros that a spreadsheet strips. A name stays as it is."""
     if parts := re.fullmatch(r"(\d{3})[ _./-](\d{1,3})", name):
         return parts[1] + parts[2].zfill(2)
     return name.zfill(5) if name.isdecimal() and len(name) > 2 else name
+
+
+def renamed(table: pd.DataFrame, column: str, names: Mapping[str, str]) -> pd.DataFrame:
+    """With other `names` for some technologies or operators, in the ids too."""
+    if not (rows := table[column].isin(list(names))).any():
+        return table
+    found = {column: table[column].mask(rows, table[column].map(names))}
+    if "cell_id" in table:
+
+        def rename(cell_id: str) -> str:
+            *scopes, own = cell_id.split("/")
+            return "/".join(filter(None, [*(names.get(scope, scope) for scope in scopes), own]))
+
+        found["cell_id"] = table["cell_id"].mask(rows & table["cell_id"].notna(), relabel(table["cell_id"], rename))
+    return table.assign(**found)
+
+
+def with_one_spelling(table: pd.DataFrame, preferred: Iterable[str] = ()) -> pd.DataFrame:
+    """Of each operator whose name comes in several letter cases."""
+    names = sorted(table["operator"].dropna().unique())
+    chosen = {name.casefold(): name for name in (*names, *preferred)}
+    return renamed(table, "operator", {name: own for name in names if (own := chosen[name.casefold()]) != name})
 
 
 def is_operator(wanted: str, *known: str) -> bool:
@@ -234,9 +259,9 @@ def _first(table: Table, role: str, used: dict[str, str]) -> tuple[pd.Series, li
     return merged, read
 
 
-def _technology(table: Table, used: dict[str, str]) -> pd.Series:
+def logged_technology(table: Table, used: dict[str, str]) -> pd.Series:
     found, columns = _first(table, "technology", used)
-    known = dict(_TECHNOLOGIES)
+    known = dict(SPELLINGS)
     if columns and alias(columns[0].name) == "system":
         known |= ALIASES["generations"]
     found = relabel(found, lambda name: known.get(squash(name), name.upper()))
@@ -246,9 +271,16 @@ def _technology(table: Table, used: dict[str, str]) -> pd.Series:
     return found
 
 
+def _operator_columns(table: Table) -> list[Column]:
+    def is_of_position(column: Column) -> bool:
+        return bool(text(table.cells[column.index]).str.lower().isin(ALIASES["position"]["providers"]).any())
+
+    return [own for own in table.roles.get("operator", []) if alias(own.name) != "provider" or not is_of_position(own)]
+
+
 def _operator(table: Table, used: dict[str, str]) -> pd.Series:
     """MCC and MNC as one code where the log has them, with the zeros that a spreadsheet strips."""
-    named, _ = _first(table, "operator", used)
+    named, _ = _first(replace(table, roles={"operator": _operator_columns(table)}), "operator", used)
     named = relabel(named, operator_code)
     (mcc, mcc_columns), (mnc, mnc_columns) = _first(table, "mcc", {}), _first(table, "mnc", {})
     if not (mcc_columns and mnc_columns):

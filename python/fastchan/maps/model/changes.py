@@ -14,6 +14,7 @@ import pandas as pd
 from fastchan._arrays import Mask, Rows, Vector, group_means
 from fastchan._backend import backend_for
 from fastchan.maps.logs.groups import group_numbers, run_sizes, run_starts, seconds_of
+from fastchan.maps.logs.times import dated
 from fastchan.maps.model.recipe import Recipe
 from fastchan.maps.spatial.kdtree import KDTree, sorted_rows
 from fastchan.maps.spatial.resolution import spacing
@@ -152,7 +153,10 @@ def _ends(series: _Series, splits: pd.DataFrame) -> Vector:
 
 def find_changes(records: pd.DataFrame, recipe: Recipe) -> Changes:
     """Of one region's records, with their levels as one phone would read them."""
-    weights, days = records["weight"].to_numpy().clip(1e-300), np.floor((seconds := seconds_of(records)) / 86400)
+    weights, days = (
+        records["weight"].to_numpy().clip(1e-300),
+        np.floor((seconds := seconds_of(dated(records["time"]).to_frame())) / 86400),
+    )
     if not (is_aged := np.ptp(weights) > 0) and not np.fmax.reduce(days) > np.fmin.reduce(days):
         return Changes(np.ones(len(records)))
     ages = -np.nan_to_num(days, nan=0 if is_aged else np.nan) - 1e4 * np.log2(weights)

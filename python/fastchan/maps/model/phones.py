@@ -10,6 +10,7 @@ import pandas as pd
 from fastchan._arrays import Vector
 from fastchan.maps.logs.groups import count_labels, group_numbers
 from fastchan.maps.spatial.squares import square_keys
+from fastchan.maps.survey.devices import device_name
 from fastchan.maps.survey.scans import Role
 
 _SQUARE_M, _BLOCK_SQUARES = 15.0, 6  # levels compare within a square; a pass's own error lasts about a block
@@ -78,7 +79,9 @@ class Phones:
 
     def named(self, text: str) -> str:
         known = list(self.offsets_db) or [self.reference]
-        if not (found := [name for name in known if name and name.casefold() == str(text).strip().casefold()]):
+        if not (
+            found := [name for name in known if name and name.casefold() == device_name(str(text).strip()).casefold()]
+        ):
             raise ValueError(
                 f"phone {text!r} is not in this map; there are: {', '.join(filter(None, known)) or 'none'}"
             )

@@ -233,7 +233,8 @@ def held_out_folds(records: pd.DataFrame, model: RegionModel) -> Rows:
     if model.is_repeated:
         return pass_folds(records["pass"].to_numpy())
     xy, regions = records[["x", "y"]].to_numpy(), records["region"].to_numpy()
-    return block_folds(xy, default_block_m(xy[regions == regions.min()]))
+    # Most of a wider block would lie beyond the map's reach.
+    return block_folds(xy, min(default_block_m(xy[regions == regions.min()]), 2 * model.reach_m))
 
 
 def regions_of(records: pd.DataFrame, recipe: Recipe, phones: Phones, device: str | None) -> list[Region]:

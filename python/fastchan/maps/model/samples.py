@@ -59,7 +59,7 @@ def pass_samples(records: pd.DataFrame, servers: Rows, recipe: Recipe, side_m: f
     rows, visit = np.bincount(sample), run_starts(square[first], passes[first])
     votes = rows / np.repeat(np.add.reduceat(rows, visit), np.diff(np.r_[visit, len(first)]))
     own = np.where(passes[first] < 0, passes.max() + 1 + np.arange(len(first)), passes[first])
-    readings = np.bincount(sample[spot_starts], counts / repeats)
+    readings = np.bincount(sample[spot_starts], counts / repeats).astype(float)
     newest = np.maximum.reduceat(weights, first)
     sample_of = np.empty_like(sample)
     sample_of[order] = sample

@@ -10,7 +10,7 @@ from matplotlib.colors import to_hex, to_rgba_array
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from fastchan.maps.logs.quantities import QUANTITIES, unit_of_differences
+from fastchan.maps.logs.quantities import unit_of_differences
 
 NO_SERVICE_COLOR = "#e6007e"  # in none of the scales
 UNKNOWN_COLOR = "#ececec"
@@ -73,13 +73,9 @@ def _round_breaks(values: Any) -> list[float]:
     return [float(f"{tick:.6g}") for tick in (ticks[1:-1] if len(ticks) > 2 else ticks)]
 
 
-def value_classes(quantity: str, unit: str, values: Any, better: str) -> Classes:
-    """Fixed for each known quantity.
-
-    Uncalibrated dB and named columns have no usual range, and follow their `values`.
-    """
-    known = QUANTITIES.get(quantity) or (QUANTITIES["RSRP"] if unit == "dBm" else None)
-    breaks = known.classes if known and known.unit == unit else _round_breaks(values)
+def value_classes(usual: Sequence[float], unit: str, values: Any, better: str) -> Classes:
+    """Uncalibrated dB and named columns have no `usual` breaks, and follow their `values`."""
+    breaks = usual or _round_breaks(values)
     return Classes.between(breaks, "viridis" if better == "higher" else "viridis_r", unit)
 
 

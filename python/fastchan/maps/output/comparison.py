@@ -231,8 +231,8 @@ def compare(
     Args:
         before: The earlier survey.
         after: The later one.
-        threshold_db: The value that counts as covered, in the map's unit. By default -110 dBm, a usual one for other
-            known quantities, and else the records' median.
+        threshold_db: The value that counts as covered, in the map's unit. By default a usual one for the technology
+            and quantity, and else the records' median.
         cell_ids: Use the best of these transmitters' own layers, rather than the served level. An id may lack its
             leading technology and operator.
         technology: Another network than the default, such as "LTE".

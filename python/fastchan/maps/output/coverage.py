@@ -20,7 +20,10 @@ from fastchan.maps.database.choosing import CellIds, Floor
 from fastchan.maps.database.database import ChannelDatabase
 from fastchan.maps.database.layer import MAX_ARRAY_CELLS
 from fastchan.maps.database.tiles import Planes
-from fastchan.maps.logs.quantities import unit_of_differences
+from fastchan.maps.logs.cells import MAC_ADDRESS
+from fastchan.maps.logs.quantities import Quantity, unit_of_differences
+from fastchan.maps.logs.technologies import defaults_of
+from fastchan.maps.logs.times import dated
 from fastchan.maps.model.model import NetworkModel
 from fastchan.maps.model.scale import Scale
 from fastchan.maps.output.areas import Area, find_areas
@@ -36,7 +39,12 @@ from fastchan.maps.survey.records import heard_rows, voting_rows
 if TYPE_CHECKING:
     from fastchan.maps.output.classes import Classes
 
-DEFAULT_THRESHOLD_DBM = -110.0
+
+def _defaults(key: MapKey, name: str, unit: str, rows: pd.DataFrame) -> Quantity:
+    """Transmitters that have MAC addresses are taken for Wi-Fi, unless their technology is known."""
+    is_wifi = not key.network.technology and rows["cell_id"][:100].str.fullmatch(MAC_ADDRESS).any()
+    usual = defaults_of("WiFi" if is_wifi else key.network.technology, name, unit)
+    return usual if usual.unit == unit else Quantity(name, unit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +86,8 @@ class Coverage(Sheet):
 
         Args:
             database: The database to draw.
-            threshold_db: The value that counts as covered, in the map's unit. By default -110 dBm, a usual one for
-                other known quantities, and else the records' median.
+            threshold_db: The value that counts as covered, in the map's unit. By default a usual one for the
+                technology and quantity, and else the records' median.
             cell_ids: Use the best of these transmitters' own layers, rather than the served level. An id may lack its
                 leading technology and operator.
             technology: Another network than the default, such as "LTE".
@@ -106,18 +114,13 @@ class Coverage(Sheet):
             tiles, names, rows = fitted.served.tiles, fitted.served.servers, voting_rows(records)
         else:
             tiles, names, rows = fitted.tiles_of(layers), layers, heard_rows(records[records["cell_id"].isin(layers)])
-        if threshold_db is None:
-            levels = rows["value_db"][rows["value_db"] > -np.inf]
-            if recipe.scale.name:
-                usual = recipe.scale.quantity.threshold
-                threshold_db = float(f"{levels.median():.2g}") if usual is None else usual
-            else:
-                threshold_db = (
-                    DEFAULT_THRESHOLD_DBM if database.unit == "dBm" or levels.empty else round(levels.median())
-                )
+        name = database.quantities.get(key.network, "")
+        if threshold_db is None and (threshold_db := _defaults(key, name, database.unit, rows).threshold) is None:
+            median = rows["value_db"][rows["value_db"] > -np.inf].median()
+            threshold_db = float(f"{median:.2g}") if recipe.scale.name else round(np.nan_to_num(median))
         matched = match_sites(recipe.sites, heard_rows(rows)) if recipe.sites else {}
-        sites = {name: recipe.sites[place][1] for name, place in matched.items()}
-        about = database.crs, database.unit, database.quantities.get(key.network, ""), number("threshold", threshold_db)
+        sites = {own: recipe.sites[place][1] for own, place in matched.items()}
+        about = database.crs, database.unit, name, number("threshold", threshold_db)
         return cls(tiles, key, *about, names, layers is None, rows, fitted.model, sites, None)
 
     @property
@@ -154,7 +157,7 @@ class Coverage(Sheet):
     @property
     def dates(self) -> str:
         """When the records were taken; "" if the logs have no times."""
-        times = self.rows["time"].dropna()
+        times = dated(self.rows["time"]).dropna()
         return (
             " to ".join(dict.fromkeys(f"{time:%Y-%m-%d}" for time in (times.min(), times.max()))) if len(times) else ""
         )
@@ -177,11 +180,15 @@ class Coverage(Sheet):
             np.argsort(-np.bincount(servers[servers >= 0].astype(int), minlength=len(self.cell_ids)), kind="stable")
         )
 
+    @property
+    def _usual(self) -> Quantity:
+        return _defaults(self.key, self.name, self.unit, self.rows)
+
     @cached_property
     def classes(self) -> Classes:
         from fastchan.maps.output.classes import value_classes
 
-        return value_classes(self.name, self.unit, self.rows["value_db"].to_numpy(), self.better)
+        return value_classes(self._usual.classes, self.unit, self.rows["value_db"].to_numpy(), self.better)
 
     @cached_property
     def spread_classes(self) -> Classes:

@@ -28,8 +28,11 @@ from fastchan.maps.output.classes import (
 )
 from fastchan.maps.output.comparison import VERDICTS, Comparison
 from fastchan.maps.output.coverage import Coverage
+from fastchan.maps.output.fonts import add_fallback_fonts
 from fastchan.maps.output.sheet import Window
+from fastchan.maps.spatial.nearest import NearestSampleDistance
 from fastchan.maps.spatial.resolution import round_length
+from fastchan.maps.spatial.squares import near
 
 PICTURES = (".png", ".pdf", ".svg")
 _DPI = 130
@@ -37,6 +40,7 @@ _SMALL_PIXELS = 500  # across a small panel
 _MOST_DOTS = 20_000
 _MOST_PIXELS = 2000
 _MOST_REGIONS = 4
+_LEAST_BAND = 0.012  # of a panel's side
 _MOST_NAME = 28  # characters of an id in a legend
 _BACKGROUND = 0.45  # its opacity; a dark picture at full strength would hide the colours
 
@@ -56,8 +60,23 @@ def _route(coverage: Coverage, window: Window) -> tuple[Any, Any]:
     """The dots and their values; none if they fill the area, and would hide the map that they made."""
     xy, values = coverage.measured(_MOST_DOTS)
     inside = window.grid.locate(xy) >= 0
-    inside &= coverage.sampled_on(window.grid).sum() < 0.25 * (~np.isnan(window.planes[..., 0])).sum()
+    inside &= len(coverage.route) < 0.25 * np.count_nonzero(~np.isnan(coverage.tiles.flat[:, 0]))
     return xy[inside], values[inside]
+
+
+def _widened(sheet: Coverage | Comparison, window: Window) -> Window:
+    """The map of a long drive is narrower than a pixel, so what it has on the route is drawn as a band."""
+    grid, coverage = window.grid, sheet if isinstance(sheet, Coverage) else sheet.before
+    if (half_m := _LEAST_BAND * max(grid.shape) * grid.resolution / 2) <= coverage.model.regions[0].reach_m:
+        return window
+    centers, planes, route = grid.centers(), window.planes.reshape(-1, 4).copy(), coverage.route
+    rows = np.flatnonzero(
+        near(centers, route, half_m) & np.isnan(planes[:, sheet.tiles.known_plane]) & sheet.tiles.recipe.inside(centers)
+    )
+    nearest = route[NearestSampleDistance(route).nearest(centers[rows])]
+    within = np.hypot(*(nearest - centers[rows]).T) <= half_m
+    planes[rows[within]] = sheet.tiles.at(nearest[within])
+    return Window(grid, planes.reshape(window.planes.shape))
 
 
 def _coverage_panels(coverage: Coverage, window: Window, has_route: bool) -> list[_Panel]:
@@ -147,7 +166,7 @@ def draw(coverage: Coverage | Comparison, title: str = "", background: Backgroun
     Raises:
         ValueError: The background lies nowhere near the map.
     """
-    windows = [coverage._window(*box, _MOST_PIXELS) for box in coverage.regions[:_MOST_REGIONS]]
+    windows = [_widened(coverage, coverage._window(*box, _MOST_PIXELS)) for box in coverage.regions[:_MOST_REGIONS]]
     aspects = [float(np.clip(grid.shape[0] / grid.shape[1], 0.3, 1.1)) for grid, _ in windows]
     heights = [8 * aspect + 0.8 if aspect >= 0.5 else 10 * aspect + 3.6 for aspect in aspects]
     figure = Figure(figsize=(15, sum(heights) + 0.5), layout="constrained")
@@ -189,6 +208,7 @@ def draw(coverage: Coverage | Comparison, title: str = "", background: Backgroun
     ]
     notes += [f"{hidden} smaller regions are not shown"] * (hidden > 0)
     figure.suptitle(printable(" · ".join(filter(None, notes))), parse_math=False, fontsize=13)
+    add_fallback_fonts(figure)
     return figure
 
 
@@ -232,8 +252,9 @@ def _draw_marks(axes: Any, coverage: Coverage, window: Window, xy: Any, values: 
     grid, margins = window.grid, coverage._margins_of(window.planes)
     if min(grid.shape) > 1 and (margins > 0).any() and (margins <= 0).any():
         axes.contour(grid.x, grid.y, margins.clip(-5, 5), [0], colors=OUTLINE_COLOR, linewidths=1.2, linestyles="solid")
-    size = float(np.clip(8000 / (len(xy) + 1), 1.5, 16))
-    axes.scatter(*xy.T, 2.6 * size, "black", linewidths=0, rasterized=True, zorder=3)
+    # Thin rims, all drawn first, so that the dots of a dense route merge into one line of their own colours.
+    size = float(np.clip(16_000 / (len(xy) + 1), 6, 16))
+    axes.scatter(*xy.T, (size**0.5 + 0.7) ** 2, "#222222", linewidths=0, rasterized=True, zorder=3)
     axes.scatter(*xy.T, size, coverage.classes.pixels(values) / 255, linewidths=0, rasterized=True, zorder=3)
     if sites := [site[:2] for site in coverage.sites.values()]:
         halo: Sequence[Any] = [withStroke(linewidth=2, foreground="black")]

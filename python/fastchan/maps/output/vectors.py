@@ -2,21 +2,23 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fastchan._files import PathLike, replacing
+from fastchan._files import PathLike, Terminated, replacing
 from fastchan.maps.database.tiles import Planes
+from fastchan.maps.logs.times import dated
 from fastchan.maps.output.areas import outlines, windows_of
 from fastchan.maps.output.classes import NO_SERVICE_COLOR
 from fastchan.maps.output.coverage import Coverage
 from fastchan.maps.spatial.projection import unproject
 
 VECTORS = (".gpkg", ".geojson")
+_BATCH_ROWS = 2000
 _LOCAL_METRES = 'LOCAL_CS["Local metres",UNIT["metre",1]]'
 
 
@@ -45,7 +47,7 @@ def _layers(coverage: Coverage) -> dict[str, pd.DataFrame]:
         "logged": rows["value_db"].where(served).to_numpy(),
         "has_service": served,
         "cell_id": rows["cell_id"].to_numpy(object),
-        "time": rows["time"].to_numpy(),
+        "time": dated(rows["time"]).dt.tz_localize("UTC").array,
     }
     by_class = _patches(coverage, lambda planes: classes.of(coverage._values_of(planes)[0]))
     by_server = _patches(coverage, lambda planes: np.nan_to_num(planes[..., 2], nan=-1))
@@ -82,13 +84,24 @@ def write_layers(layers: dict[str, pd.DataFrame], crs: str | None, path: PathLik
         kinds = {own.geom_type for own in shapes[np.unique(shapely.get_type_id(shapes), return_index=True)[1]] if own}
         table = pa.Table.from_pandas(frame.drop(columns="geometry").pipe(_with_text), preserve_index=False)
         table = table.append_column("geometry", pa.array(shapely.to_wkb(shapes), pa.binary()))
+        interrupts: list[BaseException] = []
+
+        def batches() -> Iterator[Any]:
+            """Python runs between them, so it can notice Ctrl-C, which GDAL would report as a fault of the data."""
+            try:
+                yield from table.to_batches(_BATCH_ROWS)
+            except (KeyboardInterrupt, Terminated) as interrupt:
+                interrupts.append(interrupt)
+
         pyogrio.write_arrow(
-            table,
+            pa.RecordBatchReader.from_batches(table.schema, batches()),
             target,
             geometry_name="geometry",
             geometry_type=kinds.pop() if len(kinds) == 1 else "Unknown",
             **options,
         )
+        if interrupts:
+            raise interrupts[0]
 
     layers = {name: frame for name, frame in layers.items() if len(frame)}
     with replacing(path) as temporary:

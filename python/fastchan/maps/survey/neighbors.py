@@ -30,7 +30,9 @@ def name_by_pci(table: pd.DataFrame) -> pd.Series:
             gaps = NearestSampleDistance(xy[known])
             donors[wanted] = np.where(gaps(xy[wanted]) <= _REUSE_M, known[gaps.nearest(xy[wanted])], -1)
     ids[donors >= 0] = names[donors[donors >= 0]]
-    if "serving" in table:
-        unmatched = table[has_pci & blank & (donors < 0) & ~table["serving"].fillna(True).to_numpy(bool)]
-        ids[unmatched.index] = qualify(prefix(unmatched["carrier"], unmatched["pci"], "-"), unmatched)
+    # A server without its id keeps none, unless its technology has only PCIs, as NR beside LTE often has.
+    is_own = ~table["technology"].isin(table.loc[~blank, "technology"].unique()).to_numpy(bool)
+    is_own |= ~table["serving"].fillna(True).to_numpy(bool) if "serving" in table else False
+    unmatched = table[has_pci & blank & (donors < 0) & is_own]
+    ids[unmatched.index] = qualify(prefix(unmatched["carrier"], unmatched["pci"], "-"), unmatched)
     return ids

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fastchan._arrays import Mask
-from fastchan.maps.logs.transmitters import SHORT_RANGE
+from fastchan.maps.logs.technologies import SHORT_RANGE
 from fastchan.maps.spatial.nearest import NearestSampleDistance
 from fastchan.maps.survey.records import RETIRED
 from fastchan.maps.survey.scans import Role

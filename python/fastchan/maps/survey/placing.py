@@ -21,9 +21,12 @@ def _drop_strays(log: Log, columns: list[str]) -> Vector:
     stray[fixed] = found = find_strays(points, seconds_of(log.table)[fixed])
     if found.any():
         places = log.table.loc[stray, columns].groupby(square_numbers(points[found], 1000.0)).agg(["first", "size"])
-        named = [f"{a:.8g}, {b:.8g} ({count:,})" for a, count, b, _ in places.itertuples(index=False)]
+        # To a kilometre, since it is often a home.
+        named = [
+            f"{round(a, 2):.8g}, {round(b, 2):.8g} ({count:,})" for a, count, b, _ in places.itertuples(index=False)
+        ]
         more = f"; and {len(named) - _MOST_NAMED_STRAYS:,} more places" * (len(named) > _MOST_NAMED_STRAYS)
-        log.notes.append(f"rows far from all others are dropped, at {'; '.join(named[:_MOST_NAMED_STRAYS])}{more}")
+        log.notes.append(f"rows far from all others are dropped, near {'; '.join(named[:_MOST_NAMED_STRAYS])}{more}")
     drop_rows(log, "stray position", stray)
     return given.compress(~found, axis=0)
 

@@ -1,7 +1,5 @@
 """The records that a database keeps: taking them from a log, and ageing them."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
@@ -10,8 +8,10 @@ from fastchan.maps.logs.cells import floor_name, relabel
 from fastchan.maps.logs.groups import seconds_of
 from fastchan.maps.logs.log import Log
 from fastchan.maps.logs.quantities import QUANTITIES
+from fastchan.maps.logs.times import dated
 from fastchan.maps.spatial import inputs
 from fastchan.maps.spatial.projection import project, unproject
+from fastchan.maps.survey.devices import device_name
 from fastchan.maps.survey.scans import Role, scan_flags
 
 # The last three are what the survey decided.
@@ -44,7 +44,6 @@ LABELS = [
 MEASURED = "measured "  # before a quantity's name, it heads that quantity's column
 RETIRED = 0.01  # a record with less of the weight of one nearby is in no map
 _LONGEST_PAUSE_S = 120.0
-_IMEI = r"(\d{8})\d{6,8}"
 
 
 def records_of(log: Log, crs: str | None, unit: str) -> pd.DataFrame:
@@ -82,8 +81,7 @@ def records_of(log: Log, crs: str | None, unit: str) -> pd.DataFrame:
         may_serve=np.asarray(table["serving"].fillna(True) if "serving" in table else 1, np.int8),
         scan=scan_flags(log, table),
         drive=np.asarray(pd.factorize(table["drive"], use_na_sentinel=False)[0] if "drive" in table else 0, np.int32),
-        # An IMEI names a person's phone, and its first eight digits only the model, which is what reads alike.
-        device=relabel(records["device"], lambda name: re.sub(f"^{_IMEI}$", r"TAC \1", name)).astype(str),
+        device=relabel(records["device"], device_name).astype(str),
     )
 
 
@@ -114,8 +112,8 @@ def outings_of(records: pd.DataFrame) -> Rows:
 
 def halved_with_age(records: pd.DataFrame, half_life_days: float) -> pd.Series:
     """The weights."""
-    if undated := int(records["time"].isna().sum()):
-        raise ValueError(f"half_life_days needs times, and {undated:,} records have none: use old_weight")
+    if undated := int(dated(records["time"]).isna().sum()):
+        raise ValueError(f"half_life_days needs times, and {undated:,} records have no date: use old_weight")
     # A few wrong dates in the future must not age everything else.
     usual = records["time"].groupby(records["drive"]).quantile(0.95, interpolation="lower").max()
     newest = records["time"][records["time"] <= usual + pd.Timedelta(days=7)].max()

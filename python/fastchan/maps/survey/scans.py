@@ -15,7 +15,8 @@ from fastchan._arrays import Mask, Rows, Vector, group_means
 from fastchan.maps.logs.cells import MAC_ADDRESS
 from fastchan.maps.logs.groups import group_numbers, rows_by_group, run_starts, sort_order
 from fastchan.maps.logs.log import Log
-from fastchan.maps.logs.transmitters import SHORT_RANGE, Scan, is_unnamed
+from fastchan.maps.logs.technologies import SHORT_RANGE
+from fastchan.maps.logs.transmitters import Scan, is_unnamed
 from fastchan.maps.spatial.inputs import longer_side
 from fastchan.maps.spatial.resolution import spacing
 from fastchan.maps.spatial.squares import some_patches, square_numbers
@@ -66,7 +67,7 @@ def find_roles(table: pd.DataFrame, tracks: Tracks) -> tuple[NDArray[np.int8], C
         if flag == Scan.UNSAID and (technology in SHORT_RANGE or is_address[ids[own]].all()):
             flag = Scan.YES
         if flag == Scan.NO:
-            reasons["all serve, as asked"] += len(own)
+            reasons["all serve, as asked or for lack of levels"] += len(own)
             continue
         roles[own], reason = _roles(fixes.iloc[own], flag, bool(unnamed[ids[own]].all()))
         if weaker := int((roles[own] != Role.SERVING).sum()):

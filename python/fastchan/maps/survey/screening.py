@@ -149,9 +149,13 @@ def _map_instead(log: Log, quantity: str) -> None:
 def _check_records(log: Log, files: Sequence[Path]) -> None:
     if log.table.empty:
         reasons = ", ".join(f"{reason}: {count}" for reason, count in log.dropped.items())
+        names = " and ".join(repr(log.columns[own]) for own in ("lat", "lon") if own in log.columns)
+        advice = f"; if {names} are metres, give them with --x, --y and --crs" * (
+            bool(names) and "impossible" in reasons
+        )
         raise ValueError(
             f"{', '.join(map(str, files))}: no record is valid ({reasons}); check that these are the "
-            f"right columns: {', '.join(map(repr, log.columns.values()))}"
+            f"right columns: {', '.join(map(repr, log.columns.values()))}{advice}"
         )
 
 

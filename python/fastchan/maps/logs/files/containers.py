@@ -19,6 +19,7 @@ import pandas as pd
 
 from ..cells import text
 from ..columns import Options
+from ..meshtastic import with_rssi_in_its_row
 from ..tables import Table
 from . import limits
 from .delimited import read_delimited, to_utf8
@@ -54,6 +55,10 @@ class Label:
     def name(self) -> str:
         return ": ".join((self.path.name or str(self.path), *self.within))
 
+    @property
+    def file(self) -> Path:
+        return self.path / self.within[0] if self.path.is_dir() else self.path
+
     def __str__(self) -> str:
         return ": ".join((str(self.path), *self.within))
 
@@ -66,7 +71,7 @@ class _LabelledError(ValueError):
     """The message already says in which member the fault is."""
 
 
-def read_tables(path: Path, options: Options, notes: list[str]) -> Logs:
+def read_tables(path: Path, options: Options, notes: list[tuple[Label, str]]) -> Logs:
     """Each log at `path`. What is passed over or assumed is added to `notes`, and errors start with the label."""
     reader = _Reader(Label(path), options, notes, Budget())
     try:
@@ -99,7 +104,7 @@ def _walk(folder: Path) -> Iterator[tuple[str, Opener]]:
 class _Reader:
     label: Label
     options: Options
-    notes: list[str]
+    notes: list[tuple[Label, str]]
     budget: Budget
     depth: int = 0
 
@@ -141,7 +146,7 @@ class _Reader:
             raise NotALogError(f"the {kind} holds no log; it has {', '.join(reasons + more) or 'no files'}")
         if passed:
             named = [f"{name} ({_ADVICE.sub('', reason)})" for name, reason in passed[:_MOST_NAMED]]
-            self.notes.append(f"{self.label.name}: passed over {', '.join(named + more)}")
+            self.notes.append((self.label, f"passed over {', '.join(named + more)}"))
 
     def file(self, name: str, files: Mapping[str, Opener]) -> Logs:
         with files[name]() as file:
@@ -213,7 +218,7 @@ class _Reader:
         if _JSON.match(head):
             return self.sheet(read_json(_markup(data)))
         if not _XML.match(head):
-            return self.sheet(read_delimited(data, self.options))
+            return self.sheet(read_delimited(with_rssi_in_its_row(data), self.options))
         root = next(filter(None, _ROOT.findall(head)), "")
         if root == "gpx":
             return self.sheets(read_gpx(_markup(data)), "GPX file")
@@ -231,7 +236,7 @@ class _Reader:
     def sheet(self, sheet: Sheet) -> Logs:
         table = _table(sheet, self.options)
         self.budget.spend(rows=len(table.cells))
-        self.notes.extend(f"{self.label.name}: {note}" for note in sheet.notes)
+        self.notes.extend((self.label, note) for note in sheet.notes)
         yield self.label, table
 
 
@@ -255,7 +260,7 @@ def _table(sheet: Sheet, options: Options) -> Table:
             roles = find_roles(sheet.header, options)
         except NotALogError as error:
             raise NotALogError(f"{error} {sheet.advice}".strip()) from None
-        table = Table(roles, *sheet.load(wanted_columns(roles)))
+        table = Table(roles, *sheet.load(wanted_columns(roles)), sheet.header)
         blank_unheard(table)
     if table.cells.empty:
         raise NotALogError("the file has a header but no records; export the log again")
@@ -265,7 +270,7 @@ def _table(sheet: Sheet, options: Options) -> Table:
     if not any(_has_digits(table.cells[column.index]) for column in columns):
         names = ", ".join(repr(column.name) for column in columns)
         raise NotALogError(f"found no numbers in {names}; name other columns with --{' and --'.join(roles)}")
-    return table
+    return replace(table, epoch_days=sheet.epoch_days)
 
 
 def _has_digits(cells: pd.Series) -> bool:

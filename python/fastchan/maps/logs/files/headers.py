@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from ..columns import Options, header_score
 from ..names import ALIASES, squash
+from ..technologies import SPELLINGS
 
 HEAD_ROWS = 100  # the header is among these
 MAX_COLUMNS = 2000
@@ -36,5 +37,5 @@ def find_header(rows: Sequence[Sequence[str]], options: Options) -> tuple[tuple[
 
 
 def _is_cellmapper(row: Sequence[str]) -> bool:
-    named = len(row) > 8 and any(squash(row[8]) in known for known in ALIASES["technologies"].values())
+    named = len(row) > 8 and squash(row[8]) in SPELLINGS
     return named and all(_NUMBER.fullmatch(cell) for cell in row[3:7])

@@ -17,7 +17,7 @@ Row = dict[str, Any]
 
 _BYTES_PER_FIELD = 32  # in a dict. A record's fields are repeated for each item of its lists
 _BYTES_PER_CELL = 8  # in a column, even if empty
-_TRANSMITTER = re.compile(r"(?i)gateway|^gw|^rx_?(info|metadata)$|tower|station|^sites?$|transmitter")
+_TRANSMITTER = re.compile(r"(?i)gateway|hotspot|^gw|^rx_?(info|metadata)$|tower|station|^sites?$|transmitter")
 
 
 def sheet_of(rows: Iterable[Mapping[Any, Any]], name: str = "") -> Sheet:
@@ -78,6 +78,8 @@ def _names(keys: list[Key]) -> list[str]:
     for *above, name in keys:
         if role_of(name) in (*POSITION_ROLES, "altitude", "accuracy") and any(map(_TRANSMITTER.search, above)):
             names.append(".".join([*above, name]))
+        elif name == "id" and above and re.search("(?i)gateway|hotspot", above[-1]):
+            names.append("gateway id")
         else:
             names.append(f"{name} ({'.'.join(above)})" if above and uses[name] > 1 else name)
     return names

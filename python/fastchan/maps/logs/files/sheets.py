@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from ..columns import Column, Options, candidates
-from ..names import RANKS, alias
+from ..headings import alias
+from ..names import RANKS
 
 POSITION_ROLES = ("lat", "lon", "x", "y")
 
@@ -25,6 +26,7 @@ class Sheet:
     notes: list[str] = field(default_factory=list)
     advice: str = ""  # follows the error, if the header is no log's
     refusal: str = ""  # why this is no log, whatever its header
+    epoch_days: int = 0  # as a `Table` has it
 
 
 def role_of(name: str) -> str:

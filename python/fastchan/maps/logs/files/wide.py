@@ -28,8 +28,12 @@ def access_point(name: str) -> str:
     return numbered[1] if (numbered := _NUMBERED.fullmatch(name)) else ""
 
 
+def _others(header: Sequence[str]) -> list[str]:
+    return ["" if access_point(name) else name for name in header]
+
+
 def is_wide(header: Sequence[str], options: Options) -> bool:
-    return "value" not in options and "value" not in map(role_of, header) and any(map(access_point, header))
+    return "value" not in options and "value" not in map(role_of, _others(header)) and any(map(access_point, header))
 
 
 def blank_unheard(table: Table) -> None:
@@ -45,7 +49,8 @@ def long_table(sheet: Sheet, options: Options) -> Table:
     points = {i: name for i, name in enumerate(map(access_point, sheet.header)) if name}
     # The new columns go last, so that options can still count the file's own.
     level_at, id_at = len(sheet.header), len(sheet.header) + 1
-    roles = find_roles([*sheet.header, "rssi", "bssid"], options)
+    is_beacon = any(name.lower().startswith("beacon") for name in points.values())
+    roles = find_roles([*_others(sheet.header), "rssi", "mac" if is_beacon else "bssid"], options)
     if "cell_id" not in options:
         roles["cell_id"] = [column for column in roles["cell_id"] if column.index == id_at]
     own = [i for i in wanted_columns(roles) if i < level_at]
@@ -74,7 +79,7 @@ def long_table(sheet: Sheet, options: Options) -> Table:
     long[id_at] = ids.take(np.r_[point[heard], np.full(len(silent), len(points))][order])
     if not options.keys() & {"lat", "lon"}:
         _metres_named_as_degrees(roles, cells, sheet.notes)
-    return Table(roles, long, overlong)
+    return Table(roles, long, overlong, _others(sheet.header))
 
 
 def _filler(level: NDArray[np.float64], cell_count: int, notes: list[str]) -> NDArray[np.bool_]:

@@ -25,12 +25,14 @@ def read_workbook(file: IO[bytes], options: Options) -> list[Sheet]:
 
     sheets = []
     with _reading():
-        for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        epoch_days = (book.epoch - openpyxl.utils.datetime.WINDOWS_EPOCH).days
+        for sheet in book.worksheets:
             sheet.reset_dimensions()  # some writers declare a wrong size
             head = sheet.iter_rows(max_row=HEAD_ROWS, values_only=True)
             if any(rows := [texts(row[:MAX_COLUMNS]) for row in head]):
                 _, start, header = find_header(rows, options)
-                sheets.append(Sheet(header, partial(_load, sheet, start), sheet.title))
+                sheets.append(Sheet(header, partial(_load, sheet, start), sheet.title, epoch_days=epoch_days))
     if not sheets:
         raise NotALogError("the workbook has no sheet of cells; export the log again")
     return sheets

@@ -5,6 +5,7 @@ import io
 import json
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib.resources import files
 from typing import Any
 
@@ -20,6 +21,7 @@ from fastchan.maps.output.background import Background
 from fastchan.maps.output.classes import NO_SERVICE_COLOR, OUTLINE_COLOR
 from fastchan.maps.output.comparison import Comparison
 from fastchan.maps.output.coverage import Coverage
+from fastchan.maps.output.page.streets import streets_of
 from fastchan.maps.output.page.views import Data, View, comparison_view, coverage_view
 from fastchan.maps.output.statistics import validated
 
@@ -55,7 +57,9 @@ def _other_maps(database: ChannelDatabase, first: Coverage, notes: list[str]) ->
                     notes.append(f"the page holds {_MOST_VIEWS} maps, and leaves out some {name or 'levels'}")
                     break
                 shown.add((key, name))
-                yield Coverage._of_map(source, key, first.threshold_db if name == first.name else None)
+                own = Coverage._of_map(source, key, None)
+                is_alike = name == first.name and own._usual.threshold == first._usual.threshold
+                yield replace(own, threshold_db=first.threshold_db) if is_alike else own
 
 
 def _packed(views: list[View]) -> list[Data]:
@@ -96,8 +100,15 @@ def _background(background: Background, view: View) -> Data:
 
 
 def _write(
-    path: PathLike, views: list[View], title: str, background: Background | None, notes: list[str], log: Log | None
+    path: PathLike,
+    views: list[View],
+    title: str,
+    background: Background | None,
+    streets: Data,
+    notes: list[str],
+    log: Log | None,
 ) -> None:
+    """Of the log, only counts: its notes name files and the places of dropped fixes, and a page is passed on."""
     import jinja2
 
     import fastchan
@@ -107,14 +118,19 @@ def _write(
         "onEarth": views[0].sheet.crs is not None,
         "colors": {"noService": NO_SERVICE_COLOR, "outline": OUTLINE_COLOR},
         "background": background and _background(background, views[0]),
+        "streets": streets,
         "views": _packed(views),
     }
-    sources = {name: folder.joinpath(name).read_text(encoding="utf-8") for name in _SOURCES}
+    # A browser's tools would ask for the source map that Leaflet names.
+    sources = {
+        name: folder.joinpath(name).read_text(encoding="utf-8").partition("//# sourceMappingURL")[0]
+        for name in _SOURCES
+    }
     dropped = {reason: count for reason, count in log.dropped.items() if count} if log else None
     context: dict[str, Any] = {"title": printable(title), "data": data, "sources": sources, "dropped": dropped}
     context |= {
         "kept": len(log.rows) if log else 0,
-        "notes": [printable(note) for note in notes + (log.notes if log else [])],
+        "notes": [printable(note) for note in notes],
     }
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"allow_nan": False, "separators": (",", ":")}
@@ -143,6 +159,8 @@ def write_page(
     background: Background | None = None,
     log: Log | None = None,
     held_out: Data | bool | None = True,
+    tiles: str | None = None,
+    tiles_credit: str = "",
 ) -> None:
     """Write the report: one HTML file with the database's maps, which needs no network.
 
@@ -152,24 +170,32 @@ def write_page(
         coverage: The map to start on; by default the database's first.
         title: The heading.
         background: A picture to lie under the map.
-        log: The log that was read, to show what was dropped and why.
+        log: The log that was read, to show how many rows were dropped and why.
         held_out: True to measure the first map's accuracy, False not to, or the figures that `summarize` gave.
+        tiles: The address of street tiles, with {z}, {x} and {y}, in place of OpenStreetMap's.
+        tiles_credit: The credit that their provider asks for.
 
     Raises:
         ValueError: The maps do not fit 10 MB, or the background lies nowhere near them.
         OSError: The file cannot be written.
     """
-    first, notes = coverage or Coverage.of(database), list[str]()
+    streets, first, notes = streets_of(tiles, tiles_credit), coverage or Coverage.of(database), list[str]()
     score = validated(database, first) if held_out is True else held_out or None
     others = _other_maps(database, first, notes) if first.is_served else ()
     views = list(
         side_by_side(lambda own: coverage_view(own, _choice(own), score if own is first else None), [first, *others])
     )
-    _write(path, views, title, background, notes, log)
+    _write(path, views, title, background, streets, notes, log)
 
 
 def write_comparison_page(
-    comparison: Comparison, path: PathLike, *, title: str = "Before and after", background: Background | None = None
+    comparison: Comparison,
+    path: PathLike,
+    *,
+    title: str = "Before and after",
+    background: Background | None = None,
+    tiles: str | None = None,
+    tiles_credit: str = "",
 ) -> None:
     """Write one HTML file with a change, and the two maps behind it.
 
@@ -178,6 +204,8 @@ def write_comparison_page(
         path: The .html file.
         title: The heading.
         background: A picture to lie under the map.
+        tiles: The address of street tiles, with {z}, {x} and {y}, in place of OpenStreetMap's.
+        tiles_credit: The credit that their provider asks for.
 
     Raises:
         OSError: The file cannot be written.
@@ -186,4 +214,12 @@ def write_comparison_page(
     views += [
         coverage_view(own, {"Map": name}) for name, own in (("Before", comparison.before), ("After", comparison.after))
     ]
-    _write(path, views, " · ".join(filter(None, [title, comparison.heading])), background, list(comparison.notes), None)
+    _write(
+        path,
+        views,
+        " · ".join(filter(None, [title, comparison.heading])),
+        background,
+        streets_of(tiles, tiles_credit),
+        list(comparison.notes),
+        None,
+    )

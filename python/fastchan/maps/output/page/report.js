@@ -1,12 +1,6 @@
 // The page's state, its controls, and the map.
 
 const data = JSON.parse($("data").textContent);
-const OSM = '© <a href="https://www.openstreetmap.org/copyright">OpenStreetMap</a> contributors';
-// OpenStreetMap's servers may refuse a page that is opened from a file, so there is a second source.
-const STREETS = {
-  OpenStreetMap: ["https://tile.openstreetmap.org/{z}/{x}/{y}.png", OSM],
-  CARTO: ["https://basemaps.cartocdn.com/light_all/{z}/{x}/{y}.png", `${OSM}, © <a href="https://carto.com/attributions">CARTO</a>`],
-};
 
 const crs = data.onEarth ? L.CRS.EPSG3857 : L.CRS.Simple;
 const map = L.map("map", { crs, minZoom: data.onEarth ? 1 : -14, maxZoom: data.onEarth ? 22 : 10, zoomSnap: 0.25, fadeAnimation: false });
@@ -14,7 +8,7 @@ map.attributionControl.setPrefix("Leaflet");
 L.control.scale({ imperial: false }).addTo(map);
 const latLng = (place) => crs.unproject(L.point(place));
 const boundsOf = (places) => L.latLngBounds(places.map(latLng));
-const state = { view: null, raster: null, step: 0, layer: null, overlays: {}, streets: null, thresholds: {} };
+const state = { view: null, raster: null, step: 0, layer: null, overlays: {}, thresholds: {} };
 
 function placeText(place) {
   const at = latLng(place).wrap();
@@ -64,7 +58,7 @@ const cells = new Painted((context, place) => {
 const route = new Painted((context, place) => {
   const { view, raster } = state;
   const cellPixels = (view.resolution * view.step) / place.metresAPixel;
-  paintDots(context, place, raster, classing(view.classes.breaks, view.classes.colors, data.colors.noService, "#fff"), Math.min(4.5, Math.max(1.7, 0.3 * cellPixels)));
+  paintDots(context, place, raster, classing(view.classes.breaks, view.classes.colors, data.colors.noService, "#fff"), Math.min(4.5, Math.max(2.4, 0.3 * cellPixels)));
 }, { zIndex: 4 });
 
 const badge = (text) => L.divIcon({ html: make("div", { class: "mark" }, text), className: "", iconSize: [22, 22] });
@@ -218,19 +212,19 @@ $("threshold").oninput = () => {
   refresh();
 };
 
-function toggleStreets(name, button) {
-  const wasShown = button.getAttribute("aria-pressed") === "true";
-  state.streets?.remove();
-  for (const other of $("streets").querySelectorAll("button")) other.setAttribute("aria-pressed", other === button && !wasShown);
-  state.streets = wasShown ? null : L.tileLayer(STREETS[name][0], { attribution: STREETS[name][1], maxNativeZoom: 19, maxZoom: 22, zIndex: 1 }).addTo(map);
-  refresh();
+function streetsButton({ url, name, credit, link }) {
+  const attribution = make(link ? "a" : "span", link ? { href: link } : {}, credit).outerHTML;
+  const layer = L.tileLayer(url, { attribution, maxNativeZoom: 19, maxZoom: 22, zIndex: 1 });
+  const toggle = ({ target }) => {
+    map.hasLayer(layer) ? layer.remove() : layer.addTo(map);
+    target.setAttribute("aria-pressed", map.hasLayer(layer));
+  };
+  return [make("button", { type: "button", "aria-pressed": false, onclick: toggle }, name), note("This tells that server where the survey is.")];
 }
 
 $("streets").hidden = !data.onEarth;
-$("streets").append(
-  ...Object.keys(STREETS).map((name) => make("button", { type: "button", "aria-pressed": false, onclick: (event) => toggleStreets(name, event.target) }, name)),
-  note("This tells that server where the survey is."),
-);
+const isServed = location.protocol.startsWith("http");
+$("streets").append(...(isServed || !data.streets.needsServer ? streetsButton(data.streets) : [note("To see streets, open this file with “fastchan view”.")]));
 if (data.background) L.imageOverlay(data.background.url, boundsOf(data.background.bounds), { pane: "tilePane", zIndex: 2, opacity: 0.55 }).addTo(map);
 
 // Leaflet draws for the size that the map had on the screen, so it is given the paper's first.

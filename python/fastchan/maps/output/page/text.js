@@ -93,7 +93,9 @@ function accuracySection(view) {
     ["Inside the 90% intervals", percent(score.coverage_90)],
     ...(score.server_right_share === null || view.servers.length < 2 ? [] : [["Server named rightly", percent(score.server_right_share)]]),
   ];
-  const test = `To test that, the map was made again without ${hidden}, and compared with the ${count(score.rows)} samples left out.`;
+  const answered = Math.round(score.rows * score.answered_share);
+  const others = answered < score.rows ? ` It gave no level for ${count(score.rows - answered)} more, which are in no figure.` : "";
+  const test = `To test that, the map was made again without ${hidden}, and compared with ${count(answered)} samples that were left out.${others}`;
   return section("accuracy", "How far to trust the map", make("p", {}, `${spread} ${test}`), table(["On held-out samples", ""], rows));
 }
 
