@@ -13,15 +13,6 @@ from made_up_logs import drives
 FORMATS = Path(__file__).parents[2] / "data/faults/formats"
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(text, **options):
-        (tmp_path / "log.csv").write_text(text)
-        return maps.read_log(tmp_path / "log.csv", **options)
-
-    return read
-
-
 def report(log, **choice):
     db = maps.ChannelDatabase.build(log)
     return maps.summarize(db, maps.Coverage.of(db, **choice), False)
@@ -118,6 +109,41 @@ def test_a_phone_on_nr_alone_is_not_read_twice(read):
     ]
 
 
+@pytest.mark.parametrize(
+    ("header", "cells", "signals"),
+    [
+        ("CellID,Level,SecondCell_RSRP,SecondCell_PSC", "1,-80,-99,2", [("1", -80)]),
+        ("CellID,Level,Acme RSRP,RSSI", "1,-80,-99,-50", [("1", -80)]),
+        ("CellID,Acme RSRP,RSSI", "1,-80,-50", [("1", -80)]),
+        ("pci_1,inst_rsrp_1,inst_rsrp_rx0_1", "1,-80,-90", [("1", -80)]),
+        ("Cell ID,Carrier RSSI Antenna 1,Ref Signal - Received Power", "1,-50,-80", [("1", -80)]),
+        (
+            "Serving Cell Identity[1],Serving RSRP[1],Neighbor Cell Identity[1],Neighbor RSRP[1]",
+            "1,-80,2,-90",
+            [("1", -80), ("2", -90)],
+        ),
+        ("Technology,CellID,Level,NR RSRP,NR PCI", "LTE,1,-80,-99,2", [("LTE/1", -80), ("NR/2", -99)]),
+        ("Technology,CellID,RSRP,SS-RSRP,NR PCI", "5G NSA,1,-80,-99,2", [("LTE/1", -80), ("NR/2", -99)]),
+        (
+            "System,PCI (pcell),RSRP (pcell),PCI (NR SpCell),RSRP (NR SpCell)",
+            "LTE,,-80,2,-99",
+            [("", -80), ("NR/2", -99)],
+        ),
+        ("net_type,cell_id,dbm,rscp", "UMTS,1,-80,-78", [("UMTS/1", -78)]),
+    ],
+)
+def test_which_column_is_whose_level(read, header, cells, signals):
+    table = read(f"x,y,{header}\n0,0,{cells}\n").table
+    assert list(table[["cell_id", "value_db"]].itertuples(index=False, name=None)) == signals
+
+
+def test_numbered_receivers_are_not_taken_for_neighbours(read):
+    text = "x,y,SIM1 RSRP,SIM1 PCI,SIM2 RSRP,SIM2 PCI\n0,0,-80,1,-99,2\n"
+    with pytest.raises(ValueError, match="ambiguous"):
+        read(text)
+    assert read(text, value="SIM2 RSRP").table[["cell_id", "value_db"]].to_numpy().tolist() == [["2", -99]]
+
+
 def test_columns_that_look_useful_are_named_once_for_all_files(tmp_path):
     for number in range(3):
         (tmp_path / f"{number}.csv").write_text(f"x,y,rsrp,SectorId,Zeitstempel_clock\n{number},0,-80,7,5\n")
@@ -150,9 +176,9 @@ def test_loras_level_is_the_signals_own_power():
     assert min(report(log, quantity=own)["samples_covered_share"] for own in (None, "snr")) > 0.9
 
 
-@pytest.mark.parametrize("header", [",rx rssi", ""])
-def test_meshtastics_firmware_writes_each_rssi_on_the_next_line(read, header):
-    table = read((FORMATS / "mesh_firmware.csv").read_text().replace(",rx rssi", header)).table
+@pytest.mark.parametrize("change", [("", ""), (",rx rssi", ""), (",", ";"), ("\n", "\r"), ("\n", ",\n\n")])
+def test_meshtastics_firmware_writes_each_rssi_on_the_next_line(read, change):
+    table = read((FORMATS / "mesh_firmware.csv").read_text().replace(*change)).table
     assert (len(table), *table["value_db"].iloc[[0, -1]]) == (120, -70, -129)
 
 

@@ -12,15 +12,6 @@ DATA = Path(__file__).parents[2] / "data"
 FAULTS = DATA / "faults"
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(text, **options):
-        (tmp_path / "log.csv").write_text(text)
-        return maps.read_log(tmp_path / "log.csv", **options)
-
-    return read
-
-
 def test_known_quantities_are_kept_beside_the_level():
     log = maps.read_log(DATA / "logs/gnettrack.txt")
     assert log.table[log.measured].iloc[0].to_dict() == {"RSSI": -61, "SINR": 9, "RSRQ": -11}

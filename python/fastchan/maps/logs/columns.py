@@ -57,10 +57,11 @@ def candidates(header: Sequence[str], options: Options) -> dict[str, list[Column
         unused |= {"x", "y"}
     for index, name in enumerate(header):
         role, rank = RANKS.get(alias(name), ("", 0))
-        # Unknown words put a column after the others of its role; but a level only after those of its own kind.
+        # Unknown words put a column after the others of its role; but a level before a bare "power" or an RSSI.
         doubt = not read_heading(name).is_plain
         if role and role not in unused and index not in taken:
-            found.setdefault(role, []).append(Column(index, name, 2 * rank + doubt * (1 if role == "value" else _LAST)))
+            after = max(rank, RANKS["csirsrp"][1]) if role == "value" else _LAST
+            found.setdefault(role, []).append(Column(index, name, 10 * after + 1 + rank if doubt else 10 * rank))
         if known := quantity_in(name):
             rank = known.names.index(alias(name)) if alias(name) in known.names else 0
             found.setdefault("measured", []).append(Column(index, name, rank + doubt * _LAST))

@@ -71,6 +71,7 @@ def _reading(term: str, words: list[str], aside: list[str]) -> Heading | None:
         plain = {*plain, *_WORDS["signal"], *_WORDS["serving"], *_WORDS["neighbor"], *_TECHNOLOGY_OF}
         plain |= {own for own in words if own.isdecimal() and found.number is not None and _is_known(own)}
         other = _WORDS["other"] | _WORDS["uplink"]
+        other |= set(map(str, numbers[1:]))  # a second number is an antenna's
         if term in QUANTITY_TABLE["throughput"]["names"] and not _WORDS["uplink"].isdisjoint([*words, *aside]):
             found, plain, other = found._replace(term="uplink"), plain | _WORDS["uplink"], _WORDS["other"]
     else:

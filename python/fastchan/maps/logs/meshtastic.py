@@ -11,15 +11,18 @@ import pandas as pd
 from .cells import labels, numbers, text
 from .tables import Table
 
-_HEADER = re.compile(rb"(?i)hop limit,payload(,rx rssi)?(?=\r?\n)")
-_STRAY_RSSI = re.compile(rb"\r?\n(-?\d+),(?=[\d?]{1,2}:[\d?]{2}:|\s*\Z)")
+_HEADER = re.compile(rb'(?i)(hop limit[" ]*([,;\t])[" ]*payload"?)(?: *\2[" ]*rx rssi"?)?[ ,;\t]*(?=[\r\n])')
+# A spreadsheet may have added quotes, empty cells and empty rows.
+_STRAY_RSSI = re.compile(
+    rb'(?:[,;\t] ?(?:"")?){0,3}[\r\n][\s,;]{0,200}"?(-\d+|0)"?[,;\t] ?(?="?[\d?]{1,2}:|[ ",;\t]{0,60}(?:[\r\n]|\Z))'
+)
 
 
 def with_rssi_in_its_row(data: bytes) -> bytes:
     """The firmware writes each packet's RSSI after the end of its line, also to a file that an older one began."""
-    if not (_HEADER.search(data, 0, 4096) and _STRAY_RSSI.search(data)):
+    if not ((header := _HEADER.search(data, 0, 4096)) and _STRAY_RSSI.search(data)):
         return data
-    return _HEADER.sub(b"hop limit,payload,rx rssi", _STRAY_RSSI.sub(rb",\1\n", data), 1)
+    return _HEADER.sub(rb"\1\2rx rssi", _STRAY_RSSI.sub(header[2] + rb"\1\n", data), 1)
 
 
 def as_survey(table: Table, notes: list[str]) -> tuple[Table, int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,13 +12,14 @@ import pandas as pd
 from fastchan._arrays import Mask
 
 from .cells import labels, numbers, text
-from .columns import Column, Options
+from .columns import Column, Options, ambiguity
 from .headings import SIGNAL_ROLES
 from .quantities import split_unit
 from .tables import Table
 from .transmitters import Scan, logged_technology
 
 _OWN_ROLES = (*SIGNAL_ROLES, "measured")
+_RECEIVER = re.compile(r"(?i)(?<![a-z])(sim|ms|ue|phone|modem|device|operator|plmn|mnc)[ _-]?2(?!\d)")
 _Term = tuple[str, str]  # with its unit
 
 
@@ -44,7 +46,7 @@ def _levels(table: Table) -> dict[_Signal, Column]:
         columns = better
     best = {_Signal.of(own): own for own in reversed(columns)}
     order = sorted(
-        best, key=lambda own: (own.is_neighbor, best[own].rank, own.number is not None, own.number, best[own].index)
+        best, key=lambda own: (own.is_neighbor, best[own].rank, own.number is not None, own.number, own.technology)
     )
     return {own: best[own] for own in order}
 
@@ -53,15 +55,25 @@ def _is_filled(table: Table, column: Column) -> Mask:
     return abs(numbers(table.cells[column.index])) < 2**31 - 1
 
 
-def _servers(levels: dict[_Signal, Column]) -> list[_Signal]:
+def _servers(levels: dict[_Signal, Column], logged: pd.Series) -> list[_Signal]:
     """The first signal of each technology. The first of all also gets the columns that name none."""
     first = {own.technology: own for own in reversed([own for own in levels if not own.is_neighbor] or levels)}
     servers = [own for own in levels if own in first.values()]
     if (general := first.get("")) is not None:
         servers.remove(general)
-        if levels[general].rank <= min((levels[own].rank for own in servers), default=np.inf):
+        is_elsewhere = not logged.isin(["", *first]).all()
+        if is_elsewhere or levels[general].rank <= min((levels[own].rank for own in servers), default=np.inf):
             servers.insert(0, general)  # or else it is a lesser level of the others'
     return servers
+
+
+def _technologies(table: Table, levels: dict[_Signal, Column]) -> pd.Series:
+    """As logged; but where a phone on "5G" has one RSRP for NR and another beside it, that is its LTE anchor's."""
+    logged, own = logged_technology(table, {}), {signal.technology: levels[signal] for signal in reversed(levels)}
+    if {"", "NR"} <= own.keys() and own[""].heading.term == own["NR"].heading.term:
+        difference = numbers(table.cells[own[""].index]) - numbers(table.cells[own["NR"].index])
+        logged = logged.mask((logged == "NR") & (abs(difference) > 0) & (abs(difference) < 200), "LTE")
+    return logged
 
 
 def _columns_of(table: Table, signal: _Signal, servers: list[_Signal], given: Options) -> dict[str, list[Column]]:
@@ -84,7 +96,10 @@ def one_signal_a_row(table: Table, given: Options) -> Table:
     """Without the columns of other signals; or, if they can be used, with rows for those too."""
     if not (levels := _levels(table)):
         return table
-    servers, logged = _servers(levels), logged_technology(table, {})
+    numbered = [levels[own] for own in levels if own.number is not None and not own.is_neighbor]
+    if len(numbered) > 1 and any(map(_RECEIVER.search, table.header)):  # these number receivers, and not cells
+        raise ValueError(ambiguity("value", numbered))
+    servers = _servers(levels, logged := _technologies(table, levels))
     shared = {role: columns for role, columns in table.roles.items() if role not in _OWN_ROLES}
     columns, first, rows = {own: _columns_of(table, own, servers, given) for own in levels}, servers[0], {}
     for signal in (own for own in levels if own != first):
@@ -108,8 +123,10 @@ def one_signal_a_row(table: Table, given: Options) -> Table:
         if signal != server:  # on its server's carrier unless it says, and with its level in the same column
             level = replace(levels[server], index=levels[signal].index)
             own = {"carrier": columns[server].get("carrier", [])} | own | {"value": [level]}
+            if (codes := columns[server].get("cell_id")) and codes[0].is_a("reused_id"):
+                own["cell_id"] = [replace(codes[0], index=own["cell_id"][-1].index)]
         technology = signal.technology if signal != first and signal.technology else own_technology
-        part = _cells(table, own, terms, logged if signal == first and not first.technology else None)
+        part = _cells(table, own, terms, logged, {own.technology for own in servers if own != server})
         parts.append(part.assign(technology=technology, serving=signal == server, row=np.arange(len(heard)))[heard])
     used = {column.name for signal in rows for own in columns[signal].values() for column in own}
     table = replace(table, roles=shared, header=[own for own in table.header if own not in used])
@@ -117,17 +134,21 @@ def one_signal_a_row(table: Table, given: Options) -> Table:
 
 
 def _cells(
-    table: Table, columns: dict[str, list[Column]], terms: dict[_Term, dict[str, Column]], logged: pd.Series | None
+    table: Table,
+    columns: dict[str, list[Column]],
+    terms: dict[_Term, dict[str, Column]],
+    logged: pd.Series,
+    others: set[str],
 ) -> pd.DataFrame:
     """One signal's, by the place of their term in `terms`, which gains the first column of each role that has it.
 
-    A column that names a technology counts only in the rows that are `logged` as that.
+    A column of the `others`' technologies counts only in the rows that are `logged` as that.
     """
     cells: dict[_Term, pd.Series] = {}
     for role, column in ((role, column) for role, own in columns.items() for column in own):
         term = column.heading.term or column.name, "" if column.is_level else split_unit(column.name)[1]
         found = text(table.cells[column.index])
-        if logged is not None and column.heading.technology and column.is_level:
+        if column.heading.technology and column.heading.technology in others:
             found = found.where(logged == column.heading.technology, "")
         cells[term] = cells[term].mask(cells[term] == "", found) if term in cells else found
         terms.setdefault(term, {}).setdefault(role, column)

@@ -11,7 +11,7 @@ from .tables import Table
 
 # By role: what it is called, and what a heading that has no known term may still look like.
 _LIKE = {
-    "value": ("a level", re.compile(r"(?i)rs[rcs][pi]|dbm|rx.?lev")),
+    "value": ("a level", re.compile(r"(?i)rs[rc]p|rssi|dbm|rx.?lev|received.?power")),
     "cell_id": ("an id", re.compile(r"(?i:(?<![a-z])id|cell|sector|site)$|[a-z]I[Dd]$")),
     "time": ("a time", re.compile(r"(?i)time|date|clock|epoch|_at$")),
 }
@@ -21,6 +21,7 @@ _MOST_NAMED = 6
 def unused_notes(table: Table, used: Mapping[str, str], measured: list[str], said: list[str]) -> list[str]:
     """For those that the notes which were `said` do not name."""
     taken = {name for names in used.values() for name in (names, *re.split(r", | \+ ", names))}
+    taken |= {own.name for own in table.roles.get("measured", []) if not own.is_level}
     taken |= {
         own.name
         for role, columns in table.roles.items()
@@ -44,7 +45,7 @@ def unused_notes(table: Table, used: Mapping[str, str], measured: list[str], sai
             and not any(repr(name) in note for note in said)
             and (
                 RANKS.get(read_heading(name).term, ("",))[0] == role
-                or (role not in used and "." not in name and pattern.search(name))
+                or ((role == "value" or role not in used) and "." not in name and pattern.search(name))
             )
         ]
         if names:
