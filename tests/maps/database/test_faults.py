@@ -84,7 +84,7 @@ def test_the_best_beam_serves_and_makes_its_cells_layer(columns, tmp_path):
     db = maps.ChannelDatabase.build(maps.read_log(tmp_path / "log.csv"))
     for cell_ids in None, "11":
         value, _, cell_id = db.query(lat=10.000256, lon=-29.998175, cell_ids=cell_ids)
-        assert (value[0], cell_id[0]) == (pytest.approx(-75, abs=2), "11")
+        assert (value[0], cell_id[0]) == (pytest.approx(-75, abs=2), "NR/11")
 
 
 @pytest.mark.filterwarnings("ignore:the database already holds")  # two gateways can read a packet alike
