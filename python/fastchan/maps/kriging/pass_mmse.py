@@ -187,7 +187,7 @@ class PassMMSE:
 def _draws(samples: PassSamples, spacing_m: float) -> Vector:
     """A number from 0 to 1 for each sample, which stays when others come or go, and so steadies the fit."""
     squares = square_keys(samples.xy, 2.0 ** round(math.log2(spacing_m)))
-    return lottery(squares * 1021 + pd.Series(squares).groupby(squares).cumcount().to_numpy())
+    return lottery(squares * 1021 + pd.Series(squares).groupby(squares, sort=False).cumcount().to_numpy())
 
 
 def _most_pass_std_db(samples: PassSamples, rows: Rows, nearest: Rows, spacing_m: float) -> float:

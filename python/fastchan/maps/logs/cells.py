@@ -24,6 +24,12 @@ def text(cells: pd.Series) -> pd.Series:
     return cells.astype("string[pyarrow]").fillna("").str.strip()
 
 
+def blanks(index: pd.Index) -> pd.Series:
+    """Most logs lack most labels, and filling a Series with "" takes time. Here every string just ends at 0."""
+    buffers = [None, pa.py_buffer(np.zeros(len(index) + 1, np.int64)), pa.py_buffer(b"")]
+    return pd.Series(pd.arrays.ArrowStringArray(pa.Array.from_buffers(pa.large_string(), len(index), buffers)), index)
+
+
 def numbers(cells: pd.Series) -> NDArray[np.float64]:
     """NaN where a cell is no finite number. A comma is a decimal mark: see `ungroup` for large numbers."""
     if pd.api.types.is_float_dtype(cells):
@@ -133,6 +139,8 @@ def relabel(cells: pd.Series, rename: Callable[[str], str]) -> pd.Series:
     """`rename` applied once to each distinct cell."""
     codes, distinct = pd.factorize(cells, use_na_sentinel=False)
     names = pd.array([rename(name) for name in text(pd.Series(distinct))], dtype="string[pyarrow]")
+    if distinct.dtype == names.dtype and cells.dtype == names.dtype and pd.array(distinct).equals(names):
+        return cells
     return pd.Series(names.take(codes), index=cells.index)
 
 

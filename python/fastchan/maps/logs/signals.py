@@ -110,7 +110,7 @@ def one_signal_a_row(table: Table, given: Options) -> Table:
         if (signal in servers or is_listed) and heard.any():
             rows[signal] = heard
     if not rows:
-        known = pd.DataFrame({"technology": logged.mask(logged == "", first.technology)})
+        known = pd.DataFrame({"technology": logged.mask(logged == "", first.technology)}) if first.technology else None
         return replace(table, roles=shared | columns[first], known=known)
 
     # Rows without any level stay with the first signal, to be counted or to become a hole.

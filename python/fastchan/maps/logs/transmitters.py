@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .bands import bands_of
-from .cells import flags, labels, relabel, text
+from .cells import blanks, flags, id_name, labels, relabel, text
 from .columns import Column
 from .headings import alias
 from .names import ALIASES, squash
@@ -138,7 +138,9 @@ def _found_ids(
             f"transmitters are told apart by {columns[0].name!r}, which distant cells can share; "
             "give --cell-id if a column identifies them better"
         )
-    elif (packed := who["technology"].isin(CELLULAR) & ids.str.fullmatch(_WIGLE_CELL)).any():
+    elif (packed := who["technology"].isin(CELLULAR)).any() and (
+        packed := packed & ids.str.fullmatch(_WIGLE_CELL)
+    ).any():
         operator, area, cell = (part for _, part in ids[packed].str.extract(_WIGLE_CELL).items())
         who.loc[packed, "operator"] = operator
         ids = ids.mask(packed, prefix(area.mask(modern[packed], ""), _real(cell), "-"))
@@ -244,15 +246,15 @@ def prefix(scope: pd.Series, ids: pd.Series, joint: str) -> pd.Series:
 
 def _first(table: Table, role: str, used: dict[str, str]) -> tuple[pd.Series, list[Column]]:
     """The labels of the best rank that has any. Its columns fill each other's gaps, as eci and nci do."""
-    merged = pd.Series("", index=table.cells.index, dtype="string[pyarrow]")
+    merged = blanks(table.cells.index)
     read: list[Column] = []
     for column in table.roles.get(role, []):
         if read and column.rank > read[0].rank:
             break
-        found = relabel(labels(table.cells[column.index]), lambda name: "" if says_no_service(name) else name)
+        found = relabel(table.cells[column.index], lambda name: "" if says_no_service(name) else id_name(name))
         fills = (merged == "") & (found != "")
         if fills.any():
-            merged = merged.mask(fills, found)
+            merged = merged.mask(fills, found) if read else found
             read.append(column)
     if read:
         used[role] = ", ".join(column.name for column in read)
@@ -261,11 +263,13 @@ def _first(table: Table, role: str, used: dict[str, str]) -> tuple[pd.Series, li
 
 def logged_technology(table: Table, used: dict[str, str]) -> pd.Series:
     found, columns = _first(table, "technology", used)
+    if not columns:
+        return found
     known = dict(SPELLINGS)
-    if columns and alias(columns[0].name) == "system":
+    if alias(columns[0].name) == "system":
         known |= ALIASES["generations"]
     found = relabel(found, lambda name: known.get(squash(name), name.upper()))
-    if columns and columns[0].is_a("maybe_technology") and not found.isin(list(known.values())).any():
+    if columns[0].is_a("maybe_technology") and not found.isin(list(known.values())).any():
         del used["technology"]
         return relabel(found, lambda _: "")
     return found
@@ -280,8 +284,8 @@ def _operator_columns(table: Table) -> list[Column]:
 
 def _operator(table: Table, used: dict[str, str]) -> pd.Series:
     """MCC and MNC as one code where the log has them, with the zeros that a spreadsheet strips."""
-    named, _ = _first(replace(table, roles={"operator": _operator_columns(table)}), "operator", used)
-    named = relabel(named, operator_code)
+    named, columns = _first(replace(table, roles={"operator": _operator_columns(table)}), "operator", used)
+    named = relabel(named, operator_code) if columns else named
     (mcc, mcc_columns), (mnc, mnc_columns) = _first(table, "mcc", {}), _first(table, "mnc", {})
     if not (mcc_columns and mnc_columns):
         return named

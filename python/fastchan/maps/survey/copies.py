@@ -48,11 +48,13 @@ def _candidates(xy: Vector, levels: Vector, seconds: Vector, logs: Rows, within_
 
 def _rounding(table: pd.DataFrame, drives: Rows) -> Rows:
     """0 for rows with all their digits; 1 to 3 for a file, or a large part of one, with six to four decimals."""
-    found = np.zeros(len(table), np.intp)
+    found, sizes = np.zeros(len(table), np.intp), np.bincount(drives)
     for decimals in (6, 5, 4) if "lat" in table else ():
-        scaled = table[["lat", "lon"]].to_numpy() * 10**decimals
-        is_round = np.maximum(*abs(scaled - scaled.round()).T) < 1e-5
-        found += is_round & (np.bincount(drives, is_round) > np.bincount(drives) / 5)[drives]
+        lat, lon = (table[name].to_numpy() * 10**decimals for name in ("lat", "lon"))
+        is_round = abs(lat - np.rint(lat)) + abs(lon - np.rint(lon)) < 2e-5
+        if not (is_often := np.bincount(drives[is_round], minlength=len(sizes)) > sizes / 5).any():
+            break
+        found += is_round & is_often[drives]
     return found
 
 

@@ -70,7 +70,8 @@ def find_stale(table: pd.DataFrame, tracks: Tracks) -> Mask:
     sizes = run_sizes(starts, len(rows))
     first, last = rows[starts], rows[starts + sizes - 1]
     found = (sizes >= _STALE[0]) & (levels[first] > _CLIPPED_DBM[0]) & (levels[first] < _CLIPPED_DBM[1])
-    if not found.any():
+    steps = tracks.steps_m.cumsum()  # no shorter than the way, and far quicker to find
+    if not (found & (steps[last] - steps[first] >= _STALE[1])).any():
         return stale
     travelled, moves = tracks.metres.cumsum(), ((tracks.metres > 0) & tracks.ticks).cumsum()
     metres, fixes = travelled[last] - travelled[first], moves[last] - moves[first] + 1

@@ -56,8 +56,9 @@ def _canonical_order(records: pd.DataFrame, seconds: Vector, on_route: Mask) -> 
     """By time; then untimed routes as they were listed; then the rest in an order that their values draw."""
     xy, values = records[["x", "y"]].to_numpy(), records["value_db"].to_numpy()
     first, untimed = seconds.copy(), np.isnan(seconds)
-    draws = lottery(xy[untimed, 0].view(np.int64) ^ xy[untimed, 1].view(np.int64) >> 1)
-    first[untimed] = 1e11 + np.where(on_route[untimed], np.arange(untimed.sum()), len(first) + 1e9 * draws)
+    first[untimed] = 1e11 + np.arange(untimed.sum())
+    x, y = np.ascontiguousarray(xy[drawn := untimed & ~on_route]).view(np.int64).T
+    first[drawn] = 1e11 + (len(first) + 1e9 * lottery(x ^ y >> 1))
     return sort_order(first, *xy.T, values, pd.factorize(records["cell_id"], sort=True)[0])
 
 
