@@ -283,9 +283,9 @@ class ChannelDatabase:
         survey, held, changed = self._merged(newer, half_life, number("old_weight", old_weight, 0, 1))
         work, maps = Work(_reaching(self.recipe, survey.records), device, mapper), {}
         is_alike = work.recipe is self.recipe and self.maps.keys() <= survey.sizes.keys()
+        rows = survey.mapped[survey.mapped.index.isin(changed)] if changed is not None and is_alike else None
         for key in survey.sizes:
-            if changed is not None and is_alike and key in self.maps:
-                rows = survey.mapped[survey.mapped.index.isin(changed)]
+            if rows is not None and key in self.maps:
                 maps[key] = update_map(self.maps[key], survey.records_of(key), rows, work)
             else:
                 maps[key] = fit_map(survey.records_of(key), work)

@@ -126,7 +126,7 @@ class Trend:
 
     @staticmethod
     def _stride(count: int) -> int:
-        """Every this many of `count` positions are enough for `shrunk`."""
+        """Every this many of `count` positions are enough for `_shrunk`."""
         return -(-count // _MOST_POSITIONS)
 
     def _widened(self, xp: Any, x: Array, y: Array, std: Array, shadowing: Shadowing) -> Array:

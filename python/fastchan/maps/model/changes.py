@@ -98,23 +98,24 @@ def _splits(visits: pd.DataFrame, least_scatter: float) -> pd.DataFrame:
     square, value, age, weight = (visits[name].to_numpy() for name in ("square", "value", "age", "weight"))
     starts = run_starts(square)
     sizes = run_sizes(starts, len(square))
+    last = starts + sizes - 1
 
     def around(values: Vector) -> tuple[Vector, Vector]:
         """The sums up to each visit of its square, and after it."""
         sums = values.cumsum()
         before = sums - (sums[starts] - values[starts]).repeat(sizes)
-        return before, before[starts + sizes - 1].repeat(sizes) - before
+        return before, before[last].repeat(sizes) - before
 
     ends_day = np.diff(age, append=0) <= -0.99
-    ends_day[starts + sizes - 1] = True
+    ends_day[last] = True
     (older, newer), (old_sum, new_sum), days = (around(own) for own in (np.ones(len(age)), value, 1.0 * ends_day))
     # A pass keeps its server, or its silence, for long, so however far the levels differ, that is one toss a pass.
     # The odds of a change are then the ways to order the passes, times the chance of one in the days between them.
     server = visits["server"].to_numpy()
-    keeps_server = around(1.0 * (server == server[starts + sizes - 1].repeat(sizes)))[0] > older / 2
+    keeps_server = around(1.0 * (server == server[last].repeat(sizes)))[0] > older / 2
     odds = special.binom(older + newer, newer).clip(max=1e9) * -np.diff(age, append=0) / _DAYS_A_CHANGE
     seconds = visits["seconds"].to_numpy()
-    lasts = (newer >= 2) & (seconds[starts + sizes - 1].repeat(sizes) - np.roll(seconds, -1) >= _LASTING_S)
+    lasts = (newer >= 2) & (seconds[last].repeat(sizes) - np.roll(seconds, -1) >= _LASTING_S)
     allowed = (newer > 0) & ends_day
     with np.errstate(invalid="ignore", divide="ignore"):
         change = new_sum / newer - old_sum / older
@@ -124,7 +125,7 @@ def _splits(visits: pd.DataFrame, least_scatter: float) -> pd.DataFrame:
         scatter = max(least_scatter**2, np.median(usual[np.isfinite(usual)]) if np.isfinite(usual).any() else 0)
         shares = (1 - _DAY_SHARE) * (1 / older + 1 / newer) + _DAY_SHARE * (1 / days[0] + 1 / days[1])
         z = np.where(allowed, change / np.sqrt(np.fmax(within / (older + newer - 2), scatter) * shares), 0)
-    aged = weight < _SUPERSEDED * weight[starts + sizes - 1].repeat(sizes)
+    aged = weight < _SUPERSEDED * weight[last].repeat(sizes)
     z[aged & ~np.r_[aged[1:], False]] = np.inf
     best = np.flatnonzero((z != 0) & (abs(z) == np.maximum.reduceat(abs(z), starts).repeat(sizes)))
     z *= np.where(np.isinf(z) | (lasts & (keeps_server | (odds > 1))), 1, 0)

@@ -61,12 +61,16 @@ class Region:
         records, kept = self.given.assign(weight=self.changes.weights), self.changes.weights >= RETIRED
         return records if kept.all() else records[kept]
 
+    def _shifted(self, shift_m: float) -> pd.DataFrame:
+        """The `records` as they would read now, if a change fades over `shift_m`; as logged for 0."""
+        if not (shift_m and self.changes.any):
+            return self.records
+        shifts = self.changes.shifts_db(shift_m)[self.changes.weights >= RETIRED]
+        return self.records.assign(value_db=self.records["value_db"] + shifts)
+
     def _sample(self, side_m: float, shift_m: float) -> tuple[pd.DataFrame, PassSamples, Rows, list[str]]:
         """The serving rows, their samples, each row's sample, and the servers that those number."""
-        rows = self.records
-        if shift_m and self.changes.any:
-            shifts = self.changes.shifts_db(shift_m)[self.changes.weights >= RETIRED]
-            rows = rows.assign(value_db=rows["value_db"] + shifts)
+        rows = self._shifted(shift_m)
         if not (serving := rows["role"] == Role.SERVING).all():
             # Where no pass had service there is no level, and the vote makes every cell a hole.
             rows = rows[serving] if serving.any() else rows.assign(value_db=0.0, cell_id="")
@@ -125,9 +129,7 @@ class Region:
 
     @cached_property
     def joint(self) -> JointModel:
-        records = self.given.assign(value_db=self.given["value_db"] + self.changes.shifts_db(self.model.change_m))
-        records = records.assign(weight=self.changes.weights)[self.changes.weights >= RETIRED]
-        return JointModel(records, self.recipe, self.sites, self.model.unseen_db)
+        return JointModel(self._shifted(self.model.change_m), self.recipe, self.sites, self.model.unseen_db)
 
     def transmitter(self, name: str) -> Transmitter:
         if (found := self._transmitters.get(name)) is None:

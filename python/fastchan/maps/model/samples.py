@@ -7,7 +7,7 @@ import pandas as pd
 
 from fastchan._arrays import Rows, Vector, group_means
 from fastchan.maps.kriging.pass_mmse import PassSamples
-from fastchan.maps.logs.groups import run_starts
+from fastchan.maps.logs.groups import run_sizes, run_starts
 from fastchan.maps.model.recipe import Recipe
 from fastchan.maps.spatial.kdtree import sorted_rows
 from fastchan.maps.spatial.resolution import spacing
@@ -48,16 +48,16 @@ def pass_samples(records: pd.DataFrame, servers: Rows, recipe: Recipe, side_m: f
     order = sorted_rows(square, passes + 1, servers + 1, spot)
     square, passes, servers, spot = square[order], passes[order], servers[order], spot[order]
     first = run_starts(square, passes, servers)
-    sample = np.repeat(np.arange(len(first)), np.diff(np.r_[first, len(order)]))
+    sample = np.repeat(np.arange(len(first)), run_sizes(first, len(order)))
 
     # The readings on one spot are half alike, so a stop counts for two at most, however long it was.
     spot_starts = run_starts(sample, spot)
-    weights, counts = weights[order], np.diff(np.r_[spot_starts, len(order)])
+    weights, counts = weights[order], run_sizes(spot_starts, len(order))
     share = weights / np.repeat(repeats := (1 + counts) / 2, counts)
     means, _ = group_means(sample, (part[order] for part in (*xy.T, values)), share)
     # A pass has one vote in a square, which its servers there share.
     rows, visit = np.bincount(sample), run_starts(square[first], passes[first])
-    votes = rows / np.repeat(np.add.reduceat(rows, visit), np.diff(np.r_[visit, len(first)]))
+    votes = rows / np.repeat(np.add.reduceat(rows, visit), run_sizes(visit, len(first)))
     own = np.where(passes[first] < 0, passes.max() + 1 + np.arange(len(first)), passes[first])
     readings = np.bincount(sample[spot_starts], counts / repeats).astype(float)
     newest = np.maximum.reduceat(weights, first)
