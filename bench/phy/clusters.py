@@ -13,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from cases_simulator import cdl, sionna_cdl
 from fastchan import phy
-from fastchan.phy.clusters import ANGLES, mean_and_spread, ray_powers
+from fastchan.phy.channels.clusters import ANGLES, mean_and_spread, ray_powers
 
 BASE = phy.PanelArray(2, 1, "cross", "38.901", panels=(1, 2), panel_spacing=(1.5, 0.7), orientation_deg=(20, 10, 5))
 USER = phy.PanelArray(1, 2, "VH", orientation_deg=(140, -30, 60))

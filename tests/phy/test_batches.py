@@ -8,7 +8,7 @@ from scipy import stats
 
 from fastchan import phy
 from fastchan._backend import backend_for, on_host
-from fastchan.phy.ranges import Ranges
+from fastchan.phy.synthesis.ranges import Ranges
 
 GRID = [0, 1e-3], np.arange(5) * 1e5
 RANGES = {"snr_db": (0, 30), "doppler_hz": (10, 300), "delay_spread_ns": (30, 1000)}

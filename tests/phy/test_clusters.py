@@ -10,8 +10,8 @@ from scipy.special import j0
 from fastchan import _jobs as jobs
 from fastchan import link, phy, wct
 from fastchan._backend import backend_for, on_host
-from fastchan.phy.clusters import ray_powers
-from fastchan.phy.streams import philox_key
+from fastchan.phy.channels.clusters import ray_powers
+from fastchan.phy.synthesis.streams import philox_key
 
 N = 3000
 FIVE_SIGMA = 5 / N**0.5

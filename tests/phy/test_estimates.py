@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from fastchan import phy
 from fastchan._backend import on_host
-from fastchan.phy.delay_spectrum import Noise, floor_of, noise_of
+from fastchan.phy.estimation.delay_spectrum import Noise, floor_of, noise_of
 
 SRS, JUMPS = phy.SRS(), phy.Impairments(per_occasion=True)
 

@@ -7,7 +7,7 @@ import pytest
 
 from fastchan import phy
 from fastchan._backend import on_host
-from fastchan.phy.correlation import linear_array, square_root
+from fastchan.phy.channels.correlation import linear_array, square_root
 
 DOPPLERS_HZ, SPREADS_NS, SNRS_DB = [0, 70, 3000], [1000, 30, 300], [0, 30, 10]
 HOPPING = phy.SRS(c_srs=3, b_srs=1, b_hop=0, num_ports=2, num_symbols=4, comb=4)

@@ -6,7 +6,7 @@ import pytest
 
 from fastchan import phy
 from fastchan._backend import on_host
-from fastchan.phy.sequences import gold, srs_tables
+from fastchan.phy.srs.sequences import gold, srs_tables
 
 DATA = Path(__file__).parents[1] / "data/3gpp"
 VECTORS = json.loads((DATA / "srs.json").read_text())

@@ -4,7 +4,7 @@ from scipy import special
 
 from fastchan import phy, wct
 from fastchan._backend import on_host
-from fastchan.phy import doppler
+from fastchan.phy.estimation import doppler
 from fastchan.wct.pipeline import recognize
 
 SRS = phy.SRS()

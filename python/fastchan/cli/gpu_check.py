@@ -24,7 +24,7 @@ from fastchan.maps.kriging.shadowing import Shadowing
 from fastchan.maps.kriging.spectral import spectral_fill
 from fastchan.maps.model.recipe import Recipe
 from fastchan.maps.spatial.grid import quantize
-from fastchan.phy import doppler
+from fastchan.phy.estimation import doppler
 from fastchan.wct.likelihood import Likelihood
 
 SIZE = 100_000  # enough for a GPU to show some of its speed

@@ -35,7 +35,7 @@ def run(
     o.check_distinct([output, checkpoint], [data])
     from fastchan import phy, wct
     from fastchan._checks import one_of
-    from fastchan.phy.impairments import is_impaired
+    from fastchan.phy.synthesis.impairments import is_impaired
 
     kind = wct.MultiTask if one_of("--network", network, ("single", "multi")) == "multi" else wct.SingleTask
     layout = o.srs_options(settings, spacing_khz, num_rb=num_rb, comb=comb, num_symbols=num_symbols)

@@ -14,7 +14,7 @@ from fastchan.link.information import effective_snr_db
 from fastchan.link.model import Link
 from fastchan.link.prediction import TAPS, Predictor
 from fastchan.link.selection import NEPERS_PER_DB, Selector
-from fastchan.phy.estimates import MAX_POWER, refuse_slot
+from fastchan.phy.estimation.estimates import MAX_POWER, refuse_slot
 
 
 class Adapter:

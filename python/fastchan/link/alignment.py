@@ -7,7 +7,7 @@ from scipy import fft
 
 from fastchan.link.model import Link
 from fastchan.link.prediction import Samples
-from fastchan.phy.delay_spectrum import chance_nepers, noise_of
+from fastchan.phy.estimation.delay_spectrum import chance_nepers, noise_of
 
 _NOISE_MEMORY = 32  # measurements
 _STEADY_STRIDE = 3  # SRS between them while nothing steps; each costs a quarter of an SRS's work

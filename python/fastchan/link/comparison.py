@@ -20,10 +20,10 @@ from fastchan.link.model import Link
 from fastchan.link.policies import POLICIES, CustomPolicy, Scheduler
 from fastchan.link.tables import MCSTable
 from fastchan.link.trajectory import REPORTS, RETRANSMISSION, Choices, Trajectory
-from fastchan.phy.channel import Channel, as_channel
-from fastchan.phy.impairments import Impairments
-from fastchan.phy.recorded import AnyChannel, Recorded, as_any_channel
-from fastchan.phy.srs import SRS
+from fastchan.phy.channels.channel import Channel, as_channel
+from fastchan.phy.channels.recorded import AnyChannel, Recorded, as_any_channel
+from fastchan.phy.srs.layout import SRS
+from fastchan.phy.synthesis.impairments import Impairments
 
 WARMUP_S = 1.0
 MAX_TRAJECTORY_SLOTS = 10**6

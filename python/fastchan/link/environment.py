@@ -13,8 +13,8 @@ from fastchan.link.comparison import MAX_TRAJECTORY_SLOTS, as_channels, warmup_s
 from fastchan.link.model import Link
 from fastchan.link.policies import Scheduler
 from fastchan.link.trajectory import REPORTS, RETRANSMISSION, Choices, SrsObservations, Trajectory
-from fastchan.phy.ranges import Range, checked_range
-from fastchan.phy.recorded import AnyChannel
+from fastchan.phy.channels.recorded import AnyChannel
+from fastchan.phy.synthesis.ranges import Range, checked_range
 
 try:
     import gymnasium

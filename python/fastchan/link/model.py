@@ -17,9 +17,9 @@ from fastchan.link.information import effective_snr_db
 from fastchan.link.mcs import code_blocks, mcs_rows, transport_block_size
 from fastchan.link.waterfall import waterfall
 from fastchan.phy import SRS, Impairments, Recorded, frequency_response
-from fastchan.phy.impairments import checked_impairments
-from fastchan.phy.recorded import AnyChannel
-from fastchan.phy.srs import checked_srs
+from fastchan.phy.channels.recorded import AnyChannel
+from fastchan.phy.srs.layout import checked_srs
+from fastchan.phy.synthesis.impairments import checked_impairments
 
 _DMRS_RE_PER_PRB = 24  # two symbols, with no data beside the pilots
 _PILOTS_AVERAGED = 12  # those of one PRB, by an estimator that does not know the channel's type

@@ -12,7 +12,7 @@ from fastchan._arrays import Vector
 from fastchan._backend import backend_for
 from fastchan.link.model import Link
 from fastchan.link.trajectory import REPORTS, Choices, Trajectory
-from fastchan.phy.recorded import AnyChannel, Recorded
+from fastchan.phy.channels.recorded import AnyChannel, Recorded
 
 STEPS_DB = (0.01, 0.03, 0.06, 0.12, 0.25, 0.5, 1.0, 2.0)
 TARGET_SHARES = (1.0, 0.6, 0.3, 0.1)  # of the link's BLER target

@@ -18,7 +18,7 @@ from fastchan._progress import tracked
 from fastchan.link.information import information_bits
 from fastchan.link.model import Link
 from fastchan.link.trajectory import LONG_TERM_S, REPORTS, Trajectory
-from fastchan.phy.channel import Channel, as_channel
+from fastchan.phy.channels.channel import Channel, as_channel
 
 _SNRS_DB = np.arange(-20.0, 42.0)
 _FADES = 40  # Doppler cycles at each SNR

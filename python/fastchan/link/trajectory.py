@@ -12,10 +12,10 @@ from fastchan._arrays import Vector
 from fastchan.link.information import effective_snr_db
 from fastchan.link.model import Link
 from fastchan.phy import SRS, sound
-from fastchan.phy.delay_spectrum import chance_nepers, noise_of
-from fastchan.phy.delays import delay_basis
-from fastchan.phy.recorded import AnyChannel
-from fastchan.phy.streams import philox_key
+from fastchan.phy.channels.recorded import AnyChannel
+from fastchan.phy.estimation.delay_spectrum import chance_nepers, noise_of
+from fastchan.phy.estimation.delays import delay_basis
+from fastchan.phy.synthesis.streams import philox_key
 
 Choices = NDArray[np.int64]
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchan.phy import SRS, descramble
-from fastchan.phy.estimates import batches_of
-from fastchan.phy.tones import Layout
+from fastchan.phy.estimation.estimates import batches_of
+from fastchan.phy.srs.tones import Layout
 
 AXES = ("slot", "rx", "port", "symbol", "subcarrier")
 MAX_BYTES = 2**33

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchan._checks import whole_number
-from fastchan.phy.channel import Channel, as_channel
-from fastchan.phy.impairments import Impairments
-from fastchan.phy.srs import SRS
-from fastchan.phy.tones import Layout, checked_layout
+from fastchan.phy.channels.channel import Channel, as_channel
+from fastchan.phy.srs.layout import SRS
+from fastchan.phy.srs.tones import Layout, checked_layout
+from fastchan.phy.synthesis.impairments import Impairments
 
 DEFAULT_TYPES = tuple(map(Channel.parse, ("AWGN", "EPA5-low", "EPA5-high", "EVA5-low", "EVA5-high")))
 UNKNOWN = "unknown"

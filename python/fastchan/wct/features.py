@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastchan._torch import torch
-from fastchan.phy.delays import delay_basis
+from fastchan.phy.estimation.delays import delay_basis
 from fastchan.wct.catalog import Recognizer
 
 

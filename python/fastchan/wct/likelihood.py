@@ -11,14 +11,14 @@ from scipy import special
 
 from fastchan._backend import Array, Backend, backend_for, on_host
 from fastchan._progress import Bar
-from fastchan.phy import estimates
-from fastchan.phy.channel import LOS_DOPPLER_SHARE, Channel
-from fastchan.phy.delays import delay_basis
-from fastchan.phy.impairments import Impairments, checked_impairments
-from fastchan.phy.resource_grid import port_window
-from fastchan.phy.running import Running
-from fastchan.phy.srs import SRS
-from fastchan.phy.tones import Layout
+from fastchan.phy.channels.channel import LOS_DOPPLER_SHARE, Channel
+from fastchan.phy.estimation import estimates
+from fastchan.phy.estimation.delays import delay_basis
+from fastchan.phy.estimation.running import Running
+from fastchan.phy.srs.layout import SRS
+from fastchan.phy.srs.tones import Layout
+from fastchan.phy.synthesis.impairments import Impairments, checked_impairments
+from fastchan.phy.synthesis.resource_grid import port_window
 from fastchan.wct import misalignment, tracking
 from fastchan.wct.catalog import DEFAULT_TYPES, UNKNOWN, Recognizer, softmax
 from fastchan.wct.subspace import FALSE_ALARM, NOISE_FLOOR, Subspace

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fastchan._arrays import Vector
 from fastchan._backend import array_module, vecdot
-from fastchan.phy.profiles import Taps
+from fastchan.phy.channels.profiles import Taps
 from fastchan.wct.subspace import DelayProjection, Subspace
 
 _PRIOR_NATS = 5.0  # against such a receiver; less would cost accuracy on one that keeps to its ranges

@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike, NDArray
 from fastchan._checks import positive, whole_number
 from fastchan._files import PathLike
 from fastchan._torch import load_tensors, reproducibly, restore, save_tensors, torch, torch_device
-from fastchan.phy.channel import Channel
-from fastchan.phy.estimates import refuse_slot
-from fastchan.phy.impairments import Impairments, is_impaired
-from fastchan.phy.srs import SRS, checked_srs
+from fastchan.phy.channels.channel import Channel
+from fastchan.phy.estimation.estimates import refuse_slot
+from fastchan.phy.srs.layout import SRS, checked_srs
+from fastchan.phy.synthesis.impairments import Impairments, is_impaired
 from fastchan.wct import tracking, training
 from fastchan.wct.catalog import DEFAULT_TYPES, Recognizer
 from fastchan.wct.features import Invariants, Samples

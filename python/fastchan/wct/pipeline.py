@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastchan._threads import both
-from fastchan.phy.estimates import Estimates, Estimator
-from fastchan.phy.running import Running
+from fastchan.phy.estimation.estimates import Estimates, Estimator
+from fastchan.phy.estimation.running import Running
 from fastchan.wct.likelihood import Likelihood, mean_timing_ns
 from fastchan.wct.tracking import Track, Tracker
 

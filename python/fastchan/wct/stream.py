@@ -6,11 +6,11 @@ import numpy as np
 
 from fastchan._checks import number, whole_number
 from fastchan._torch import torch, torch_device
-from fastchan.phy.batches import own_batches
-from fastchan.phy.channel import Channel
-from fastchan.phy.impairments import Impairments, checked_impairments
-from fastchan.phy.sounding import sound
-from fastchan.phy.srs import SRS, checked_srs
+from fastchan.phy.channels.channel import Channel
+from fastchan.phy.srs.layout import SRS, checked_srs
+from fastchan.phy.synthesis.batches import own_batches
+from fastchan.phy.synthesis.impairments import Impairments, checked_impairments
+from fastchan.phy.synthesis.sounding import sound
 from fastchan.wct.catalog import Recognizer
 
 

@@ -8,7 +8,7 @@ from scipy import special
 
 from fastchan import _jobs as jobs
 from fastchan._backend import Backend, Resident, backend_for, vecdot
-from fastchan.phy.estimates import refuse_slot
+from fastchan.phy.estimation.estimates import refuse_slot
 
 # SNRs are capped here, in effect, since float32 resolves no more of a slot's energy.
 NOISE_FLOOR = 1e-4

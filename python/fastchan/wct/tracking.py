@@ -10,12 +10,12 @@ from scipy import special
 
 from fastchan._arrays import Vector
 from fastchan._backend import on_host
-from fastchan.phy import doppler
-from fastchan.phy.delay_spectrum import noise_of
-from fastchan.phy.doppler import aliasing_limit_hz as aliasing_limit_hz
-from fastchan.phy.estimates import batches_of
-from fastchan.phy.running import Running
-from fastchan.phy.tones import Layout
+from fastchan.phy.estimation import doppler
+from fastchan.phy.estimation.delay_spectrum import noise_of
+from fastchan.phy.estimation.doppler import aliasing_limit_hz as aliasing_limit_hz
+from fastchan.phy.estimation.estimates import batches_of
+from fastchan.phy.estimation.running import Running
+from fastchan.phy.srs.tones import Layout
 from fastchan.wct.catalog import UNKNOWN, Recognizer, softmax
 from fastchan.wct.misalignment import either
 

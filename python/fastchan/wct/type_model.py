@@ -13,9 +13,9 @@ from scipy import fft, special
 
 from fastchan import _jobs as jobs
 from fastchan._backend import Backend, Resident
-from fastchan.phy.channel import LOS_DOPPLER_SHARE, Channel
-from fastchan.phy.delays import steering
-from fastchan.phy.impairments import Impairments
+from fastchan.phy.channels.channel import LOS_DOPPLER_SHARE, Channel
+from fastchan.phy.estimation.delays import steering
+from fastchan.phy.synthesis.impairments import Impairments
 from fastchan.wct.subspace import NOISE_FLOOR, DelayProjection, Subspace, split_table
 
 SNRS_DB = np.arange(-30.0, 53.0)

@@ -9,9 +9,9 @@ from scipy import special
 from fastchan import _jobs as jobs
 from fastchan._arrays import Vector
 from fastchan._backend import array_module, backend_for, scipy_module, vecdot
-from fastchan.phy.delay_spectrum import Noise
-from fastchan.phy.running import Running
-from fastchan.phy.tones import Layout
+from fastchan.phy.estimation.delay_spectrum import Noise
+from fastchan.phy.estimation.running import Running
+from fastchan.phy.srs.tones import Layout
 
 _LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _NEAR_LAGS = 4  # those that show a receiver's jumps

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from fastchan import _jobs as jobs
 from fastchan._backend import Array, Backend, backend_for
 from fastchan._checks import number, whole_number
-from fastchan.phy.antennas import MAX_ANTENNAS
-from fastchan.phy.srs import MAX_SLOT
-from fastchan.phy.streams import philox_key
+from fastchan.phy.channels.antennas import MAX_ANTENNAS
+from fastchan.phy.srs.layout import MAX_SLOT
+from fastchan.phy.synthesis.streams import philox_key
 
 
 def uniform_table(backend: Backend, key: int, first_slot: int, num_slots: int, limits: list[float]) -> Array:

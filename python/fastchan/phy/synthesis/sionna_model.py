@@ -4,10 +4,10 @@ import numpy as np
 
 from fastchan._checks import one_of, positive, whole_number
 from fastchan._torch import torch, torch_device
-from fastchan.phy.batches import torch_backend
-from fastchan.phy.parameters import Channels
-from fastchan.phy.ranges import MAX_BATCH, Range, Ranges
-from fastchan.phy.synthesis import check_output
+from fastchan.phy.synthesis.batches import torch_backend
+from fastchan.phy.synthesis.parameters import Channels
+from fastchan.phy.synthesis.ranges import MAX_BATCH, Range, Ranges
+from fastchan.phy.synthesis.synthesizer import check_output
 
 _DTYPES = {"single": (torch.complex64, torch.float32), "double": (torch.complex128, torch.float64)}
 

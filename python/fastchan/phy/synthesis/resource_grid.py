@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastchan._backend import Array, backend_for
 from fastchan._checks import whole_number
-from fastchan.phy.sounding import sound
-from fastchan.phy.srs import MAX_SLOT, SRS, checked_srs
-from fastchan.phy.synthesis import allocate_output
+from fastchan.phy.srs.layout import MAX_SLOT, SRS, checked_srs
+from fastchan.phy.synthesis.sounding import sound
+from fastchan.phy.synthesis.synthesizer import allocate_output
 
 
 def _places(xp: Any, srs: SRS, slots: NDArray[np.int64]) -> Iterator[tuple[Any, int, int, slice]]:

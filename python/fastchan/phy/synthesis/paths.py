@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from fastchan import _jobs as jobs
 from fastchan._backend import Array, Backend
-from fastchan.phy.antennas import unit_vectors
-from fastchan.phy.channel import LOS_DOPPLER_SHARE, Channel
-from fastchan.phy.clusters import RAYS_PER_CLUSTER, ray_powers
-from fastchan.phy.correlation import root_factors, square_root
-from fastchan.phy.profiles import profile_row
-from fastchan.phy.recorded import AnyChannel, Recorded
+from fastchan.phy.channels.antennas import unit_vectors
+from fastchan.phy.channels.channel import LOS_DOPPLER_SHARE, Channel
+from fastchan.phy.channels.clusters import RAYS_PER_CLUSTER, ray_powers
+from fastchan.phy.channels.correlation import root_factors, square_root
+from fastchan.phy.channels.profiles import profile_row
+from fastchan.phy.channels.recorded import AnyChannel, Recorded
 
 BLOCK = 16  # the widest vector; tables are padded to it
 WORKING_BYTES = {"cpu": 2**23, "cuda": 2**28}

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchan._checks import number, whole_number
-from fastchan.phy.srs import SRS
+from fastchan.phy.srs.layout import SRS
 
 MAX_TONES = 8192
 

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fastchan.phy.antennas import MAX_ANTENNAS
+from fastchan.phy.channels.antennas import MAX_ANTENNAS
 
 Matrix: TypeAlias = tuple[tuple[complex, ...], ...]
 

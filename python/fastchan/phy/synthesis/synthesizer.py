@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from fastchan import _jobs as jobs
 from fastchan._backend import Array, Backend
-from fastchan.phy.channel import Channel
-from fastchan.phy.paths import BLOCK, Batch, Paths, padded, per_row
-from fastchan.phy.recorded import AnyChannel
+from fastchan.phy.channels.channel import Channel
+from fastchan.phy.channels.recorded import AnyChannel
+from fastchan.phy.synthesis.paths import BLOCK, Batch, Paths, padded, per_row
 
 T = TypeVar("T")
 

@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 from fastchan._backend import Array, Backend, backend_for
 from fastchan._checks import whole_number
 from fastchan._progress import Bar
-from fastchan.phy.impairments import Impairments, checked_impairments
-from fastchan.phy.parameters import Channels, Parameters, antenna_count, by_channel, mixture
-from fastchan.phy.paths import Batch, paths_for
-from fastchan.phy.recorded import AnyChannel, Recorded
-from fastchan.phy.srs import MAX_SLOT, SRS, checked_srs
-from fastchan.phy.streams import philox_key
-from fastchan.phy.synthesis import Synthesizer, allocate_output, cached
+from fastchan.phy.channels.recorded import AnyChannel, Recorded
+from fastchan.phy.srs.layout import MAX_SLOT, SRS, checked_srs
+from fastchan.phy.synthesis.impairments import Impairments, checked_impairments
+from fastchan.phy.synthesis.parameters import Channels, Parameters, antenna_count, by_channel, mixture
+from fastchan.phy.synthesis.paths import Batch, paths_for
+from fastchan.phy.synthesis.streams import philox_key
+from fastchan.phy.synthesis.synthesizer import Synthesizer, allocate_output, cached
 
 
 class _Layout(NamedTuple):

@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 from fastchan._backend import Backend, backend_for
 from fastchan._checks import whole_number
 from fastchan._torch import torch, torch_device
-from fastchan.phy.fading import checked_axis
-from fastchan.phy.parameters import Channels
-from fastchan.phy.ranges import MAX_BATCH, Range, Ranges
-from fastchan.phy.synthesis import check_output
+from fastchan.phy.synthesis.fading import checked_axis
+from fastchan.phy.synthesis.parameters import Channels
+from fastchan.phy.synthesis.ranges import MAX_BATCH, Range, Ranges
+from fastchan.phy.synthesis.synthesizer import check_output
 
 
 class Examples(NamedTuple):

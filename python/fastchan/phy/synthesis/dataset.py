@@ -19,10 +19,10 @@ from fastchan._checks import number, whole_number
 from fastchan._files import PathLike, check_writable, parsing, replacing
 from fastchan._hdf5 import check_file_heaps
 from fastchan._progress import Bar, tracked
-from fastchan.phy.channel import Channel, as_channel
-from fastchan.phy.impairments import Impairments
-from fastchan.phy.sounding import sound
-from fastchan.phy.srs import MAX_SLOT, SRS
+from fastchan.phy.channels.channel import Channel, as_channel
+from fastchan.phy.srs.layout import MAX_SLOT, SRS
+from fastchan.phy.synthesis.impairments import Impairments
+from fastchan.phy.synthesis.sounding import sound
 
 FORMAT, FORMAT_VERSION = "fastchan-srs", 2
 _BATCH_BYTES = 2**24

@@ -11,8 +11,8 @@ from scipy import special
 from fastchan import _jobs as jobs
 from fastchan._arrays import Vector
 from fastchan._backend import Array, Resident, array_module, backend_for, scipy_module
-from fastchan.phy.paths import per_row
-from fastchan.phy.tones import Layout
+from fastchan.phy.srs.tones import Layout
+from fastchan.phy.synthesis.paths import per_row
 
 _LEAST_NOISE = 1e-6  # of a slot's power: the taper's leakage and float32 show no less
 _KAISER_BETA = 8.0  # a path then covers about five bins

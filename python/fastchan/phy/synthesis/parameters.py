@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastchan._backend import Array, Backend, on_host
 from fastchan._checks import whole_number
-from fastchan.phy.antennas import MAX_ANTENNAS
-from fastchan.phy.channel import MAX_DOPPLER_HZ, Channel, as_channel
-from fastchan.phy.paths import Batch
-from fastchan.phy.profiles import DELAY_SPREADS_NS, scaled_profile
-from fastchan.phy.recorded import AnyChannel, Recorded
+from fastchan.phy.channels.antennas import MAX_ANTENNAS
+from fastchan.phy.channels.channel import MAX_DOPPLER_HZ, Channel, as_channel
+from fastchan.phy.channels.profiles import DELAY_SPREADS_NS, scaled_profile
+from fastchan.phy.channels.recorded import AnyChannel, Recorded
+from fastchan.phy.synthesis.paths import Batch
 
 Channels: TypeAlias = AnyChannel | str | Sequence[Channel | str]
 

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastchan._backend import on_host
 from fastchan._checks import positive
-from fastchan.phy.channel import Channel, as_channel
-from fastchan.phy.profiles import MAX_DELAY_NS, MAX_TAPS
+from fastchan.phy.channels.channel import Channel, as_channel
+from fastchan.phy.channels.profiles import MAX_DELAY_NS, MAX_TAPS
 
 MAX_GAINS = 2**27
 _SPLINE_DEGREE = 5

@@ -11,10 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchan._checks import number, one_of
-from fastchan.phy.antennas import PanelArray, numbers
-from fastchan.phy.clusters import checked_by_angle, ray_angles
-from fastchan.phy.correlation import PRESETS, checked_matrix, linear_array
-from fastchan.phy.profiles import Taps, canonical_name, profile_names, profile_row, scaled_profile, standard_taps
+from fastchan.phy.channels.antennas import PanelArray, numbers
+from fastchan.phy.channels.clusters import checked_by_angle, ray_angles
+from fastchan.phy.channels.correlation import PRESETS, checked_matrix, linear_array
+from fastchan.phy.channels.profiles import (
+    Taps,
+    canonical_name,
+    profile_names,
+    profile_row,
+    scaled_profile,
+    standard_taps,
+)
 
 LOS_DOPPLER_SHARE = 0.7  # TR 38.901 7.7.2
 MAX_DOPPLER_HZ = 1e5

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastchan._arrays import Vector
 from fastchan._backend import Array, Backend, array_module, backend_for, vecdot
-from fastchan.phy import doppler
-from fastchan.phy.delay_spectrum import (
+from fastchan.phy.estimation import doppler
+from fastchan.phy.estimation.delay_spectrum import (
     LEAST_BINS,
     LEAST_ROOM,
     Noise,
@@ -22,9 +22,9 @@ from fastchan.phy.delay_spectrum import (
     mean_power,
     noise_of,
 )
-from fastchan.phy.running import Running
-from fastchan.phy.srs import SRS
-from fastchan.phy.tones import Layout, checked_layout
+from fastchan.phy.estimation.running import Running
+from fastchan.phy.srs.layout import SRS
+from fastchan.phy.srs.tones import Layout, checked_layout
 
 MAX_POWER = 1e30  # of a sample; float32 holds the sums of no more
 _BATCH_BYTES = {"cpu": 2**23, "cuda": 2**29}  # on the CPU, a batch and its spectra stay in the cache

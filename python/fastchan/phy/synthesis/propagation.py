@@ -14,13 +14,13 @@ from fastchan import _jobs as jobs
 from fastchan._backend import Array, Backend, backend_for
 from fastchan._checks import number, whole_number
 from fastchan._progress import Bar
-from fastchan.phy.antennas import MAX_ANTENNAS
-from fastchan.phy.parameters import Parameters, antenna_count
-from fastchan.phy.paths import BLOCK, WORKING_BYTES, Batch, paths_for, per_row
-from fastchan.phy.recorded import AnyChannel, Recorded, as_any_channel
-from fastchan.phy.srs import MAX_SLOT
-from fastchan.phy.streams import philox_key
-from fastchan.phy.synthesis import Synthesizer, allocate_output, cached, check_output
+from fastchan.phy.channels.antennas import MAX_ANTENNAS
+from fastchan.phy.channels.recorded import AnyChannel, Recorded, as_any_channel
+from fastchan.phy.srs.layout import MAX_SLOT
+from fastchan.phy.synthesis.parameters import Parameters, antenna_count
+from fastchan.phy.synthesis.paths import BLOCK, WORKING_BYTES, Batch, paths_for, per_row
+from fastchan.phy.synthesis.streams import philox_key
+from fastchan.phy.synthesis.synthesizer import Synthesizer, allocate_output, cached, check_output
 
 MAX_SAMPLE = 2**52  # so that float64 holds a sample's number
 # A fractional delay is a sinc in a Kaiser window, within -58 dB on the middle 82% of the band.

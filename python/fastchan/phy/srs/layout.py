@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastchan._checks import one_of, whole_number
-from fastchan.phy.sequences import base_sequence, gold, srs_tables
+from fastchan.phy.srs.sequences import base_sequence, gold, srs_tables
 
 MAX_CARRIER_RB = 275
 MAX_SLOT = 2**40

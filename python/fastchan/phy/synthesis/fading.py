@@ -12,13 +12,13 @@ from numpy.typing import ArrayLike, NDArray
 from fastchan import _jobs as jobs
 from fastchan._backend import Array, Backend, backend_for, on_host
 from fastchan._checks import whole_number
-from fastchan.phy.channel import Channel
-from fastchan.phy.parameters import Channels, Parameters, antenna_count, by_channel, is_one_channel, mixture
-from fastchan.phy.paths import Batch, Paths, paths_for
-from fastchan.phy.recorded import AnyChannel, Recorded
-from fastchan.phy.srs import MAX_SLOT
-from fastchan.phy.streams import philox_key
-from fastchan.phy.synthesis import Synthesizer, allocate_output, cached
+from fastchan.phy.channels.channel import Channel
+from fastchan.phy.channels.recorded import AnyChannel, Recorded
+from fastchan.phy.srs.layout import MAX_SLOT
+from fastchan.phy.synthesis.parameters import Channels, Parameters, antenna_count, by_channel, is_one_channel, mixture
+from fastchan.phy.synthesis.paths import Batch, Paths, paths_for
+from fastchan.phy.synthesis.streams import philox_key
+from fastchan.phy.synthesis.synthesizer import Synthesizer, allocate_output, cached
 
 # The noise is drawn piece by piece, so changing these changes it.
 _TIMES_AT_ONCE, _LINK_TIMES_AT_ONCE = 4096, 2**19

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchan._checks import number, one_of
-from fastchan.phy.profiles import Taps, profile_row
+from fastchan.phy.channels.profiles import Taps, profile_row
 
 # Azimuth and zenith of departure and arrival, as in the downlink: departure is always at the base station.
 ANGLES = ("aod", "aoa", "zod", "zoa")

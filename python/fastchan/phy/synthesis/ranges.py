@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from fastchan._backend import Array, Backend, backend_for
 from fastchan._checks import number, whole_number
-from fastchan.phy.fading import Request
-from fastchan.phy.impairments import uniform_table
-from fastchan.phy.parameters import LIMITS, is_one_channel
-from fastchan.phy.streams import philox_key
+from fastchan.phy.synthesis.fading import Request
+from fastchan.phy.synthesis.impairments import uniform_table
+from fastchan.phy.synthesis.parameters import LIMITS, is_one_channel
+from fastchan.phy.synthesis.streams import philox_key
 
 MAX_BATCH = 2**24
 Range = float | tuple[float, float]

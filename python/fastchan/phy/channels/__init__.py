@@ -1,0 +1,1 @@
+"""What a channel is: its profile, antennas and clusters, or a recording."""

@@ -1,0 +1,1 @@
+"""Measuring a channel from its SRS."""

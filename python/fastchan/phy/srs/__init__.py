@@ -1,0 +1,1 @@
+"""Which tones are sounded, and with what."""

@@ -1,0 +1,1 @@
+"""Drawing channels, and what a receiver gets through them."""
