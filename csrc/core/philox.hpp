@@ -47,7 +47,8 @@ enum class Purpose : std::uint8_t {
   kLineOfSight,
   kImpairments,
   kRays,
-  kWaveformNoise
+  kWaveformNoise,
+  kReplacedNoise
 };
 
 // The counters of elements first, first + 1, ... of one row of draws. Slots stay below 2^56.

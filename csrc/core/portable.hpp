@@ -33,6 +33,7 @@ namespace fastchan {
 using Index = std::int64_t;
 
 constexpr double kInfinity = __builtin_huge_val();
+constexpr double kNotANumber = __builtin_nan("");
 constexpr int kPadding = 16;  // the widest vector, to which tables are padded
 
 template <class To, class From>

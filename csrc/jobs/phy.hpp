@@ -1,4 +1,4 @@
-// The jobs that synthesise channels and measure their noise.
+// The jobs that synthesise channels.
 #pragma once
 
 #include "core/job.hpp"
@@ -298,73 +298,6 @@ struct Propagate {
     needs.length(offsets, num_lags);
     noise_std.holds(needs, draws.count, 1);
     needs.length(out, 2 * draws.count * num_rx * num_columns);
-  }
-};
-
-// What tells a floor of white noise from paths; phy/delay_spectrum.py explains the values.
-struct FloorLimits {
-  PerRow factors;  // over the level: the lower quartile, a path, a ripple and a trough; then the troughs let pass
-  double spurs, least_level;        // shares of a spectrum's mean
-  double least_room, most_troughs;  // in bins, and as a share of those
-
-  FASTCHAN_FIELDS(FloorLimits, factors, spurs, least_level, least_room, most_troughs)
-  void check(Needs& needs) const { needs.that(factors.data.given(), "factors are given"); }
-};
-
-// The floor of delay spectra [row, bin].
-struct NoiseFloor {
-  View<const float> spectra;
-  Index count, size;
-  FloorLimits limits;
-  View<double> level;
-  View<bool> paths;  // [row, bin]
-  View<bool> is_white;
-
-  FASTCHAN_FIELDS(NoiseFloor, spectra, count, size, limits, level, paths, is_white)
-  void check(Needs& needs) const {
-    needs.length(spectra, count * size);
-    limits.factors.holds(needs, count, 5);
-    needs.length(level, count);
-    needs.length(paths, count * size);
-    needs.length(is_white, count);
-  }
-};
-
-// out [3, slot]: the mean power of complex `y` [slot, link, symbol, tone], its noise, and the noise that the
-// differences between its symbols show. `delays` is complex [slot, look, size]: the tapered transforms of its rows.
-struct SlotNoise {
-  View<const float> y;
-  Index count, links, symbols, tones;
-  View<const float> delays;
-  Index looks, size;
-  FloorLimits limits;
-  View<double> out;
-
-  FASTCHAN_FIELDS(SlotNoise, y, count, links, symbols, tones, delays, looks, size, limits, out)
-  void check(Needs& needs) const {
-    needs.length(y, 2 * count * links * symbols * tones);
-    needs.length(delays, 2 * count * looks * size);
-    limits.factors.holds(needs, 1, 5);
-    needs.length(out, 3 * count);
-  }
-};
-
-// `magnitude` and `error` are [slot, lag], NaN where not measured. `deficits` [lag, Doppler] is 1 less the magnitude of
-// the correlation that each Doppler gives. `scores` [slot, Doppler] is a pair's log-likelihood, averaged over the lags.
-struct DopplerScores {
-  View<const double> magnitude, error;
-  Index count, lags;
-  View<const float> deficits;
-  Index dopplers;
-  View<float> scores;
-  FASTCHAN_FIELDS(DopplerScores, magnitude, error, count, lags, deficits, dopplers, scores)
-
-  void check(Needs& needs) const {
-    needs.that(dopplers % 16 == 0, "dopplers is a multiple of 16");
-    needs.length(magnitude, count * lags);
-    needs.length(error, count * lags);
-    needs.length(deficits, lags * dopplers);
-    needs.length(scores, count * dopplers);
   }
 };
 

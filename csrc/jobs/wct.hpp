@@ -6,8 +6,9 @@
 namespace fastchan {
 
 constexpr int kLags = 4;
-// The energy inside and outside, the rest's clumping, then its complex correlation at each lag.
-constexpr int kSiftStats = 3 + 2 * kLags;
+// The energy inside and outside; inside, that of the weakest link, and what a turn of phase leaves of the steps between
+// symbols; the rest's clumping; then its complex correlation at each lag.
+constexpr int kSiftStats = 5 + 2 * kLags;
 constexpr int kMaxPhases = 8;
 
 // `by_tone` is [tone, 2, padded dimension] and `by_dimension` [dimension, 2, padded tone].

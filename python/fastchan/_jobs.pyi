@@ -27,6 +27,76 @@ class BestServer(Job):
     best: NDArray[np.int64]
 
 @dataclass(kw_only=True)
+class ToneGrid:
+    size: int
+    tones: int
+    rbs: int
+    places: NDArray[np.int32]
+    rb_edges: NDArray[np.int32]
+    group: int
+    block: int
+    block_span: int
+    shift: float
+    reach: float
+    early: float
+    late: float
+
+@dataclass(kw_only=True)
+class DelayMoments(Job):
+    spectra: NDArray[np.float32]
+    looks: NDArray[np.float64]
+    count: int
+    grid: ToneGrid
+    blur: float
+    least_hidden: float
+    repeated_noise: float
+    out: NDArray[np.float64]
+
+@dataclass(kw_only=True)
+class DopplerScores(Job):
+    magnitude: NDArray[np.float64]
+    error: NDArray[np.float64]
+    count: int
+    lags: int
+    deficits: NDArray[np.float32]
+    dopplers: int
+    scores: NDArray[np.float32]
+
+@dataclass(kw_only=True)
+class Findings:
+    count: int
+    rx: int
+    ports: int
+    symbols: int
+    grid: ToneGrid
+    y: NDArray[np.float32]
+    levels: NDArray[np.float64]
+    spectra: NDArray[np.float32]
+    tone_noise: NDArray[np.float32]
+    by_rb: NDArray[np.float32]
+    by_antenna: NDArray[np.float32]
+    left_out: NDArray[np.uint8]
+    flags: NDArray[np.uint8]
+    window: NDArray[np.int32]
+
+@dataclass(kw_only=True)
+class InspectOccasions(Job):
+    found: Findings
+    delays: NDArray[np.float32]
+    repaired: bool
+
+@dataclass(kw_only=True)
+class JudgeOccasions(Job):
+    found: Findings
+    memory: NDArray[np.float32] | None = None
+
+@dataclass(kw_only=True)
+class RepairOccasions(Job):
+    found: Findings
+    out: NDArray[np.float32]
+    unseen: NDArray[np.float32]
+
+@dataclass(kw_only=True)
 class Tree:
     nodes: NDArray[np.uint8]
     points: NDArray[np.uint8]
@@ -251,16 +321,6 @@ class MixAntennas(Job):
     rank: int
 
 @dataclass(kw_only=True)
-class DopplerScores(Job):
-    magnitude: NDArray[np.float64]
-    error: NDArray[np.float64]
-    count: int
-    lags: int
-    deficits: NDArray[np.float32]
-    dopplers: int
-    scores: NDArray[np.float32]
-
-@dataclass(kw_only=True)
 class PhiloxWords(Job):
     key: int
     counters: NDArray[np.uint32]
@@ -295,37 +355,6 @@ class CopyGains(Job):
     gains: Gains
     width: int
     out: NDArray[np.float32]
-
-@dataclass(kw_only=True)
-class FloorLimits:
-    factors: PerRow
-    spurs: float
-    least_level: float
-    least_room: float
-    most_troughs: float
-
-@dataclass(kw_only=True)
-class NoiseFloor(Job):
-    spectra: NDArray[np.float32]
-    count: int
-    size: int
-    limits: FloorLimits
-    level: NDArray[np.float64]
-    paths: NDArray[np.bool]
-    is_white: NDArray[np.bool]
-
-@dataclass(kw_only=True)
-class SlotNoise(Job):
-    y: NDArray[np.float32]
-    count: int
-    links: int
-    symbols: int
-    tones: int
-    delays: NDArray[np.float32]
-    looks: int
-    size: int
-    limits: FloorLimits
-    out: NDArray[np.float64]
 
 @dataclass(kw_only=True)
 class Propagate(Job):

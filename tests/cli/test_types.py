@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.io import savemat
+from scipy.ndimage import uniform_filter1d
 
 from fastchan import link, phy
 
@@ -125,6 +126,26 @@ def test_tones_that_are_not_srs(command):
     words = "recognize wifi.npy --continuous --tones -28:-1,1:28 --spacing-khz 312.5 --period-ms 2 --json"
     last = json.loads(command(*words.split()))["slots"][-1]
     assert [last[key] for key in ("snr_db", "delay_spread_ns", "doppler_hz")] == pytest.approx([17, 50, 20], rel=0.15)
+    printed = command(*words.replace("recognize", "link").replace("--continuous", "").split()[:-1])
+    assert "every 2 ms, for data on 97 resource blocks" in printed
+    assert 24 <= float(printed.partition("median ")[2].split()[0]) <= 28
+
+
+def test_both_commands_say_what_they_found_and_share_their_period(command):
+    crowding = phy.Impairments(other_users=1, skipped=0.1)
+    y = phy.sound("EVA5-low", phy.SRS(), 200, 15, 1, continuous=True, impairments=crowding)
+    np.save("cell.npy", y[:, [0, 1, 1]])
+    for words in "recognize cell.npy --continuous -o out.csv", "link cell.npy -o out.csv":
+        printed, table = command(*words.split()), pd.read_csv("out.csv")
+        for finding in "every 1 ms", "other cyclic shifts", "counted as missing", "Left out rx 2,":
+            assert finding in printed
+        assert table["flags"].str.contains("other_users duplicate_antenna").mean() > 0.9
+
+
+def test_independent_slots_get_a_verdict_as_a_whole(command):
+    np.save("fast.npy", phy.sound("EVA300-low", phy.SRS(), 300, 15, 1))
+    found = json.loads(command("recognize", "fast.npy", "--json"))
+    assert (max(found["counts"], key=found["counts"].get), found["type"]) == ("EVA5-low", "unknown")
 
 
 def test_link_gives_the_mcs_for_a_capture(command):
@@ -171,8 +192,8 @@ def test_link_writes_its_picture_rows_and_tables(command):
         ("synth -o a.h5 --srs colour=3", "--srs takes"),
         ("recognize real.npy", "no complex array"),
         ("recognize short.npy", "does not fit this layout"),
-        ("recognize nan.npy", "slot 2 holds NaN"),
-        ("link nan.npy", "NaN, infinite or huge samples in slot 4"),
+        ("recognize nan.npy", "NaN, infinite or huge samples in slot 2"),
+        ("link nan.npy", "NaN, infinite or huge samples in slot 2"),
         ("link smooth.npy --num-symbols 1", "does not show its SNR"),
         ("link nan.npy --snr 5", "--snr is for a simulation"),
         ("recognize grid.npy --grid", "ambiguous.*--axes subcarrier,symbol,rx,slot"),
@@ -189,7 +210,7 @@ def test_link_writes_its_picture_rows_and_tables(command):
 )
 def test_errors_name_the_cause(command, words, message):
     np.save("real.npy", Y.real)
-    np.save("smooth.npy", sum(np.pad(Y[:, :, :, :1], [(0, 0)] * 4 + [(k, 4 - k)], "edge") for k in range(5))[..., 2:-2])
+    np.save("smooth.npy", uniform_filter1d(np.tile(Y[:, :, :, :1], (2, 1, 1, 1, 1)), 14))
     np.save("short.npy", Y[..., :50])
     np.save("nan.npy", np.where(np.arange(6).reshape(-1, 1, 1, 1, 1) == 2, np.nan, Y))
     np.save("grid.npy", np.ones((192, 2, 2, 200), np.complex64))

@@ -6,7 +6,9 @@ from scipy import ndimage
 
 from fastchan import phy
 from fastchan._backend import on_host
-from fastchan.phy.estimation.delay_spectrum import Noise, floor_of, noise_of
+from fastchan.phy.estimation.delay_spectrum import delay_spectrum
+from fastchan.phy.estimation.delay_spread import moments_of
+from fastchan.phy.estimation.front_end import FrontEnd, Occasions
 
 SRS, JUMPS = phy.SRS(), phy.Impairments(per_occasion=True)
 
@@ -20,22 +22,24 @@ def power_db(values):
     return 10 * np.log10(np.mean(abs(values) ** 2))
 
 
-@pytest.mark.parametrize("size", [15, 96, 257])
+@pytest.mark.parametrize("size", [17, 96, 257])
 def test_the_floor_is_the_mean_of_the_bins_without_paths(put, size):
     spectra = np.random.default_rng(0).uniform(0.8, 1.2, (3, size))
-    spectra[0, [0, 5]], spectra[1, ::2], spectra[2, 1:] = 100, 100, 1e-9
-    level, paths, is_white = map(on_host, floor_of(put(spectra), 8))
-    assert np.flatnonzero(paths[0]).tolist() == [0, 1, 4, 5, 6, size - 1]
-    assert level[0] == pytest.approx(spectra[0, ~paths[0]].mean())
-    assert is_white.tolist() == [True, False, False]
+    spectra[0, [0, 4]], spectra[1, ::2], spectra[2, 1:] = 100, 100, 1e-9
+    spectrum, is_path = delay_spectrum(phy.Tones(range(size), 1e5)), np.isin(np.arange(size), [0, 1, 3, 4, 5, size - 1])
+    level, mean, variance, _ = map(on_host, moments_of(put(spectra), put(np.full(3, 8)), spectrum))
+    assert level == pytest.approx([spectra[0, ~is_path].mean(), np.nan, np.nan], nan_ok=True)
+    delays, powers = np.fft.fftfreq(size)[is_path], spectra[0, is_path] - level[0]
+    assert mean[0] == pytest.approx(np.average(delays, weights=powers))
+    assert variance[0] + spectrum.blur == pytest.approx(np.average((delays - mean[0]) ** 2, weights=powers), rel=1e-5)
 
 
 @pytest.mark.parametrize("symbols", [1, 2, 4])
 def test_a_slots_noise(put, symbols):
     y = phy.sound("EVA5", srs := phy.SRS(num_symbols=symbols), 200, 20, 1, impairments=phy.Impairments(gain_db=0))
-    noise = Noise(*map(on_host, noise_of(put(y), srs)))
+    noise = Occasions(*map(on_host, FrontEnd(srs, False)(put(y))))
     np.testing.assert_allclose(noise.power, np.mean(abs(y) ** 2, axis=(1, 2, 3, 4)), rtol=1e-5)
-    assert noise.variance.mean() == pytest.approx(0.01, rel=0.06)
+    assert noise.noise.mean() == pytest.approx(0.01, rel=0.06)
     assert noise.between_symbols.mean() == pytest.approx(0.01 if symbols > 1 else np.inf, rel=0.03)
 
 
@@ -74,7 +78,7 @@ def test_a_receiver_that_jumps(doppler_hz):
     found = last(y, SRS)
     assert found.doppler_hz == pytest.approx(doppler_hz, rel=0.2)
     assert (found.snr_db, found.antenna_correlation) == pytest.approx((12, 0.9), rel=0.1)
-    assert 0.8 * 357 < found.delay_spread_ns < 357  # the movement of the mean delay passes for timing
+    assert found.delay_spread_ns == pytest.approx(357, rel=0.15)
 
 
 def test_a_still_channel_whose_transmit_power_and_receiver_jump():
@@ -102,15 +106,15 @@ def test_a_flat_channel_with_phase_jumps_does_not_show_its_doppler():
 def test_estimates_that_were_already_smoothed(smoothed, symbols):
     srs = phy.SRS(48, 2, symbols)
     h, y = (phy.sound("EVA20", srs, 600, snr, 1, continuous=True) for snr in (None, 15))
-    found, snr_db = last(smoothed(y), srs), power_db(h) - power_db(smoothed(y - h))
-    assert found.snr_db == pytest.approx(snr_db if symbols > 1 else np.nan, abs=0.5, nan_ok=True)
+    found = last(smoothed(y), srs)
+    assert (found.snr_db, found.flags) == (pytest.approx(15 + power_db(h), abs=0.5), phy.Flag.SMOOTHED)
     assert (found.delay_spread_ns, found.doppler_hz) == pytest.approx((357, 20), rel=0.15)
 
 
 def test_bad_input():
     y = phy.sound("EPA5", SRS, 5, 10, 1)
     assert phy.estimate(y[:0], SRS, True).snr_db.shape == (0,)
-    assert np.isnan(phy.estimate(0 * y, SRS, True)).all()
+    assert np.isnan(phy.estimate(0 * y, SRS, True)[:5]).all()
     y[3, 0, 0, 0, 0] = np.inf
     for call, message in [
         (lambda: phy.estimate(y, SRS), "slot 3"),
@@ -133,11 +137,13 @@ def test_missing_slots_leave_the_doppler_alone(pattern, impairments):
     assert last(y, SRS).doppler_hz == pytest.approx(whole.doppler_hz, rel=0.15)
 
 
-@pytest.mark.parametrize("delays_ns", [520.0 * (np.arange(600) >= 300), np.arange(600.0)])
+@pytest.mark.parametrize(
+    "delays_ns", [520.0 * (np.arange(600) >= 300), np.arange(600.0), np.arange(600) / 4, 90.0 * (np.arange(600) >= 300)]
+)
 def test_a_step_or_drift_of_timing_is_not_delay_spread(delays_ns):
     y = phy.sound("EPA30-low", SRS, 600, 20, 7, continuous=True)
-    y = y * np.exp(-2e-9j * np.pi * delays_ns.reshape(-1, 1, 1, 1, 1) * SRS.offsets_hz)
-    assert 0.6 * 43 < last(y, SRS).delay_spread_ns < 1.1 * 43  # as with a receiver that jumps, it reads low
+    moved = y * np.exp(-2e-9j * np.pi * delays_ns.reshape(-1, 1, 1, 1, 1) * SRS.offsets_hz)
+    assert last(moved, SRS).delay_spread_ns == pytest.approx(last(y, SRS).delay_spread_ns, rel=0.15)
 
 
 def test_one_clean_slot_does_not_outweigh_the_rest():
@@ -148,7 +154,7 @@ def test_one_clean_slot_does_not_outweigh_the_rest():
 
 def test_symbols_that_are_copies_of_their_mean_keep_their_noise(put):
     y = phy.sound("EVA5", SRS, 200, 20, 1).mean(axis=3, keepdims=True).repeat(2, axis=3)
-    assert float(noise_of(put(y), SRS).variance.mean()) == pytest.approx(0.01, rel=0.06)
+    assert float(FrontEnd(SRS, False)(put(y)).symbol_noise.mean()) == pytest.approx(0.01, rel=0.06)
 
 
 def test_a_weak_signal_reads_its_snr():

@@ -16,13 +16,14 @@ def test_batches_of_any_size_give_the_answers_of_the_whole(jumps, cuts):
     y = phy.sound("EVA70-low", SRS, 200, 15, 3, continuous=True, impairments=phy.Impairments(per_occasion=jumps))
     y[[0, 39, 40, 41, 100]] = 0
     likelihood = wct.Likelihood(["EVA5-low", "EVA70-low", "EPA70-low"])
-    tracks, estimates = zip(*recognize(np.split(y, cuts), likelihood, None, continuous=True), strict=True)
+    tracks, estimates, _ = zip(*recognize(np.split(y, cuts), likelihood, None, continuous=True), strict=True)
     names, probabilities = map(np.concatenate, zip(*tracks, strict=True))
     whole = likelihood.accumulate(y)
     assert names.tolist() == whole.names.tolist()
     assert names[-1] == "EVA70-low"
     np.testing.assert_allclose(probabilities, whole.probabilities, atol=1e-3)
-    np.testing.assert_allclose(np.hstack(estimates), likelihood.estimate(y, continuous=True), rtol=1e-3, atol=1e-3)
+    for parts, expected in zip(zip(*estimates, strict=True), likelihood.estimate(y, continuous=True), strict=True):
+        np.testing.assert_allclose(np.concatenate(parts), expected, rtol=1e-3, atol=1e-3)
 
 
 def test_a_bad_slot_is_named_by_its_place_in_the_capture():
@@ -37,7 +38,7 @@ def test_doppler_scores_follow_their_formula(put):
     magnitude, error = 1 - 10 ** rng.uniform(-6, 0, (2, 30, 10))
     error = 1 - error + 1e-5
     magnitude[rng.random(magnitude.shape) < 0.3], magnitude[0] = np.nan, np.nan
-    found = doppler.doppler_scores(doppler.Correlations(put(magnitude), put(error), np.zeros(30, bool)), SRS, dopplers)
+    found = doppler.doppler_scores(put(magnitude), put(error), SRS, dopplers)
     sharpness = 1 / (1 + error[..., None])
     expected = sharpness * abs(special.j0(2e-3 * np.pi * np.outer(doppler._LAGS, dopplers)))
     terms = -np.log(1 - expected**2) - 2 * (1 - expected * sharpness * magnitude[..., None]) / (1 - expected**2)

@@ -1,27 +1,9 @@
 // A few complex rows times a table, with the table's columns in the lanes.
 #pragma once
 
-#include "core/elementary.hpp"
-#include "core/scratch.hpp"
+#include "core/rows.hpp"
 
 namespace fastchan::FASTCHAN_LEVEL {
-
-// Complex rows in scratch memory, each as `width` real parts and then `width` imaginary parts.
-struct Rows {
-  Slice<float> data;
-  Index width;
-
-  FASTCHAN_INLINE Pointer<float> at(Index row, Index column) const { return (data + (2 * row * width + column)).data; }
-  FASTCHAN_INLINE float& re(Index row, Index column) const { return at(row, column)[0]; }
-  FASTCHAN_INLINE float& im(Index row, Index column) const { return re(row, width + column); }
-  FASTCHAN_INLINE Complex lanes(Index row, Index column) const {
-    return {load<Floats>(at(row, column)), load<Floats>(at(row, width + column))};
-  }
-  FASTCHAN_INLINE void put(Index row, Index column, Complex value) const {
-    store(at(row, column), value.re);
-    store(at(row, width + column), value.im);
-  }
-};
 
 // out[row] = the sum over i of factors[row, i] table[i], for `count` rows of `size` interleaved complex factors.
 // The table is [size, 2, columns padded].

@@ -74,12 +74,15 @@ FASTCHAN_INLINE void lag_correlations(const ProjectOntoDelayBasis& job, const Ro
   }
 }
 
-// Writes `found` to `inside`, without the phase step that a frequency offset makes.
-FASTCHAN_INLINE void derotate(const ProjectOntoDelayBasis& job, const Rows& found, Pointer<float> inside) {
+// Writes `found` to `inside`, without the phase step that a frequency offset makes. Returns half the energy of the
+// differences between symbols that no such step explains.
+FASTCHAN_INLINE double derotate(const ProjectOntoDelayBasis& job, const Rows& found, Pointer<float> inside) {
   Complex steps{};
+  Floats energy{};
   for (Index row = 0; row < Index{job.links} * job.symbols; ++row) {
     for (Index d = 0; row % job.symbols != 0 && d < job.basis.dimensions; d += kLanes) {
       steps = found.lanes(row, d) * conjugate(found.lanes(row - 1, d)) + steps;
+      energy += power_of(found.lanes(row, d)) + power_of(found.lanes(row - 1, d));
     }
   }
   const double size = __builtin_sqrt(squared_sum(steps));
@@ -102,19 +105,23 @@ FASTCHAN_INLINE void derotate(const ProjectOntoDelayBasis& job, const Rows& foun
       re = next;
     }
   }
+  return lane_sum(energy) / 2 - size;
 }
 
 FASTCHAN_INLINE void run(const ProjectOntoDelayBasis& job, Index slot, Scratch scratch) {
   const Index rows = Index{job.links} * job.symbols, padded = round_up(job.basis.dimensions, kPadding);
-  const Rows found{scratch.take<float>(2 * rows * padded), padded};
-  const Rows rest{scratch.take<float>(2 * rows * rest_width(job)), rest_width(job)};
+  const Rows found = take_rows(scratch, rows, padded), rest = take_rows(scratch, rows, rest_width(job));
   Pointer<const float> y = job.y + 2 * slot * rows * job.basis.tones;
   Pointer<float> inside = job.inside + 2 * slot * rows * job.basis.dimensions;
 
   multiply(y, rows, job.basis.tones, job.basis.by_tone, job.basis.dimensions, found);
   Floats energy_inside{}, energy_outside{};
+  float weakest = 3e38F;
   for (Index row = 0; row < rows; ++row) {
-    for (Index d = 0; d < job.basis.dimensions; d += kLanes) energy_inside += power_of(found.lanes(row, d));
+    Floats own{};
+    for (Index d = 0; d < job.basis.dimensions; d += kLanes) own += power_of(found.lanes(row, d));
+    energy_inside += own;
+    if (row % job.symbols == 0) weakest = lesser(weakest, lane_sum(own) * static_cast<float>(job.symbols));
     for (Index d = 0; d < job.basis.dimensions; ++d) {
       inside[2 * (row * job.basis.dimensions + d)] = found.re(row, d);
       inside[2 * (row * job.basis.dimensions + d) + 1] = found.im(row, d);
@@ -134,9 +141,10 @@ FASTCHAN_INLINE void run(const ProjectOntoDelayBasis& job, Index slot, Scratch s
   Pointer<float> stats = job.stats + slot * kSiftStats;
   stats[0] = lane_sum(energy_inside);
   stats[1] = lane_sum(energy_outside);
-  stats[2] = static_cast<float>(clumping(job, rest, stats[1] / static_cast<double>(rows * job.basis.tones)));
-  derotate(job, found, inside);
-  lag_correlations(job, rest, stats[1], stats + 3);
+  stats[2] = weakest;
+  stats[3] = static_cast<float>(derotate(job, found, inside));
+  stats[4] = static_cast<float>(clumping(job, rest, stats[1] / static_cast<double>(rows * job.basis.tones)));
+  lag_correlations(job, rest, stats[1], stats + 5);
 }
 
 }  // namespace fastchan::FASTCHAN_LEVEL

@@ -125,10 +125,11 @@ def _channel_cases(backend: Backend, size: int) -> Iterator[Case]:
     y, recognizer = backend.array(sound(), np.complex64), Likelihood()
     yield Case("Likelihood", 1e-3, lambda: [recognizer.score(y).aligned])
     magnitude, error = map(backend.array, rng.uniform(0.01, 1, (2, slots, 10)))
-    seen = doppler.Correlations(magnitude, error, np.zeros(slots, bool))
-    yield Case("Doppler", 1e-5, lambda: [doppler.doppler_scores(seen, srs, doppler.doppler_grid_hz(srs))])
+    yield Case("Doppler", 1e-5, lambda: [doppler.doppler_scores(magnitude, error, srs, doppler.doppler_grid_hz(srs))])
     # A bin at a threshold may fall either way, which the median over slots leaves out.
     yield Case("estimate", 1e-3, lambda: [np.nanmedian(part) for part in phy.estimate(y, srs)[:3]])
+    crowded = backend.array(sound(impairments=phy.Impairments(other_users=1, spurs=1))[:200], np.complex64)
+    yield Case("front end", 1e-3, lambda: [np.nanmedian(phy.estimate(crowded, srs, continuous=True).rb_sinr_db)])
 
     sinr = rng.exponential(10, (slots, 96))
     yield Case("effective SNR", 1e-4, lambda: [effective_snr_db(sinr, backend.device)])

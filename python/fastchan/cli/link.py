@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option
 
 from fastchan.cli import options as o
+from fastchan.cli.findings import antenna_names, flag_names, say_findings
 
 _ROWS_SHOWN, _SRS_CHECKED = 12, 1024
 _SIMULATION_ONLY = "types", "candidates", "snr", "slots", "seed", "policies", "report", "model", "tables", "jumps"
@@ -35,15 +36,20 @@ def run(
     num_symbols: o.NumSymbols = None,
     num_rx: o.NumRx = None,
     spacing_khz: o.SpacingKhz = None,
-    period_slots: Annotated[int, Option(help="Slots from one SRS to the next.")] = 2,
+    period_slots: Annotated[
+        int | None,
+        Option(help="Slots from one SRS to the next: 1 for a capture, as in `recognize`, and 2 to simulate."),
+    ] = None,
+    tones: o.Tones = None,
+    period_ms: o.PeriodMs = None,
     axes: o.Axes = None,
     variable: o.Variable = None,
     as_json: o.Json = False,
 ) -> None:
     """Give the MCS for a capture, or compare ways of choosing it: median MCS, BLER and throughput against SNR."""
-    for name in _SIMULATION_ONLY if file else ("axes", "variable"):
+    for name in _SIMULATION_ONLY if file else ("axes", "variable", "tones", "period_ms"):
         if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE":
-            raise ValueError(f"--{name} is for a {'simulation' if file else 'capture'}: leave it out")
+            raise ValueError(f"--{name.replace('_', '-')} is for a {'simulation' if file else 'capture'}: leave it out")
     for output in outputs or []:
         o.check_output(output, (".csv",) if file else (".png", ".csv"))
     if tables:
@@ -56,8 +62,10 @@ def run(
     from fastchan.link.plots import averaged
     from fastchan.wct.captures import in_standard_order, read_array
 
+    period_slots = 2 if period_slots is None and not file else period_slots
     sizes = {"num_rb": num_rb, "comb": comb, "num_symbols": num_symbols}
-    srs = phy.SRS(**o.srs_options(None, spacing_khz, period_slots=period_slots, **sizes))
+    layout = o.srs_options(None, spacing_khz, period_slots=period_slots, **sizes)
+    srs = o.tones_of(tones, period_ms, layout, True) or phy.SRS(**layout)
     if file:
         y = in_standard_order(read_array(file, variable), srs, num_rx, o.names(axes or ""), False)
         setup = link.Link(srs, y.shape[1], delay_ms, mcs_table, bler_target, max_transmissions=transmissions)
@@ -118,6 +126,7 @@ def run(
 
 def _adapt(y: Any, setup: Any, outputs: list[Path], as_json: bool) -> None:
     """For each SRS, the MCS of the first slot that can use it."""
+    import numpy as np
     import pandas as pd
 
     from fastchan import link, phy
@@ -127,25 +136,30 @@ def _adapt(y: Any, setup: Any, outputs: list[Path], as_json: bool) -> None:
     if not len(y):
         raise ValueError("the capture holds no slots")
     adapter, rows = link.Adapter(setup), []
+    flags, left_out = np.zeros(len(y), int), np.zeros(y.shape[:2], bool)
     for index in tracked(range(len(y)), "Adapting"):
         adapter.hear(y[index], slot := index * setup.srs.period_slots)
         rows.append((index, slot + setup.delay_slots, adapter.choose(slot + setup.delay_slots)))
-    heard = 1 + next((index for index in reversed(range(len(y))) if y[index].any()), 0)
+        flags[index], left_out[index, adapter.left_out] = adapter.flags, True
+    heard = 1 + np.flatnonzero(flags & phy.Flag.MISSING == 0).max(initial=0)
     if math.isnan(phy.estimate(y[max(heard - _SRS_CHECKED, 0) : heard], setup.srs, continuous=True).snr_db[-1]):
         raise ValueError(
             "the capture does not show its SNR, which the MCS depends on: it needs a signal with its noise, "
-            "not smoothed, on enough tones or on two symbols"
+            "on enough tones or on two symbols"
         )
     table = pd.DataFrame(rows, columns=["srs", "slot", "mcs"])
     table["tbs_bits"] = setup.schemes.bits[table["mcs"]]
+    table["flags"], table["left_out"] = flag_names(flags), antenna_names(left_out)
     for output in outputs:
         with replacing(output) as temporary:
             table.to_csv(temporary, index=False)
     if as_json:
         print(table.to_json(orient="records", indent=2))
         return
-    shown = table.iloc[:: -math.ceil(len(table) / _ROWS_SHOWN)].iloc[::-1]
-    o.say_table(list(table.columns), shown.itertuples(index=False))
+    shown = table.iloc[:: -math.ceil(len(table) / _ROWS_SHOWN)].iloc[::-1, :4]
+    o.say(f"With an SRS every {1e3 * setup.srs.period_s:g} ms, for data on {setup.srs.num_rb} resource blocks")
+    o.say_table(list(shown.columns), shown.itertuples(index=False))
+    say_findings(table)
     o.say(f"MCS {table['mcs'].iloc[-1]} after the last of {len(table):,} SRS; median {table['mcs'].median():g}")
     o.say("A capture has no ACKs, so data is taken to arrive with the power of the SRS, at an ideal decoder")
     for output in outputs:

@@ -47,6 +47,10 @@ Types = Annotated[str | None, Option(help="Channels, separated by commas; the fi
 Snrs = Annotated[str, Option("--snr", help="In dB: a list such as 0,10,20, or first:last[:step].")]
 Axes = Annotated[str | None, Option(help="The array's axes, such as subcarrier,symbol,rx,slot.")]
 Variable = Annotated[str | None, Option(help="The array's name in a .mat file, such as srs or capture.srs.")]
+Tones = Annotated[
+    str | None, Option(help="Not SRS: the tones' indices, such as -28:-1,1:28, which are --spacing-khz apart.")
+]
+PeriodMs = Annotated[float | None, Option(help="With --tones: the time between rows that follow one another.")]
 Jumps = Annotated[bool, Option("--jumps", help="An impaired receiver whose gain, phases and timing jump for each SRS.")]
 NumRb = Annotated[int | None, Option(help="Resource blocks sounded (16).")]
 Comb = Annotated[int | None, Option(help="2, 4 or 8 (2).")]
@@ -81,6 +85,22 @@ def srs_options(settings: list[str] | None, spacing_khz: float | None, **named: 
             raise ValueError(f"--srs takes NAME=VALUE, with a name from {', '.join(known)}")
         given[name] = int(text) if text.isdigit() else {"true": True, "false": False}.get(text.lower(), text)
     return {name: value for name, value in given.items() if value is not None}
+
+
+def tones_of(tones: str | None, period_ms: float | None, layout: dict[str, Any], continuous: bool) -> Any:
+    """The `phy.Tones` that the options describe, or None if they are for SRS. `layout` is from `srs_options`."""
+    from fastchan.phy import Tones
+
+    if tones is None and period_ms is None:
+        return None
+    if not tones or list(layout) != ["spacing_hz"] or (continuous and period_ms is None):
+        raise ValueError(
+            "--tones needs --spacing-khz, and --period-ms for rows that follow one another, and takes no SRS options; "
+            "for SRS, give the period as --period-slots"
+        )
+    indices = [tone for part in names(tones) for tone in numbers("--tones", part)]
+    whole = [int(index) if index.is_integer() else index for index in indices]
+    return Tones(whole, layout["spacing_hz"], 1e-3 * (1 if period_ms is None else period_ms))
 
 
 def say(text: object = "", flush: bool = False) -> None:

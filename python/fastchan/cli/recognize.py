@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from fastchan.cli import options as o
+from fastchan.cli.findings import antenna_names, flag_names, say_findings
 
 _ROWS_SHOWN = 12
 
@@ -21,10 +22,8 @@ def run(
     grid: Annotated[bool, Option("--grid", help="The array holds resource grids, to be descrambled.")] = False,
     axes: o.Axes = None,
     variable: o.Variable = None,
-    tones: Annotated[
-        str | None, Option(help="Not SRS: the tones' indices, such as -28:-1,1:28, which are --spacing-khz apart.")
-    ] = None,
-    period_ms: Annotated[float | None, Option(help="With --tones and --continuous: the time between rows.")] = None,
+    tones: o.Tones = None,
+    period_ms: o.PeriodMs = None,
     period_slots: Annotated[int | None, Option(help="Slots from one SRS to the next; 1 if not given.")] = None,
     first_slot: Annotated[int, Option(help="The first grid's SRS number, for hopping.")] = 0,
     num_rb: o.NumRb = None,
@@ -53,27 +52,20 @@ def run(
         sounding: Any
         impairments: phy.Impairments | None
         if file.suffix.lower() in (".npy", ".mat"):
-            if tones is None and period_ms is None:
-                sounding = replace(network.srs, **layout) if network else phy.SRS(**layout)
-            elif network or not tones or list(layout) != ["spacing_hz"] or (continuous and period_ms is None):
-                raise ValueError(
-                    "--tones needs --spacing-khz, and --period-ms if --continuous, and takes no --model "
-                    "or SRS options; for SRS, give the period as --period-slots"
-                )
-            else:
-                indices = [tone for part in o.names(tones) for tone in o.numbers("--tones", part)]
-                whole = [int(index) if index.is_integer() else index for index in indices]
-                sounding = phy.Tones(whole, layout["spacing_hz"], 1e-3 * (1 if period_ms is None else period_ms))
+            if network and tones:
+                raise ValueError("--tones takes no --model: a network is for SRS")
+            sounding = o.tones_of(tones, period_ms, layout, continuous)
+            sounding = sounding or (replace(network.srs, **layout) if network else phy.SRS(**layout))
             array = read_array(file, variable)
             y = in_standard_order(array, sounding, network.num_rx if network else num_rx, o.names(axes or ""), grid)
-            batches = read_batches(y, sounding if grid else None, first_slot)
+            batches = read_batches(y, sounding, grid, first_slot)
             channels, impairments = o.type_names(types, y.shape[1]), phy.Impairments()
         else:
             dataset, stored = stack.enter_context(phy.open_dataset(file))
             if layout or num_rx or grid or axes or tones or period_ms:
                 raise ValueError(f"{file} records its own layout: leave the layout options out")
             y, sounding, impairments = stored["y"], dataset.srs, dataset.impairments
-            batches = read_batches(y)
+            batches = read_batches(y, sounding)
             known = set(dataset.channels) <= set(wct.DEFAULT_TYPES) and dataset.num_rx > 1
             channels = o.names(types) if types else wct.DEFAULT_TYPES if known else dataset.channels
         if impaired is not None:
@@ -89,7 +81,7 @@ def run(
                 f"{file} holds {'several links, so --continuous does not apply' if len(y) else 'no slots'}"
             )
         likelihood = wct.Likelihood(network.types if network else channels, sounding, y.shape[1], impairments)
-        table = _recognize(batches, len(y), likelihood, network, continuous)
+        table, whole = _recognize(batches, len(y), likelihood, network, continuous)
     if dataset is not None:
         labels, snr_db = dataset.labels()
         table = table.assign(true_type=[dataset.names[label] for label in labels], true_snr_db=snr_db)
@@ -97,10 +89,11 @@ def run(
     if not as_json:
         period = f", with a slot every {1e3 * sounding.period_s:g} ms" * continuous
         o.say(f"Choosing among {', '.join(likelihood.names)}{period}")
-    _report(table, continuous, as_json, outputs or [])
+    _report(table, whole, continuous, as_json, outputs or [])
 
 
-def _recognize(batches: Any, count: int, likelihood: Any, network: Any, continuous: bool) -> Any:
+def _recognize(batches: Any, count: int, likelihood: Any, network: Any, continuous: bool) -> tuple[Any, str]:
+    """A row for each slot, and the verdict on them all."""
     import numpy as np
     import pandas as pd
 
@@ -109,11 +102,14 @@ def _recognize(batches: Any, count: int, likelihood: Any, network: Any, continuo
 
     parts, done = [], 0
     with Bar("Recognising") as bar:
-        for (names, probabilities), found in recognize(batches, likelihood, network, continuous):
-            probability = np.where(names == "unknown", np.nan, probabilities.max(axis=1))
-            parts.append(pd.DataFrame({"type": names, "probability": probability} | found._asdict()))
+        for (names, probabilities), found, so_far in recognize(batches, likelihood, network, continuous):
+            probability, whole = np.where(names == "unknown", np.nan, probabilities.max(axis=1)), so_far
+            values = found._asdict() | {"flags": flag_names(found.flags), "left_out": antenna_names(found.left_out)}
+            values["rb_sinr_db"] = np.fmin.reduce(found.rb_sinr_db, axis=1).astype(float)
+            parts.append(pd.DataFrame({"type": names, "probability": probability} | values))
             bar((done := done + len(names)) / count)
-    return pd.concat(parts, ignore_index=True).rename_axis("slot").round(3).dropna(axis=1, how="all")
+    table = pd.concat(parts, ignore_index=True).rename(columns={"rb_sinr_db": "worst_rb_sinr_db"})
+    return table.rename_axis("slot").round(3).dropna(axis=1, how="all"), whole
 
 
 def _write(table: Any, outputs: list[Path], names: list[str]) -> None:
@@ -132,15 +128,16 @@ def _write(table: Any, outputs: list[Path], names: list[str]) -> None:
             )
 
 
-def _report(table: Any, continuous: bool, as_json: bool, outputs: list[Path]) -> None:
+def _report(table: Any, whole: str, continuous: bool, as_json: bool, outputs: list[Path]) -> None:
     accuracy = float((table["type"] == table["true_type"]).mean()) if "true_type" in table else None
     counts = table["type"].value_counts().to_dict()
     if as_json:
         slots = json.loads(table.reset_index().to_json(orient="records"))
-        print(json.dumps({"counts": counts, "accuracy": accuracy, "slots": slots}, indent=2))
+        print(json.dumps({"counts": counts, "type": whole, "accuracy": accuracy, "slots": slots}, indent=2))
         return
     step = -(-len(table) // _ROWS_SHOWN)
     shown = (table.iloc[::-step].iloc[::-1] if continuous else table.iloc[::step]).reset_index()
+    shown = shown.drop(columns=["worst_rb_sinr_db", "flags", "left_out"], errors="ignore")
     cells = [
         [("-" if v != v else f"{v:.4g}") if isinstance(v, float) else v for v in row]
         for row in shown.itertuples(index=False)
@@ -148,11 +145,14 @@ def _report(table: Any, continuous: bool, as_json: bool, outputs: list[Path]) ->
     o.say_table(list(shown.columns), cells)
     if step > 1:
         o.say(f"({len(shown)} of {len(table):,} slots; -o slots.csv writes them all)")
-    if continuous:
-        o.say(f"From all {len(table):,} slots: {table['type'].iloc[-1]}")
-    else:
+    say_findings(table)
+    if continuous and "aliased" in table["flags"].iloc[-1]:
+        o.say("The channel may fade faster than this period can show, so it has no Doppler")
+    if not continuous:
         o.say(", ".join(f"{name} {count / len(table):.1%}" for name, count in counts.items()))
-    if max(counts, key=counts.__getitem__) == "unknown":
+    if continuous or accuracy is None or table["true_type"].nunique() == 1:
+        o.say(f"From all {len(table):,} slots{'' if continuous else ', if they are of one type'}: {whole}")
+    if (whole == "unknown" and accuracy is None) or max(counts, key=counts.__getitem__) == "unknown":
         o.say("None of those types fits: give others with --types, and check the layout's options")
     if accuracy is not None:
         o.say(f"Accuracy: {accuracy:.2%}")

@@ -14,7 +14,12 @@ from fastchan.link.information import effective_snr_db
 from fastchan.link.model import Link
 from fastchan.link.prediction import TAPS, Predictor
 from fastchan.link.selection import NEPERS_PER_DB, Selector
-from fastchan.phy.estimation.estimates import MAX_POWER, refuse_slot
+from fastchan.phy.estimation.delay_spectrum import delay_spectrum
+from fastchan.phy.estimation.flags import Flag
+from fastchan.phy.estimation.front_end import FrontEnd
+
+_HIDDEN_NOISE = Flag.SMOOTHED | Flag.NOISE_UNKNOWN
+_MOST_HIDDEN = 32  # SRS in a row; a few may look so by chance
 
 
 class Adapter:
@@ -26,6 +31,10 @@ class Adapter:
 
     Args:
         link: The link; by default `link.Link()`.
+
+    Attributes:
+        flags: The `phy.Flag` bits of the last SRS, which is cleaned as for `phy.estimate`.
+        left_out: The antennas that were left out of it, as dead or duplicated.
 
     Examples:
         >>> adapter = link.Adapter(setup := link.Link())
@@ -45,16 +54,21 @@ class Adapter:
         self._forecast = Forecast(self._predictor.lag)
         self._period, self._delay, self._highest = link.srs.period_slots, link.delay_slots, len(link.schemes.bits) - 1
         self._newest = -1  # the slot of the last SRS
+        self._front_end, self.flags, self._hidden_noise = FrontEnd(link.srs, continuous=True), Flag(0), 0
+        self.left_out: list[int] = []
+        self._rbs = delay_spectrum(link.srs).rb_of_tone[link.tones]
+        self._interference: NDArray[np.float32] | None = None  # with the noise, over it, on the link's tones
 
     def hear(self, y: ArrayLike, slot: int) -> None:
         """Take one SRS. They must come in order, and any may be missing.
 
         Args:
-            y: Descrambled SRS [rx, port, symbol, subcarrier], at any scale. One of all zeros counts as missing.
+            y: Descrambled SRS [rx, port, symbol, subcarrier], at any scale. Zeros, or noise alone, count as missing.
             slot: The radio slot that it was sent in.
 
         Raises:
-            ValueError: The shape does not fit the link, a sample is not finite, or the slot is out of order.
+            ValueError: The shape does not fit the link, a sample is not finite, the slot is out of order, or the SRS
+                was smoothed so that it hides its noise.
         """
         slot, samples, srs = whole_number("slot", slot, 0), np.asarray(y, np.complex64), self.link.srs
         if samples.shape not in (self._shape, (1, *self._shape)):
@@ -68,13 +82,19 @@ class Adapter:
             )
         if slot <= self._newest:
             raise ValueError(f"the SRS of slot {slot} comes after that of slot {self._newest}: give them in order")
-        samples = samples.reshape(1, *self._shape)
-        if not (energy := np.vdot(samples, samples).real.item()) < MAX_POWER:
-            raise refuse_slot(slot)
-        if energy < 1 / MAX_POWER:
+        found = self._front_end(samples.reshape(1, *self._shape), slot)
+        self.flags, self.left_out = Flag(found.flags.item()), found.left_out[0].nonzero()[0].tolist()
+        if Flag.MISSING in self.flags:
             return
-        scale = 1 / math.sqrt(srs.num_symbols * self._noise.update(samples, energy))
-        channel = np.add.reduce(samples[0, :, 0], axis=1) * scale
+        self._hidden_noise = self._hidden_noise + 1 if _HIDDEN_NOISE in self.flags else 0
+        if self._hidden_noise >= _MOST_HIDDEN:
+            raise ValueError(
+                "the SRS does not show its SNR, which the MCS depends on: it was smoothed over tones, and too little "
+                "of its noise is left. Give the estimates as they are before smoothing"
+            )
+        scale = 1 / math.sqrt(srs.num_symbols * self._noise.update(found.symbol_noise.item()))
+        channel = np.add.reduce(found.y[0, :, 0], axis=1) * scale
+        self._interference = found.rb_noise[0, self._rbs] if Flag.INTERFERENCE in self.flags else None
 
         if self._jumps.add(channel) or self._forecast.is_lost:
             self._predictor.restart()
@@ -90,6 +110,7 @@ class Adapter:
 
     def _learn(self, gains: NDArray[np.float32], heard: bool) -> None:
         # The gains are over the noise of the symbols' mean.
+        gains = gains if self._interference is None else gains / self._interference
         effective_db = effective_snr_db(self.link._sinr(gains, self.link.srs.num_symbols))
         self._forecast.update(np.exp(effective_db * NEPERS_PER_DB), heard)
 

@@ -7,10 +7,9 @@ from scipy import fft
 
 from fastchan.link.model import Link
 from fastchan.link.prediction import Samples
-from fastchan.phy.estimation.delay_spectrum import chance_nepers, noise_of
+from fastchan.phy.estimation.delay_spectrum import chance_nepers
 
-_NOISE_MEMORY = 32  # measurements
-_STEADY_STRIDE = 3  # SRS between them while nothing steps; each costs a quarter of an SRS's work
+_NOISE_MEMORY = 32  # SRS
 _BLOCK, _LAGS, _BLOCKS_REMEMBERED = 32, 3, 4
 # The share of the likeness of nearby SRS that keeps its phase: below the first they jump, above the second they do not.
 _COHERENT_SHARES = 0.08, 0.16
@@ -21,17 +20,10 @@ class NoiseLevel:
     """A running mean of the SRS's noise, which lets go of its past when the noise or the gain steps."""
 
     def __init__(self, link: Link) -> None:
-        self._srs, samples = link.srs, link.num_rx * link.srs.num_symbols * link.srs.num_subcarriers
-        self._limit = chance_nepers(samples)
-        self._level, self._energy, self._step_rate, self._count, self._skipped = 0.0, 0.0, 0.0, 0, 0
+        self._limit = chance_nepers(link.num_rx * link.srs.num_symbols * link.srs.num_subcarriers)
+        self._level, self._step_rate, self._count = 0.0, 0.0, 0
 
-    def update(self, y: Samples, energy: float) -> float:
-        """`y` is one slot [1, rx, port, symbol, subcarrier], with that energy."""
-        is_steady, self._energy = self._count == _NOISE_MEMORY and 0.25 < energy / self._energy < 4, energy
-        self._skipped = (self._skipped + 1) % _STEADY_STRIDE if is_steady else 0
-        if self._skipped:
-            return self._level
-        variance = noise_of(y, self._srs).variance.item()
+    def update(self, variance: float) -> float:
         stepped = self._count > 0 and abs(math.log(variance / self._level)) > self._limit
         self._step_rate += (stepped - self._step_rate) / 16
         self._count = 1 if stepped or self._step_rate > 0.25 else min(self._count + 1, _NOISE_MEMORY)

@@ -18,7 +18,7 @@ from fastchan.link.mcs import code_blocks, mcs_rows, transport_block_size
 from fastchan.link.waterfall import waterfall
 from fastchan.phy import SRS, Impairments, Recorded, frequency_response
 from fastchan.phy.channels.recorded import AnyChannel
-from fastchan.phy.srs.layout import checked_srs
+from fastchan.phy.srs.tones import Layout, checked_layout
 from fastchan.phy.synthesis.impairments import checked_impairments
 
 _DMRS_RE_PER_PRB = 24  # two symbols, with no data beside the pilots
@@ -61,7 +61,7 @@ class Link:
     Data takes the symbols that SRS leaves.
 
     Attributes:
-        srs: The sounding; by default 16 resource blocks every 2 slots.
+        srs: The sounding; by default 16 resource blocks every 2 slots. `phy.Tones` serve an `Adapter` alone.
         num_rx: Receive antennas, up to 8.
         delay_ms: The time until an SRS or an ACK reaches the scheduler.
         mcs_table: "qam64" or "qam256".
@@ -74,7 +74,7 @@ class Link:
         ValueError: An option is out of range.
     """
 
-    srs: SRS = field(default_factory=lambda: SRS(period_slots=2))
+    srs: Layout = field(default_factory=lambda: SRS(period_slots=2))
     num_rx: int = 2
     delay_ms: float = 4.0
     mcs_table: str = "qam64"
@@ -84,7 +84,7 @@ class Link:
     impairments: Impairments | None = None
 
     def __post_init__(self) -> None:
-        if checked_srs(self.srs).num_ports != 1 or self.srs.hops:
+        if checked_layout(self.srs).num_ports != 1 or self.srs.hops:
             raise ValueError("the link model needs an SRS with one port and no frequency hopping")
         whole_number("num_rx", self.num_rx, 1, 8)
         number("delay_ms", self.delay_ms, 0, 1000)
@@ -92,6 +92,12 @@ class Link:
         whole_number("max_transmissions", self.max_transmissions, 1, 8)
         checked_impairments(self.impairments)
         mcs_rows(self.mcs_table)
+
+    @property
+    def simulated_srs(self) -> SRS:
+        if not isinstance(self.srs, SRS):
+            raise ValueError("a link on phy.Tones cannot be simulated: give it a phy.SRS")
+        return self.srs
 
     @property
     def delay_slots(self) -> int:
@@ -120,7 +126,7 @@ class Link:
     @property
     def tones(self) -> slice:
         """The sounded subcarriers that stand for the band: about two in each resource block."""
-        stride = max(1, 6 // self.srs.comb)
+        stride = max(1, self.srs.num_subcarriers // (2 * self.srs.num_rb))
         return slice(stride // 2, None, stride)
 
     def _sinr(self, gain: NDArray[Any], noise: Any) -> NDArray[Any]:
@@ -135,7 +141,10 @@ class Link:
         span_s = self.srs.slot_duration_s * self.data_symbols / 14
         moments = int(np.clip(math.ceil(12 * channel.doppler_hz * span_s), 1, 6))
         times = slots[:, None] * self.srs.slot_duration_s + span_s * (np.arange(moments) + 0.5) / moments
-        frequencies, noise = self.srs.frequencies_hz(0)[0, 0, 0, self.tones], (10 ** (-snr_db / 10)).astype(np.float32)
+        frequencies, noise = (
+            self.simulated_srs.frequencies_hz(0)[0, 0, 0, self.tones],
+            (10 ** (-snr_db / 10)).astype(np.float32),
+        )
         scale = channel.mean_power**-0.5 if isinstance(channel, Recorded) else 1.0
         out, step = np.empty((len(slots), 4)), max(1, _BATCH_ELEMENTS // (moments * len(frequencies)))
         for part in (slice(start, start + step) for start in range(0, len(slots), step)):

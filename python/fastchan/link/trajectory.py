@@ -11,10 +11,12 @@ from scipy import signal
 from fastchan._arrays import Vector
 from fastchan.link.information import effective_snr_db
 from fastchan.link.model import Link
-from fastchan.phy import SRS, sound
+from fastchan.phy import sound
 from fastchan.phy.channels.recorded import AnyChannel
-from fastchan.phy.estimation.delay_spectrum import chance_nepers, noise_of
+from fastchan.phy.estimation.delay_spectrum import chance_nepers
 from fastchan.phy.estimation.delays import delay_basis
+from fastchan.phy.estimation.front_end import FrontEnd, Occasions
+from fastchan.phy.srs.tones import Layout
 from fastchan.phy.synthesis.streams import philox_key
 
 Choices = NDArray[np.int64]
@@ -27,17 +29,18 @@ _LEAST_SPARE = 0.25  # the share of the dimensions that the window must leave ou
 
 
 @lru_cache(maxsize=8)
-def _window_basis(srs: SRS) -> NDArray[np.complex64]:
+def _window_basis(srs: Layout) -> NDArray[np.complex64]:
     low, high = _DELAY_WINDOW_NS
     return delay_basis(srs.offsets_hz, [(low + high) / 2], [1.0], (high - low) / 2, 1e-4).astype(np.complex64)
 
 
-def _denoised(link: Link, y: NDArray[np.complex64]) -> tuple[Vector, NDArray[np.float32], Vector]:
+def _denoised(link: Link, occasions: Occasions) -> tuple[Vector, NDArray[np.float32], Vector]:
     """Each SRS's noise, the sum of |h|² over antennas [SRS, tone], and how many times the noise that holds.
 
     What lies at implausible delays is dropped, and measures the noise closely, unless more than noise lies there.
     """
-    basis, (power, noise, _), samples = _window_basis(link.srs), noise_of(y, link.srs), math.prod(y.shape[1:])
+    y, power, noise = occasions.y, occasions.power, occasions.symbol_noise
+    basis, samples = _window_basis(link.srs), math.prod(y.shape[1:])
     inside = (y.reshape(-1, len(basis)) @ basis.conj()).reshape(len(y), link.num_rx, y.shape[3], basis.shape[1])
     spare = 1 - basis.shape[1] / len(basis)
     outside = (power - np.vecdot(inside, inside).real.sum(axis=(1, 2)) / samples) / max(spare, _LEAST_SPARE)
@@ -53,7 +56,11 @@ class SrsObservations:
 
     def __init__(self, link: Link, y: NDArray[np.complex64], num_slots: int) -> None:
         self.link, self.y = link, y
-        self._own_noise, self._power, self._noise_share = _denoised(link, y)
+        occasions = FrontEnd(link.srs, continuous=True)(y)
+        # The last SRS that was heard stands for a missing one.
+        heard = np.maximum.accumulate(np.arange(len(y)) * (occasions.power > 0))
+        noise, power, noise_share = _denoised(link, occasions)
+        self._own_noise, self._power, self._noise_share = noise[heard], power[heard], noise_share[heard]
         since_first = np.arange(num_slots) - link.delay_slots - link.srs.offset_slots
         # For each radio slot: the last SRS that has arrived (-1: none yet).
         self.latest = (since_first // link.srs.period_slots).clip(-1)
@@ -99,7 +106,7 @@ class Trajectory:
         self.link, self.channel, self.snr_db, self.seed, self.stream = link, channel, snr_db, seed, stream
         at_srs = snr_db[link.srs.offset_slots :: link.srs.period_slots]
         options: dict[str, Any] = {"num_rx": link.num_rx, "impairments": link.impairments, "stream": stream}
-        self.y = sound(channel, link.srs, len(at_srs), at_srs, seed, continuous=True, **options)
+        self.y = sound(channel, link.simulated_srs, len(at_srs), at_srs, seed, continuous=True, **options)
 
     @cached_property
     def heard(self) -> SrsObservations:

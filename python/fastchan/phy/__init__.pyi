@@ -4,6 +4,7 @@ from .channels.profiles import Taps as Taps
 from .channels.profiles import profile_names as profile_names
 from .channels.recorded import Recorded as Recorded
 from .estimation.estimates import estimate as estimate
+from .estimation.flags import Flag as Flag
 from .srs.layout import SRS as SRS
 from .srs.tones import Tones as Tones
 from .synthesis.batches import Batches as Batches

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchan.phy import SRS, descramble
-from fastchan.phy.estimation.estimates import batches_of
+from fastchan.phy.estimation.front_end import batches_of
 from fastchan.phy.srs.tones import Layout
 
 AXES = ("slot", "rx", "port", "symbol", "subcarrier")
@@ -112,13 +112,13 @@ def in_standard_order(
     return array.reshape(array.shape + (1,) * (len(AXES) - array.ndim)).transpose([order.index(name) for name in AXES])
 
 
-def read_batches(y: Any, on_grid: SRS | None = None, first_slot: int = 0) -> Iterator[NDArray[np.complex64]]:
+def read_batches(y: Any, layout: Any, is_grid: bool = False, first_slot: int = 0) -> Iterator[NDArray[np.complex64]]:
     """Descrambled slots, a few thousand at a time, from `in_standard_order` or from a data set."""
     mapped = y
     while not isinstance(mapped, mmap.mmap | None):
         mapped = getattr(mapped, "base", None)
-    for batch in batches_of(y):
-        yield descramble(batch[:, :, 0], on_grid, first_slot) if on_grid else np.array(batch, np.complex64, order="C")
+    for batch in batches_of(y, layout):
+        yield descramble(batch[:, :, 0], layout, first_slot) if is_grid else np.array(batch, np.complex64, order="C")
         first_slot += len(batch)
         if mapped is not None:  # or the pages that were read would count as the process's memory
             mapped.madvise(mmap.MADV_DONTNEED)

@@ -2,52 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import special
 
 from fastchan._backend import Array, Backend, backend_for, on_host
 from fastchan._progress import Bar
-from fastchan.phy.channels.channel import LOS_DOPPLER_SHARE, Channel
-from fastchan.phy.estimation import estimates
-from fastchan.phy.estimation.delays import delay_basis
+from fastchan.phy.channels.channel import Channel
+from fastchan.phy.estimation.doppler import Correlations, Correlator
+from fastchan.phy.estimation.estimates import Estimates, Estimator
+from fastchan.phy.estimation.flags import Flag
+from fastchan.phy.estimation.front_end import FrontEnd, Occasions, batches_of, checked_slots
 from fastchan.phy.estimation.running import Running
-from fastchan.phy.srs.layout import SRS
 from fastchan.phy.srs.tones import Layout
 from fastchan.phy.synthesis.impairments import Impairments, checked_impairments
-from fastchan.phy.synthesis.resource_grid import port_window
-from fastchan.wct import misalignment, tracking
+from fastchan.wct import tracking
 from fastchan.wct.catalog import DEFAULT_TYPES, UNKNOWN, Recognizer, softmax
-from fastchan.wct.subspace import FALSE_ALARM, NOISE_FLOOR, Subspace
-from fastchan.wct.type_model import ABOVE_DB, BELOW_DB, SNRS_DB, Geometry, TypeModel
+from fastchan.wct.scoring import LEAST_EVIDENCE, Scorer, Scores
 
 _ANY_RECEIVER = Impairments()
-_LEAST_EVIDENCE = 4.0  # nats over pure noise
 _BATCH_BYTES = {"cpu": 2**25, "cuda": 2**29}
-
-
-class Scores(NamedTuple):
-    log_likelihood: NDArray[np.float64]  # [slot, type]
-    fits: NDArray[np.bool_]  # [slot]: something is there, and some type explains it
-    timing_ns: NDArray[np.float64]  # [slot, type]
-    aligned: NDArray[np.float64]  # the log-likelihood if the receiver keeps to its ranges,
-    loose: NDArray[np.float64]  # and if it may also be late, or have unequal chains
 
 
 def mean_timing_ns(scores: Scores, running: Running | None) -> Array:
     """Over the types; and with `running`, over the slots so far."""
     timing_ns = (softmax(scores.log_likelihood) * scores.timing_ns).sum(axis=1)
-    return running.sums("timing", timing_ns) / running.sums("slots", np.ones_like(timing_ns)) if running else timing_ns
+    total, count = timing_ns * scores.is_heard, scores.is_heard
+    if running:
+        total, count = running.sums("timing", total), running.sums("slots", count)
+    return total / np.where(count > 0, count, np.nan)
+
+
+def _joined(parts: Iterable[Any]) -> Iterator[Array]:
+    """Each field of the batches' tuples."""
+    return map(np.concatenate, zip(*parts, strict=True))
 
 
 class Likelihood(Recognizer):
     """The Bayes classifier of channel types. It needs no training.
 
-    It integrates each type's Gaussian likelihood over the SNR and what the receiver does not know. Slots on a GPU are
-    scored there, and all results but the names stay there.
+    It integrates each type's Gaussian likelihood over the SNR and what the receiver does not know. Other users, spurs
+    and dead or duplicated antennas are left out first, as in `phy.estimate`. Slots on a GPU are scored there, and all
+    results but the names stay there.
 
     Args:
         types: The channels to tell apart, or their names. With one antenna and port, the default types lose their
@@ -76,99 +74,57 @@ class Likelihood(Recognizer):
         impairments: Impairments | None = _ANY_RECEIVER,
     ) -> None:
         super().__init__(types, srs, num_rx)
-        self.impairments, srs = checked_impairments(impairments), self.srs
-        self._impairment_ranges = impairment_ranges = impairments or Impairments(0, 0, 0, 0)
-        # Frequency hops and interleaved combs are scored as separate pieces, whose evidence is averaged.
-        self._hops, is_srs = srs.num_symbols // srs.symbols_together, isinstance(srs, SRS)
-        self._combs = len(set(srs.port_layout()[0])) if is_srs else 1
-        frequencies = srs.offsets_hz - srs.offsets_hz[-1] / 2
-        times = srs.times_s(0)[0, : srs.symbols_together] if is_srs else np.zeros(1)
-        ports = list(range(0, srs.num_ports, self._combs))
-        geometry = Geometry(frequencies, times, self.num_rx, srs.num_ports, ports, impairment_ranges)
+        self.impairments = checked_impairments(impairments)
+        self._ranges, self._labels = self.impairments or Impairments(0, 0, 0, 0), np.array([*self.names, UNKNOWN])
+        self._scorers: dict[tuple[int, ...], Scorer] = {}
+        self._every_antenna = self._scorer(tuple(range(self.num_rx)))
 
-        profiles = list({channel.taps: None for channel in self.types})
-        delays = np.concatenate([taps.delays_ns for taps in profiles])
-        powers = np.concatenate([taps.total_powers for taps in profiles])
-        basis = delay_basis(frequencies, delays, powers, impairment_ranges.timing_ns, 0.02 * NOISE_FLOOR)
-        basis = basis[:, : len(frequencies) - 1]  # a spare tone measures the noise
-        turning_hz = max(LOS_DOPPLER_SHARE * c.doppler_hz * (c.taps.los_power_db is not None) for c in self.types)
-        most_step = 2 * np.pi * (impairment_ranges.frequency_hz + turning_hz) * np.diff(times).max(initial=0)
-        self._subspace = space = Subspace(
-            basis, self.num_rx * len(ports), len(times), most_step * (impairment_ranges.frequency_hz > 0)
-        )
-        self._models = [TypeModel(channel, space, geometry) for channel in self.types]
-        # Under the right type, the energy that it leaves unexplained inside the basis is noise like that outside.
-        self._least_outside = float(special.betaincinv(space.spare, space.samples - space.spare, FALSE_ALARM))
-        self._port_window = port_window(srs) if is_srs else None
-        self._late = (
-            misalignment.LateSlots(frequencies, impairment_ranges.timing_ns, profiles)
-            if impairment_ranges.timing_ns
-            else None
-        )
-        chains_differ = impairment_ranges.gain_db > 0 and self.num_rx > 1
-        self._flat = [place for place, channel in enumerate(self.types) if channel.is_awgn and chains_differ]
-        self._labels = np.array([*self.names, UNKNOWN])
+    def _scorer(self, antennas: tuple[int, ...]) -> Scorer:
+        if antennas not in self._scorers:
+            self._scorers[antennas] = Scorer(self.types, self.srs, self.num_rx, antennas, self._ranges)
+        return self._scorers[antennas]
 
-    def _pieces(self, y: NDArray[np.complex64]) -> NDArray[np.complex64]:
-        if self._hops == self._combs == 1:
-            return y
-        count, rx, ports, symbols, tones = y.shape
-        parts = y.reshape(count, rx, ports // self._combs, self._combs, self._hops, symbols // self._hops, tones)
-        return parts.transpose(0, 3, 4, 1, 2, 5, 6).copy(order="C").reshape(count * self._hops * self._combs, -1)
+    def _front_end(self, continuous: bool) -> FrontEnd:
+        return FrontEnd(self.srs, continuous, self._ranges.timing_ns)
 
-    def _score_in_range(
-        self, backend: Backend, y: NDArray[np.complex64], first_slot: int
-    ) -> tuple[Scores, NDArray[np.float64]]:
-        """With the linear SNR of each slot."""
-        xp, space, pieces = backend.xp, self._subspace, self._hops * self._combs
-        projected = space.project(backend, self._pieces(y), pieces, first_slot * pieces)
-        snr = np.maximum(projected.energy / (space.samples * projected.noise) - 1, 1 / space.samples)
-        lowest_db = (
-            10 * np.log10(snr) - BELOW_DB if self._impairment_ranges.gain_db else -10 * np.log10(projected.noise)
-        )
-        levels, out = xp.empty((len(snr), 4)), xp.empty((len(self.types), len(snr), 3))
-        levels[:, 0], levels[:, 1], levels[:, 2] = projected.energy, NOISE_FLOOR * projected.energy, projected.noise
-        last_row = len(SNRS_DB) - 1 - (BELOW_DB + ABOVE_DB) * (self._impairment_ranges.gain_db > 0)
-        levels[:, 3] = np.minimum(np.maximum(lowest_db + (0.5 - SNRS_DB[0]), 0), last_row)
-        for model, own in zip(self._models, out, strict=True):
-            model.score(backend, projected, levels, snr, own)
+    def _score_cleaned(self, backend: Backend, y: Array, occasions: Occasions) -> Scores:
+        """Of slots `y`, whose first hops are those `occasions`. Each is scored on the antennas that it has in use."""
+        cleaned, together = occasions.y, self.srs.symbols_together
+        if together < self.srs.num_symbols:
+            later = [self._front_end(False)(y[:, :, :, hop:]).y for hop in range(together, y.shape[3], together)]
+            cleaned = np.concatenate([cleaned, *later], axis=3)
+        is_heard = occasions.power > 0
+        if not is_heard.all():  # a type's own paths may show a signal that the front end cannot see
+            is_weak = ~is_heard & (occasions.flags & int(Flag.OTHER_USERS) == 0)
+            cleaned = np.where(is_weak.reshape(-1, 1, 1, 1, 1), y, cleaned)
+        scores = self._every_antenna(backend, cleaned, 0)[0]
+        if occasions.left_out.any():
+            in_use = backend.to_host(occasions.left_out == 0)
+            for mask in np.unique(in_use[~in_use.all(axis=1)], axis=0):
+                rows, antennas = backend.xp.asarray(np.flatnonzero((in_use == mask).all(axis=1))), np.flatnonzero(mask)
+                own = backend.array(cleaned[rows][:, antennas], np.complex64)
+                for whole, part in zip(scores, self._scorer(tuple(antennas.tolist()))(backend, own, 0)[0], strict=True):
+                    whole[rows] = part
+        # What refills a smoothed slot is too rough for the tests of fit.
+        is_smoothed = occasions.flags & int(Flag.SMOOTHED) != 0
+        fits = scores.fits | (is_smoothed & (scores.log_likelihood.max(axis=1) > LEAST_EVIDENCE))
+        return scores._replace(fits=fits, is_heard=is_heard | fits)
 
-        aligned, timing = out[..., 0].T, out[..., 1].T * self._impairment_ranges.timing_ns
-        loose = aligned.copy()
-        for column in self._flat:
-            gain, out[column, :, 2] = misalignment.unequal_gains(projected, space, self.num_rx, out[column, :, 2])
-            loose[:, column] += np.maximum(gain, 0)
-        scores = misalignment.either(aligned, loose)
-        unexplained = out[scores.argmax(axis=1), xp.arange(len(snr)), 2]
-        explained = projected.is_white & (projected.noise * space.spare > self._least_outside * unexplained)
-        if self._port_window is not None:
-            # Ports separated by a delay window have coloured noise, which the tests of fit would take for a misfit.
-            delays = abs(xp.fft.ifft(y[:, 0, 0, 0])) ** 2
-            explained |= np.repeat(delays[:, ~self._port_window].sum(axis=1) < 1e-10 * delays.sum(axis=1), pieces)
-        if pieces > 1:
-            parts = np.stack([scores, timing, aligned, loose]).reshape(4, len(y), pieces, len(self.types))
-            (scores, timing, aligned, loose), explained = parts.mean(axis=2), explained.reshape(-1, pieces).all(axis=1)
-        fits = explained & (pieces * scores.max(axis=1) > _LEAST_EVIDENCE)
-        return Scores(scores, fits, timing, aligned, loose), snr[::pieces]
-
-    def _score_batch(self, backend: Backend, y: NDArray[np.complex64], first_slot: int) -> Scores:
-        found, snr = self._score_in_range(backend, y, first_slot)
-        if self._late is None:
-            return found
-        rows, shifts_ns = self._late(y, snr)
-        if len(rows):
-            late = self._score_in_range(backend, self._late.moved(y[rows], shifts_ns), 0)[0]
-            before = found.log_likelihood[rows]
-            found.loose[rows] = np.maximum(found.loose[rows], late.loose)
-            found.log_likelihood[rows] = scores = misalignment.either(found.aligned[rows], found.loose[rows])
-            found.timing_ns[rows] = np.where(
-                scores > before, late.timing_ns + shifts_ns[:, None], found.timing_ns[rows]
-            )
-            found.fits[rows] = np.where(scores.max(axis=1) > before.max(axis=1), late.fits, found.fits[rows])
-        return found
+    def _score_batch(self, backend: Backend, y: Array, first_slot: int) -> Scores:
+        """Scoring shows which slots are clean at no cost, so only the others go through the front end."""
+        scores, is_clean = self._every_antenna(backend, y, first_slot)
+        if not (is_settled := is_clean & scores.fits).all():
+            occasions = self._front_end(False)(doubted := y[rows := np.flatnonzero(~is_settled)])
+            if len(changed := np.flatnonzero(occasions.flags)):
+                again = self._score_cleaned(
+                    backend, doubted[changed], Occasions._make(part[changed] for part in occasions)
+                )
+                for whole, part in zip(scores, again, strict=True):
+                    whole[rows[changed]] = part
+        return scores
 
     def _score(self, backend: Backend, y: ArrayLike) -> Scores:
-        slots = estimates.checked_slots(backend, y, self.srs, self.num_rx)
+        slots = checked_slots(backend, y, self.srs, self.num_rx)
         if slots.nbytes <= (most := _BATCH_BYTES[backend.kind]):
             return self._score_batch(backend, slots, 0)
         step, parts = max(1, most // slots[0].nbytes), []
@@ -176,7 +132,18 @@ class Likelihood(Recognizer):
             for start in range(0, len(slots), step):
                 parts.append(self._score_batch(backend, slots[start : start + step], start))
                 bar(start / len(slots))
-        return Scores(*map(np.concatenate, zip(*parts, strict=True)))
+        return Scores(*_joined(parts))
+
+    def _follow(self, backend: Backend, y: ArrayLike, continuous: bool, measure: Any) -> tuple[Scores, Iterator[Array]]:
+        """The scores of all slots after the front end, and the fields of what `measure` makes of their occasions."""
+        slots, front_end, parts = checked_slots(backend, y, self.srs, self.num_rx), self._front_end(continuous), []
+        with Bar("Recognising") as bar:
+            for batch in batches_of(slots, self.srs):
+                occasions = front_end(batch)
+                parts.append((self._score_cleaned(backend, batch, occasions), measure(occasions)))
+                bar(front_end.count / max(len(slots), 1))
+        scores, measured = zip(*parts, strict=True)
+        return Scores(*_joined(scores)), _joined(measured)
 
     def score(self, y: ArrayLike) -> Scores:
         """Each slot's evidence for each type.
@@ -237,19 +204,22 @@ class Likelihood(Recognizer):
         Args:
             y: Descrambled SRS, complex [slot, rx, port, symbol, subcarrier].
             continuous: Whether the slots follow one another on one link, `srs.period_slots` apart, so that they are
-                correlated and show the Doppler. Otherwise they are independent draws of one type.
+                correlated and show the Doppler. Otherwise they are independent draws of one type, and only their
+                symbols show it.
 
         Returns:
             `names` [slot] and `probabilities` [slot, type].
         """
         with backend_for(y) as backend:
-            slots = estimates.checked_slots(backend, y, self.srs, self.num_rx)
-            scores = Scores(*map(backend.to_host, self._score(backend, slots)))
-            seen = tracking.correlations_of(slots, self.srs) if continuous else None
-            track = tracking.Tracker(self)(scores.aligned, scores.fits, scores.loose, seen)
+            if continuous:
+                scores, fields = self._follow(backend, y, True, Correlator(self.srs))
+                seen = Correlations(*map(backend.to_host, fields))
+            else:
+                scores, seen = self._score(backend, y), None
+            track = tracking.Tracker(self)(Scores(*map(backend.to_host, scores)), seen)
             return track._replace(probabilities=backend.give(backend.array(track.probabilities)))
 
-    def estimate(self, y: ArrayLike, continuous: bool = False) -> estimates.Estimates:
+    def estimate(self, y: ArrayLike, continuous: bool = False) -> Estimates:
         """What `phy.estimate` gives, and the timing too.
 
         Args:
@@ -257,10 +227,9 @@ class Likelihood(Recognizer):
             continuous: Whether the slots follow one another on one link. Each entry then pools all slots so far.
 
         Returns:
-            `snr_db`, `delay_spread_ns`, `antenna_correlation`, `timing_ns` and `doppler_hz`, each [slot].
+            The fields of `phy.estimate`.
         """
         with backend_for(y) as backend:
-            slots = estimates.checked_slots(backend, y, self.srs, self.num_rx)
-            timing_ns = mean_timing_ns(self._score(backend, slots), Running() if continuous else None)
-            found = estimates.estimate(slots, self.srs, continuous)._replace(timing_ns=timing_ns)
-            return estimates.Estimates(*map(backend.give, found))
+            scores, fields = self._follow(backend, y, continuous, Estimator(self.srs, continuous))
+            found = Estimates(*fields)._replace(timing_ns=mean_timing_ns(scores, Running() if continuous else None))
+            return Estimates(*map(backend.give, found))

@@ -15,7 +15,8 @@ from fastchan._checks import positive, whole_number
 from fastchan._files import PathLike
 from fastchan._torch import load_tensors, reproducibly, restore, save_tensors, torch, torch_device
 from fastchan.phy.channels.channel import Channel
-from fastchan.phy.estimation.estimates import refuse_slot
+from fastchan.phy.estimation.doppler import Correlations, Correlator
+from fastchan.phy.estimation.front_end import FrontEnd, batches_of, refuse_slot
 from fastchan.phy.srs.layout import SRS, checked_srs
 from fastchan.phy.synthesis.impairments import Impairments, is_impaired
 from fastchan.wct import tracking, training
@@ -252,7 +253,11 @@ class _Network(Recognizer):
         Returns:
             `names` [slot] and `probabilities` [slot, type].
         """
-        seen = tracking.correlations_of(self._tensor(y).cpu().numpy(), self.srs) if continuous else None
+        seen = None
+        if continuous:
+            front_end, correlator = FrontEnd(self.srs, continuous=True), Correlator(self.srs)
+            parts = [correlator(front_end(batch)) for batch in batches_of(self._tensor(y).cpu().numpy(), self.srs)]
+            seen = Correlations(*map(np.concatenate, zip(*parts, strict=True)))
         return tracking.Tracker(self).of_probabilities(self.predict_proba(y), seen)
 
     def _config(self) -> dict[str, Any]:

@@ -8,13 +8,14 @@ from scipy import special
 
 from fastchan import _jobs as jobs
 from fastchan._backend import Backend, Resident, backend_for, vecdot
-from fastchan.phy.estimation.estimates import refuse_slot
+from fastchan.phy.estimation.front_end import refuse_slot
 
 # SNRs are capped here, in effect, since float32 resolves no more of a slot's energy.
 NOISE_FLOOR = 1e-4
 FALSE_ALARM = 2e-6  # for each test of fit; their null distributions are fitted, so this leaves a margin
-_NUM_STATS = 11
+_NUM_STATS = 13
 _NULL_SLOTS = 3000
+_DEAD_SHARE = 2e-3  # of the energy; fading leaves a link less than this too often for one slot to tell
 
 
 def split_table(table: NDArray[Any]) -> NDArray[np.float32]:
@@ -30,6 +31,10 @@ class DelayProjection(NamedTuple):
     outside: NDArray[np.float64]
     noise: NDArray[np.float64]  # the variance of one sample, at least the floor
     is_white: NDArray[np.bool_]
+    is_balanced: NDArray[np.bool_]  # no link is so weak that its antenna might be dead
+    # [slot, 2], over what noise puts into the steps between symbols: what they hold beyond that, and the signal's
+    # energy. Both are in standard errors of the first.
+    motion: NDArray[np.float64]
 
 
 class Subspace:
@@ -45,14 +50,15 @@ class Subspace:
         )
         self._least_step_cosine = float(np.cos(min(most_step_rad, np.pi)))
         self._shape = links, symbols, dimensions
+        self._motion_error = (1 / max(links * (symbols - 1) * dimensions, 1) + 1 / self.spare) ** 0.5
 
         # The tests' null distributions depend on the basis, so they are measured on white noise.
         count = int(np.clip(2**22 // self.samples, 200, _NULL_SLOTS))
         noise = np.random.default_rng(0).standard_normal((count, 2 * self.samples), np.float32)
         with backend_for() as backend:
             null = self._run(backend, noise.view(np.complex64))[1]
-            values, vectors = np.linalg.eigh(np.cov(null[:, 3:].T))
-            self._lag_mean = Resident(null[:, 3:].mean(axis=0))
+            values, vectors = np.linalg.eigh(np.cov(null[:, 5:].T))
+            self._lag_mean = Resident(null[:, 5:].mean(axis=0))
             self._lag_whitening = Resident(vectors / np.sqrt(np.maximum(values, 1e-3 * values[-1])))
             self._limits = [_upper_limit(statistic) for statistic in self._statistics(backend, null)]
 
@@ -75,8 +81,8 @@ class Subspace:
 
     def _statistics(self, backend: Backend, stats: NDArray[np.float64]) -> tuple[NDArray[np.float64], ...]:
         # einsum keeps BLAS's threads, which would spin against ours, asleep.
-        lags = np.einsum("ni,ij->nj", stats[:, 3:] - self._lag_mean.on(backend), self._lag_whitening.on(backend))
-        return stats[:, 2], vecdot(lags, lags)
+        lags = np.einsum("ni,ij->nj", stats[:, 5:] - self._lag_mean.on(backend), self._lag_whitening.on(backend))
+        return stats[:, 4], vecdot(lags, lags)
 
     def project(
         self, backend: Backend, y: NDArray[np.complex64], rows_per_slot: int = 1, first_row: int = 0
@@ -89,7 +95,14 @@ class Subspace:
         clumping, lags = self._statistics(backend, stats)
         floor = NOISE_FLOOR * energy
         is_white = (clumping < self._limits[0]) & (lags < self._limits[1]) | (outside < 0.2 * floor)
-        return DelayProjection(inside, energy, outside, outside / self.spare + floor / self.samples, is_white)
+        noise, (links, symbols, dimensions) = outside / self.spare + floor / self.samples, self._shape
+        # The phase that is fitted takes half a dimension.
+        steps, motion = links * (symbols - 1) * dimensions - 0.5, backend.xp.zeros((len(y), 2))
+        if steps > 0:
+            motion[:, 0] = stats[:, 3] / (noise * steps) - 1
+            motion[:, 1] = (stats[:, 0] / noise - links * symbols * dimensions) * (symbols - 1) / (symbols * steps)
+        motion /= self._motion_error
+        return DelayProjection(inside, energy, outside, noise, is_white, stats[:, 2] > _DEAD_SHARE * energy, motion)
 
 
 def _upper_limit(null: NDArray[np.float64]) -> float:

@@ -36,6 +36,7 @@ class Geometry(NamedTuple):
     frequencies_hz: NDArray[np.float64]  # from their middle
     times_s: NDArray[np.float64]
     num_rx: int
+    antennas: tuple[int, ...]  # those that are in use
     num_ports: int
     ports: list[int]  # those that the piece holds
     impairments: Impairments
@@ -74,7 +75,7 @@ class TypeModel:
         impairment_ranges, ports = geometry.impairments, np.array(geometry.ports)
         modes, variances, means = _modes(channel, geometry)
         series = _timing_series(modes, subspace, geometry)
-        order = (ports * geometry.num_rx + np.arange(geometry.num_rx)[:, None]).ravel()  # antenna by antenna
+        order = (ports * geometry.num_rx + np.array(geometry.antennas)[:, None]).ravel()  # antenna by antenna
         correlation, links = (
             channel.correlation_matrix(geometry.num_ports, geometry.num_rx)[np.ix_(order, order)],
             len(order),

@@ -9,7 +9,8 @@ from scipy import special
 from fastchan import _jobs as jobs
 from fastchan._arrays import Vector
 from fastchan._backend import array_module, backend_for, scipy_module, vecdot
-from fastchan.phy.estimation.delay_spectrum import Noise
+from fastchan.phy.estimation.flags import Flag
+from fastchan.phy.estimation.front_end import Occasions
 from fastchan.phy.estimation.running import Running
 from fastchan.phy.srs.tones import Layout
 
@@ -18,6 +19,14 @@ _NEAR_LAGS = 4  # those that show a receiver's jumps
 _NO_COHERENCE = 0.015  # their mean squared correlation; up to the aliasing limit, fading leaves twice as much
 _DOPPLER_STEPS = 120
 _WIDEST_LANES = 16
+_INTERFERENCE = int(Flag.INTERFERENCE)
+# In cycles a period: those under the aliasing limit that lose most of their correlation in one, and those above it.
+_FAST, _TOO_FAST = np.arange(0.18, 0.5, 0.005), np.r_[np.arange(0.5, 2, 0.015), np.geomspace(2, 100, 60)]
+_ALIASING_NATS = 4.0  # by which the first must explain the slots better than the second
+_MOST_LOST = (
+    1.8  # the correlation that the ripple loses over that which the complex channel does, under Rayleigh fading
+)
+_LEAST_FADING = 0.6  # the variance of |h|² over its squared mean: 1 for Rayleigh fading, and 0.6 at a K-factor of 2 dB
 
 
 class Correlations(NamedTuple):
@@ -26,6 +35,9 @@ class Correlations(NamedTuple):
     magnitude: Vector  # [slot, lag]; NaN where it cannot be measured
     error: Vector  # [slot, lag]: how close to 1 the noise lets it be told from 1
     jumps: NDArray[np.bool_]  # [slot]: the receiver's phase, gain or timing changes between slots
+    is_held: NDArray[np.bool_]  # [slot]: a direct path or the receiver may hold the complex channel still
+    pairs: Vector  # [slot]: about how many independent pairs of slots are behind a small correlation
+    most_hz: Vector  # [slot]: no higher Doppler would leave the symbols of a slot so alike
 
 
 def aliasing_limit_hz(srs: Layout) -> float:
@@ -71,20 +83,20 @@ class _Ripple(NamedTuple):
     products: list[Any]  # [slot, term] for each lag
     blur: Vector  # [slot]: the noise's part of each term's energy
     snr: Vector  # [slot]: the power over the noise
-    links: int
+    links: Vector  # [slot]: those in use
 
     @classmethod
-    def of(cls, running: Running, h: NDArray[np.complex64], noise: Vector, heard: Any) -> "_Ripple":
-        gains = h.real**2 + h.imag**2
+    def of(cls, running: Running, gains: NDArray[np.float32], noise: Vector, heard: Any, links: Vector) -> "_Ripple":
         power = np.maximum(gains.mean(axis=(1, 2)), 1e-37)
         # In the cosine transform a ripple has few terms, and the rest, which hold only noise, can be left out.
-        terms = scipy_module("fft", h).dct(gains / power[:, None, None], norm="ortho", overwrite_x=True)
+        terms = scipy_module("fft", gains).dct(gains / power[:, None, None], norm="ortho", overwrite_x=True)
         terms[..., 0] = 0
         energy, *products = (
             np.einsum("nld,nld->nd", terms, own) for own in [terms, *_lagged(running, "ripple", terms)]
         )
         share = np.minimum(noise / power, 1) * heard
-        return cls(energy, products, h.shape[1] * share * (2 - share), power / np.maximum(noise, 1e-37), h.shape[1])
+        blur = gains.shape[1] ** 2 / links * share * (2 - share)
+        return cls(energy, products, blur, power / np.maximum(noise, 1e-37), links)
 
 
 def _envelope(
@@ -122,6 +134,31 @@ def _envelope(
     return seen, error
 
 
+def _fading(running: Running, gains: NDArray[np.float32], noise: Vector, slots: Vector) -> Vector:
+    """The variance of `gains` [slot, link, tone] over their squared mean, less what their `noise` [slot, link] adds."""
+    power = gains.mean(axis=2).astype(float)
+    relative = gains / np.maximum(power, 1e-37).astype(np.float32)[..., None]
+    squares = vecdot(relative, relative) / gains.shape[2] * power**2 - 4 * noise * power + 2 * noise**2
+    means = running.sums("gains", power - noise)
+    return slots * running.sums("squared gains", squares.sum(axis=1)) / (vecdot(means, means) + 1e-300) - 1
+
+
+def _most_hz(running: Running, occasions: Occasions, layout: Layout) -> Vector:
+    """From what changes between symbols at the delays of the paths. It is NaN if they do not differ."""
+    has_steps = (occasions.between_symbols < np.inf) & (occasions.power > 0)
+    scale = np.where(has_steps, 1 / occasions.power.clip(1e-30), 0).astype(np.float32)[:, None]
+    steps, noise = occasions.steps * scale, occasions.noise * scale[:, 0]
+    paths = occasions.spectrum * scale - steps / 2
+    # The turn of phase that was fitted hides some of the noise, and up to a third of the change.
+    doubt = 0.3 + 3 / np.sqrt(running.sums("stepped", has_steps * occasions.links).clip(1))
+    changed, noises = (
+        running.sums("changed", vecdot(paths, steps)),
+        running.sums("step noise", paths.sum(axis=1) * noise),
+    )
+    share = (changed - noises * (1 - doubt)) / running.sums("path squares", vecdot(paths, paths)).clip(1e-300)
+    return np.where(noises > 0, np.sqrt(1.5 * share.clip(0)) / (np.pi * layout.slot_duration_s / 14), np.nan)
+
+
 def _from_lag_zero(seen: Vector, error: Vector) -> tuple[Vector, Vector]:
     """Without the drop between lags 0 and 1 that slow fading cannot make: noise that was not seen, or small jumps."""
     to_lag_zero = array_module(seen).asarray([1.5, -0.6, 0.1])
@@ -138,18 +175,27 @@ class Correlator:
     def __init__(self, layout: Layout) -> None:
         self._layout, self._running, self._by_power, self._by_noise = layout, Running(), Running(), Running()
 
-    def __call__(self, y: NDArray[np.complex64], noise: Noise) -> Correlations:
-        count, xp, running = len(y), array_module(y), self._running
+    def __call__(self, occasions: Occasions) -> Correlations:
+        y, links, heard, running = occasions.y, occasions.links, occasions.power > 0, self._running
+        count, xp = len(y), array_module(y)
         if self._layout.hops or not count:
-            missing = xp.full((count, len(_LAGS)), np.nan)
-            return Correlations(missing, missing, xp.zeros(count, bool))
-        h, variance = symbol_mean(y).reshape(count, y.shape[1] * y.shape[2], y.shape[4]), noise.variance / y.shape[3]
-        heard: Any = h.view(np.float32).reshape(count, -1).any(axis=1)
+            missing, never = xp.full((count, len(_LAGS)), np.nan), xp.zeros(count, bool)
+            return Correlations(missing, missing, never, never, xp.zeros(count), missing[:, 0])
+        h = symbol_mean(y).reshape(count, y.shape[1] * y.shape[2], y.shape[4])
+        by_link = (
+            np.repeat(occasions.left_out == 0, y.shape[2], axis=1) * (occasions.noise * heard / y.shape[3])[:, None]
+        )
+        gains, variance = h.real**2 + h.imag**2, by_link.mean(axis=1)
         so_far = running.sums("pairs", both := heard[:, None] & np.stack(_lagged(running, "heard", heard), axis=1))
         pairs, slots = _Pairs(both, np.where(so_far > 0, so_far, np.nan)), running.sums("slots", heard).clip(1)
         coherent, error = _coherent(running, h, variance, pairs)
+        # Another cell's SRS passes for noise, but is as correlated as a channel.
+        foreign = running.sums(
+            "foreign", occasions.noise / occasions.power.clip(1e-300) * heard * (occasions.flags & _INTERFERENCE != 0)
+        )
+        error += (foreign / slots)[:, None]
         # Taking out each slot's power makes slow fading look up to a third faster.
-        ripple = _Ripple.of(running, h, variance, heard)
+        ripple = _Ripple.of(running, gains, variance, heard, links)
         envelope, envelope_error = _envelope(self._by_power, ripple, xp.ones(count), pairs, slots)
         paired = np.isfinite(coherent[:, :_NEAR_LAGS])
         lags = np.where(paired.any(axis=1), paired.sum(axis=1), np.nan)
@@ -158,22 +204,32 @@ class Correlator:
             return np.where(paired, values[:, :_NEAR_LAGS], 0).sum(axis=1) / lags
 
         own, other, doubt = near(coherent**2), near(envelope), near(envelope_error + 2 * error)
-        chance = 1 / np.sqrt(slots * h.shape[1])
+        chance = 1 / np.sqrt(slots * links)
         jumps = (1 - own > 4 * (1 - other + doubt)) | (other - 1.5 * own > chance * (1 - other) + doubt * other)
         jumps |= np.isfinite(other) & (own < _NO_COHERENCE)
         # A flat channel has no ripple, so there fast fading cannot be told from jumps of phase.
         is_flat = np.isnan(other) & ~(coherent[xp.arange(count), paired.argmax(axis=1)] > 0.8)
+        # A direct path holds the complex channel still, but not the ripple, which it makes with the scattered ones.
+        moves = (1 - coherent > error).any(axis=1)
+        is_early = (coherent > 0.7) & np.isfinite(envelope)
+        lost, expected = (
+            np.where(is_early, part, 0).sum(axis=1) for part in (1 - envelope - envelope_error, 1 - coherent**2 + error)
+        )
+        is_held = (_fading(running, gains, by_link, slots) < _LEAST_FADING) | (lost > _MOST_LOST * expected)
+        is_held &= moves & ~jumps & ~is_flat
         magnitude, error = _from_lag_zero(np.where(is_flat[:, None], np.nan, coherent), error)
-        over_noise = _envelope(self._by_noise, ripple, ripple.snr * heard, pairs, slots, bool(jumps.any()))
-        if jumps.any():
+        by_envelope = jumps | is_held
+        over_noise = _envelope(self._by_noise, ripple, ripple.snr * heard, pairs, slots, bool(by_envelope.any()))
+        if by_envelope.any():
             by_power, by_noise = (
                 np.stack(_from_lag_zero(np.sqrt(seen.clip(0)), blur))
                 for seen, blur in ((envelope, envelope_error), over_noise)
             )
             # The noise shows the receiver's gain but not the transmitter's. The wrong scale loses correlation.
             better = np.nansum(by_noise[0], axis=1) > np.nansum(by_power[0], axis=1)
-            magnitude[jumps], error[jumps] = np.where(better[:, None], by_noise, by_power)[:, jumps]
-        return Correlations(magnitude, error, jumps | is_flat)
+            magnitude[by_envelope], error[by_envelope] = np.where(better[:, None], by_noise, by_power)[:, by_envelope]
+        worth, most_hz = so_far[:, :_NEAR_LAGS].mean(axis=1) * links, _most_hz(running, occasions, self._layout)
+        return Correlations(magnitude, error, jumps | (is_flat & paired.any(axis=1)), is_held, worth, most_hz)
 
 
 def symbol_mean(y: NDArray[np.complex64]) -> NDArray[np.complex64]:
@@ -181,18 +237,22 @@ def symbol_mean(y: NDArray[np.complex64]) -> NDArray[np.complex64]:
     return sum((y[:, :, :, symbol] for symbol in range(1, y.shape[3])), y[:, :, :, 0]) * np.float32(1 / y.shape[3])
 
 
-def doppler_scores(seen: Correlations, layout: Layout, dopplers_hz: Vector) -> NDArray[np.float32]:
-    """[slot, Doppler]: the log-likelihood of one pair of slots, averaged over the lags; 0 where none is measured."""
+def doppler_scores(magnitude: Vector, error: Vector, layout: Layout, dopplers_hz: Vector) -> NDArray[np.float32]:
+    """[slot, Doppler]: the log-likelihood of one pair of slots, averaged over the lags; 0 where none is measured.
+
+    `magnitude` and `error` are those of `Correlations`, at its first lags or at all.
+    """
+    lags = _LAGS[: magnitude.shape[1]]
     padded = np.resize(dopplers_hz, -(-len(dopplers_hz) // _WIDEST_LANES) * _WIDEST_LANES)
-    deficits = 1 - abs(special.j0(2 * np.pi * layout.period_s * np.outer(_LAGS, padded)))
-    with backend_for(seen.magnitude) as backend:
-        scores = backend.xp.empty((len(seen.jumps), len(padded)), np.float32)
+    deficits = 1 - abs(special.j0(2 * np.pi * layout.period_s * np.outer(lags, padded)))
+    with backend_for(magnitude) as backend:
+        scores = backend.xp.empty((len(magnitude), len(padded)), np.float32)
         backend.run(
             jobs.DopplerScores(
-                magnitude=backend.array(seen.magnitude),
-                error=backend.array(seen.error),
+                magnitude=backend.array(magnitude),
+                error=backend.array(error),
                 count=len(scores),
-                lags=len(_LAGS),
+                lags=len(lags),
                 deficits=backend.array(deficits, np.float32),
                 dopplers=len(padded),
                 scores=scores,
@@ -206,6 +266,23 @@ def doppler_grid_hz(layout: Layout, steps: int = _DOPPLER_STEPS) -> Vector:
     return np.r_[0, np.geomspace(limit / 2000, limit, steps)]
 
 
-def doppler_hz(seen: Correlations, layout: Layout) -> Vector:
-    scores = doppler_scores(seen, layout, grid := doppler_grid_hz(layout))
-    return np.where(scores.any(axis=1), array_module(scores).asarray(grid)[scores.argmax(axis=1)], np.nan)
+def may_be_aliased(seen: Correlations, layout: Layout) -> NDArray[np.bool_]:
+    """[slot]: whether a Doppler above the aliasing limit explains the nearest lags about as well as any under it."""
+    magnitude, error = seen.magnitude[:, :_NEAR_LAGS], seen.error[:, :_NEAR_LAGS]
+    # No such Doppler leaves a correlation over 0.41.
+    found: Any = ~(magnitude > 0.6).any(axis=1) & np.isfinite(magnitude).any(axis=1)
+    found &= ~(seen.most_hz < aliasing_limit_hz(layout))
+    if len(rows := np.flatnonzero(found)):
+        under, over = (
+            doppler_scores(magnitude[rows], error[rows], layout, cycles / layout.period_s).max(axis=1)
+            for cycles in (_FAST, _TOO_FAST)
+        )
+        found[rows] = _NEAR_LAGS * seen.pairs[rows] * (under - over) < _ALIASING_NATS
+    return found
+
+
+def doppler_hz(seen: Correlations, layout: Layout) -> tuple[Vector, NDArray[np.bool_]]:
+    """With whether it `may_be_aliased`, where it is NaN."""
+    scores = doppler_scores(seen.magnitude, seen.error, layout, grid := doppler_grid_hz(layout))
+    is_shown = scores.any(axis=1) & ~(is_aliased := may_be_aliased(seen, layout))
+    return np.where(is_shown, array_module(scores).asarray(grid)[scores.argmax(axis=1)], np.nan), is_aliased

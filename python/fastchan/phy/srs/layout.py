@@ -143,6 +143,10 @@ class SRS:
         return 12 * self.num_rb // self.comb
 
     @property
+    def num_cyclic_shifts(self) -> int:
+        return _CYCLIC_SHIFTS[self.comb]
+
+    @property
     def carrier_subcarriers(self) -> int:
         return 12 * (self.carrier_rb or self.n_shift + self._tree[0][0])
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchan._checks import number, whole_number
-from fastchan.phy.srs.layout import SRS
+from fastchan.phy.srs.layout import MAX_CARRIER_RB, SRS
 
 MAX_TONES = 8192
 
@@ -18,7 +18,8 @@ MAX_TONES = 8192
 class Tones:
     """Any regular grid of channel estimates, such as Wi-Fi's, with one port and one symbol.
 
-    It stands in for a `phy.SRS` in `phy.estimate` and `wct.Likelihood`.
+    It stands in for a `phy.SRS` in `phy.estimate` and `wct.Likelihood`, and in the `link.Link` of an adapter. That link
+    is an NR uplink of the same width, with slots of about 1 ms.
 
     Attributes:
         indices: The tones' numbers [tone], which rise and may have gaps.
@@ -35,7 +36,8 @@ class Tones:
     period_s: float = 1e-3
 
     num_ports = num_symbols = symbols_together = 1
-    hops = False
+    hops, offset_slots = False, 0
+    symbols = np.array([13])  # the place of an estimate in its slot
 
     def __post_init__(self) -> None:
         if np.ndim(self.indices) != 1 or not 4 <= len(self.indices) <= MAX_TONES:
@@ -50,6 +52,19 @@ class Tones:
     @property
     def num_subcarriers(self) -> int:
         return len(self.indices)
+
+    @property
+    def num_rb(self) -> int:
+        """How many resource blocks of 180 kHz the tones span, up to a whole carrier."""
+        return min(max(round(self.offsets_hz[-1] / 180e3), 1), MAX_CARRIER_RB)
+
+    @property
+    def period_slots(self) -> int:
+        return max(round(self.period_s / 1e-3), 1)
+
+    @property
+    def slot_duration_s(self) -> float:
+        return self.period_s / self.period_slots
 
     @property
     def offsets_hz(self) -> NDArray[np.float64]:

@@ -24,7 +24,7 @@ from fastchan.phy.srs.layout import MAX_SLOT, SRS
 from fastchan.phy.synthesis.impairments import Impairments
 from fastchan.phy.synthesis.sounding import sound
 
-FORMAT, FORMAT_VERSION = "fastchan-srs", 2
+FORMAT, FORMAT_VERSION = "fastchan-srs", 3
 _BATCH_BYTES = 2**24
 
 

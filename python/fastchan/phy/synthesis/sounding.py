@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,7 @@ from fastchan._checks import whole_number
 from fastchan._progress import Bar
 from fastchan.phy.channels.recorded import AnyChannel, Recorded
 from fastchan.phy.srs.layout import MAX_SLOT, SRS, checked_srs
+from fastchan.phy.synthesis.crowding import add_crowding
 from fastchan.phy.synthesis.impairments import Impairments, checked_impairments
 from fastchan.phy.synthesis.parameters import Channels, Parameters, antenna_count, by_channel, mixture
 from fastchan.phy.synthesis.paths import Batch, paths_for
@@ -110,6 +111,19 @@ def sound(
             for index, own in by_channel(backend, batch, chosen, start):
                 layouts[index].synthesizer.respond(backend, own, out[start : start + step])
             bar((start + count) / num_slots)
+        if impairments and impairments.is_crowded and num_slots:
+
+            def clean(own_stream: int | str, receiver: Impairments) -> Array:
+                options: dict[str, Any] = {"doppler_hz": doppler_hz, "delay_spread_ns": delay_spread_ns, "which": which}
+                options |= {"num_rx": num_rx, "first_slot": first_slot, "continuous": continuous, "stream": own_stream}
+                made = sound(
+                    channel, srs, num_slots, None, seed, impairments=receiver, device=backend.device, **options
+                )
+                return backend.array(made, np.complex64)
+
+            gain = _receiver(backend, impairments, key, first_slot, num_slots, bool(continuous), num_rx)[:, 0]
+            power = channel.mean_power if isinstance(channel, Recorded) else 1.0
+            add_crowding(backend, out, srs, impairments, clean, gain, power, seed, stream, first_slot)
         return backend.give(out)
 
 
@@ -130,9 +144,17 @@ def _add_tables(
             first = srs.first_subcarriers(slots if srs.hops else 0)
             batch.shifts_hz = backend.array((first - reference) * srs.spacing_hz)
     if impairments is not None:
-        once = batch.one_trajectory and not impairments.per_occasion
-        span = (0, 1) if once else (batch.first_slot, batch.count)
-        batch.impairments = table = impairments._table(backend, batch.key, *span, num_rx)
-        if batch.one_trajectory and not once:
-            table[:, 2] = impairments._table(backend, batch.key, 0, 1, num_rx)[0, 2]
-        table[:, 0] = backend.xp.exp(table[:, 0] * (np.log(10) / 20))
+        span = batch.first_slot, batch.count
+        batch.impairments = _receiver(backend, impairments, batch.key, *span, batch.one_trajectory, num_rx)
+
+
+def _receiver(
+    backend: Backend, impairments: Impairments, key: int, first_slot: int, count: int, continuous: bool, num_rx: int
+) -> Array:
+    """The table of `impairments` with a linear gain: one row, or one for each slot."""
+    once = continuous and not impairments.per_occasion
+    table = impairments._table(backend, key, *((0, 1) if once else (first_slot, count)), num_rx)
+    if continuous and not once:
+        table[:, 2] = impairments._table(backend, key, 0, 1, num_rx)[0, 2]
+    table[:, 0] = backend.xp.exp(table[:, 0] * (np.log(10) / 20))
+    return table

@@ -3,7 +3,7 @@
 
 #include "core/elementary.hpp"
 #include "core/scratch.hpp"
-#include "jobs/phy.hpp"
+#include "jobs/estimation.hpp"
 
 namespace fastchan::FASTCHAN_LEVEL {
 
