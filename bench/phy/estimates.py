@@ -16,6 +16,7 @@ CAPTURES = {
     "srsran_indoor.npy": phy.SRS(104, 4, 1, spacing_hz=30e3, period_slots=80),
     "wifi_atheros.npy": phy.Tones([*range(-28, 0), *range(1, 29)], 312.5e3, 2.1e-3),
 }
+ROBOTS = "robot_line.npz", "robot_circle.npz"
 
 
 def layouts() -> None:
@@ -42,7 +43,19 @@ def captures(folder: Path | None) -> None:
             continue
         array = np.load(folder / name)
         found = phy.estimate(array.reshape(len(array), -1, 1, 1, array.shape[-1]), layout, continuous=True)
-        print(name, {key: round(float(values[-1]), 2) for key, values in found._asdict().items()})
+        print(name, {key: round(float(getattr(found, key)[-1]), 2) for key in found._fields[:5]})
+    for name in ROBOTS if folder else ():
+        robot = np.load(folder / name)
+        layout = phy.Tones(
+            np.round(robot["tones_hz"] / 312.5e3).astype(int), 312.5e3, np.median(np.diff(robot["times_s"]))
+        )
+        y, true_hz = robot["h"][:, :, None, None], robot["speed_m_s"] * robot["carrier_hz"] / 299_792_458
+        found = phy.estimate(y, layout, continuous=True)
+        runs = [
+            phy.estimate(y[robot["run"] == run], layout, True).doppler_hz[-1] / true_hz for run in set(robot["run"])
+        ]
+        print(name, {key: round(float(getattr(found, key)[-1]), 2) for key in found._fields[:5]})
+        print(f"Motion capture gives {true_hz:.2f} Hz; single runs read {np.sort(runs).round(2)} of that")
 
 
 if __name__ == "__main__":

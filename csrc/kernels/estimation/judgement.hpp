@@ -180,7 +180,7 @@ FASTCHAN_INLINE void pool_spectra(const Findings& found, Index slot, const Memor
     const float level = mean_over(steps, size, shelf.first, shelf.count), outer = steps[wrapped(shelf.first, size)];
     const bool is_level = greater(outer, level) < 1.3F * quantile(most, 2) * lesser(outer, level);
     // A real receiver puts skirts on its paths too, but they do not fall as far as heavy smoothing does.
-    if (is_level || level > 20 * far_from_paths(pooled)) verdict = kSmoothed | (is_level ? 0 : kNoiseUnknown);
+    if (is_level || level > 40 * far_from_paths(pooled)) verdict = kSmoothed | (is_level ? 0 : kNoiseUnknown);
     head[Memory::kShelf] = level / before_paths(steps, size, shelf);
   }
   head[Memory::kVerdict] = static_cast<float>(verdict);
