@@ -70,6 +70,7 @@ nav:
       - methods/estimators.md
       - methods/sites.md
       - methods/fading.md
+      - methods/front-end.md
       - methods/recognition.md
       - methods/link.md
       - methods/performance.md

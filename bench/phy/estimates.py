@@ -30,8 +30,11 @@ def layouts() -> None:
         for snr_db in 0, 20, 40:
             found = phy.estimate(phy.sound(channel, srs, 400, snr_db, 2027, continuous=True), srs, continuous=True)
             spread = 100 * (found.delay_spread_ns[-1] / channel.taps.rms_delay_spread_ns - 1)
-            rows.append((symbols, num_rb, abs(found.snr_db[-1] - snr_db - power_db), abs(spread)))
-    groups = pd.DataFrame(rows, columns=["symbols", "num_rb", "SNR, dB", "spread, %"]).groupby(["symbols", "num_rb"])
+            fits = channel.taps.delays_ns[-1] < 1e9 / (14.2 * spacing_hz)
+            rows.append((fits, symbols, num_rb, abs(found.snr_db[-1] - snr_db - power_db), abs(spread)))
+    groups = pd.DataFrame(rows, columns=["within the prefix", "symbols", "num_rb", "SNR, dB", "spread, %"]).groupby(
+        ["within the prefix", "symbols", "num_rb"]
+    )
     measures = [("shown", lambda errors: errors.notna().mean()), "median", "max"]
     print(groups.agg(measures).round(2).to_string())
 

@@ -87,7 +87,9 @@ def estimate_errors(recognizer: wct.Likelihood) -> None:
                 0.9,
                 IMPAIRED.draw(1, seed=seed).timing_ns[0],
             )
-            errors.append(np.array(recognizer.estimate(y, continuous=slots > 1))[:, -1] - [*truth, channel.doppler_hz])
+            errors.append(
+                np.array(recognizer.estimate(y, continuous=slots > 1)[:5])[:, -1] - [*truth, channel.doppler_hz]
+            )
         medians = np.median(np.nan_to_num(np.abs(errors), nan=np.inf), axis=0)
         print(
             f"| {name} | {slots} | {snr_db} dB | {' | '.join(f'{m:.2g}' if np.isfinite(m) else '' for m in medians)} |"

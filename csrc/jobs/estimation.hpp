@@ -87,9 +87,13 @@ constexpr int kMemoryHead = 12;
 struct JudgeOccasions {
   Findings found;
   Optional<float> memory;
+  Index sharing;  // ports whose sum each row holds
 
-  FASTCHAN_FIELDS(JudgeOccasions, found, memory)
-  void check(Needs& needs) const { needs.length(memory, kMemoryHead + 2 * found.grid.size + found.rx); }
+  FASTCHAN_FIELDS(JudgeOccasions, found, memory, sharing)
+  void check(Needs& needs) const {
+    needs.that(sharing >= 1, "sharing >= 1");
+    needs.length(memory, kMemoryHead + 2 * found.grid.size + found.rx);
+  }
 };
 
 // Writes to `out` what is our user's channel or white noise in `y`, and measures the noise of each tone anew.

@@ -89,6 +89,7 @@ class InspectOccasions(Job):
 class JudgeOccasions(Job):
     found: Findings
     memory: NDArray[np.float32] | None = None
+    sharing: int
 
 @dataclass(kw_only=True)
 class RepairOccasions(Job):

@@ -124,6 +124,7 @@ def test_skipped_occasions_are_missing(users, continuous):
     [
         (Flag.DUPLICATE_ANTENNA, lambda y: y[:, 0] * (0.3 + 1j)),
         (Flag.DEAD_ANTENNA, lambda y: 0),
+        (Flag.DEAD_ANTENNA, lambda y: 1 + 1j),
         (Flag.DEAD_ANTENNA, lambda y: noise(y[:, 0].shape, -10)),
     ],
 )
@@ -260,3 +261,62 @@ def test_crowding_is_kept_in_files_and_checked(tmp_path):
     for crowding, message in ({"other_users": 8}, "leaves 7 cyclic shifts"), ({"skipped": 3}, "skipped must be"):
         with pytest.raises(ValueError, match=message):
             heard(**crowding)
+
+
+def descrambled(srs, snr_db, change=lambda grid: grid, channel="EVA20"):
+    grid = change(phy.receive(channel, srs, 400, None, 1, continuous=True))
+    return phy.descramble(grid + noise(grid.shape, -snr_db), srs)
+
+
+@pytest.mark.parametrize("snr_db", [10, 35])
+@pytest.mark.parametrize("srs", [phy.SRS(32, num_ports=2), phy.SRS(32, num_ports=4), replace(N78, num_ports=2)])
+def test_ports_that_share_a_comb_are_separated_afresh(srs, snr_db):
+    def with_spur(grid):
+        grid[..., 192] += 10
+        return grid
+
+    clean = last(phy.sound("EVA20", srs, 400, snr_db - 10 * np.log10(srs.num_ports), 1, continuous=True), srs)
+    assert_alike(last(descrambled(srs, snr_db, with_spur), srs), clean, snr_db=1)
+
+
+@pytest.mark.parametrize("shift", [1, 2, 6, 11])
+def test_a_stronger_user_at_any_cyclic_shift(shift):
+    other = 3 * phy.receive("EPA200", replace(N78, cyclic_shift=shift), 400, None, 2, continuous=True)
+    found = last(descrambled(N78, 10, lambda grid: grid + other, "EPA20"), N78)
+    clean = last(descrambled(N78, 10, channel="EPA20"), N78)
+    # At the next shift, the other's last path lies among ours.
+    assert found.snr_db == pytest.approx(clean.snr_db, abs=0.5)
+    assert found.doppler_hz == pytest.approx(20, rel=0.25)
+    assert shift in (1, 11) or found.delay_spread_ns == pytest.approx(clean.delay_spread_ns, rel=0.1)
+
+
+@pytest.mark.parametrize("stranger", [phy.SRS(sequence_id=7), phy.SRS(cyclic_shift=4), phy.SRS(cyclic_shift=7)])
+def test_nobody_else_is_taken_for_our_user(stranger):
+    y = descrambled(SRS, 20, lambda grid: phy.receive("EPA5", stranger, 400, None, 3, continuous=True))
+    assert not last(y).snr_db > -10
+    assert choices(y).mean() < 1
+
+
+@pytest.mark.parametrize("crowding", [{"other_users": 1}, {"spurs": 2}])
+def test_a_long_crowded_capture_keeps_its_type(crowding):
+    assert wct.Likelihood().accumulate(heard("EVA5-low", snr_db=15, slots=1000, **crowding)).names[-1] == "EVA5-low"
+
+
+def test_what_begins_in_the_middle_of_a_capture():
+    y = heard(snr_db=25)
+    jammed, smoothed, late = y.copy(), y.copy(), y.copy()
+    jammed[200:] += noise(y[200:].shape, 0)
+    smoothed[200:], late[:100] = ndimage.uniform_filter1d(y[200:], 3), noise(y[:100].shape, -25)
+    assert last(jammed).snr_db == pytest.approx(power_db(y) + 3, abs=0.5)
+    assert last(smoothed).snr_db == pytest.approx(last(y).snr_db, abs=1)
+    assert last(late).doppler_hz == pytest.approx(last(y).doppler_hz, rel=0.15)
+
+
+def test_a_drift_of_timing_is_no_doppler():
+    y = heard("EVA5", N78, 20, 1000)
+    drifted = y * np.exp(-2e-9j * np.pi * 0.7 * np.arange(1000).reshape(-1, 1, 1, 1, 1) * N78.offsets_hz)
+    assert last(drifted, N78).doppler_hz == pytest.approx(5, rel=0.3)
+
+
+def test_a_neighbour_as_strong_as_our_user_hides_the_doppler():
+    assert np.isnan(last(heard(snr_db=20, neighbor_db=0)).doppler_hz)

@@ -39,10 +39,11 @@ FASTCHAN_INLINE void run(const DelayMoments& job, Index item, Scratch scratch) {
   });
   const float signal = lane_sum(powers), mean = lane_sum(moments) / signal,
               variance = lane_sum(squares) / signal - mean * mean;
-  Floats chance{}, leverages{};
+  Floats chance{}, leverages{}, round{};
   each_path([&](Floats is_path, Floats power, Floats delay) {
     const Floats lever = (delay - mean) * (delay - mean) - variance;
     chance += is_path * lever * lever * (2.0F * greater(power, -power) + level);
+    round += delay > 0.55F || delay < -0.12F - 3 / size ? power * (delay - mean) * (delay - mean) : Floats{};
     leverages += is_path * lever * lever;
   });
   const float spread = variance - job.blur;
@@ -51,12 +52,14 @@ FASTCHAN_INLINE void run(const DelayMoments& job, Index item, Scratch scratch) {
   error += 0.5F * job.blur * level;  // the taper's skirts, as far as the noise hides them
   // A path may hide just under the limit, four spreads away.
   error += 4 * level * (1 / __builtin_sqrtf(looks) + 2 / looks) * greater(job.least_hidden, 16 * spread);
+  // Paths so late or so early have come round the circle, or are a faint ripple of interference.
+  const bool wraps = lane_sum(round) > 0.1F * variance * signal;
   const bool has_room = size - lane_sum(bins) >= greater(kLeastRoom * size, 8.0F);
   const Pointer<double> out = job.out + 4 * item;
   out[0] =
       is_white && (looks >= lesser(given, kRippleLooks) || is_wide_floor(job.grid, found)) ? found.level : kNotANumber;
   out[1] = signal > 0 ? static_cast<float>(spectrum.peak) / size + mean : 0;
-  out[2] = signal > 0 && (is_white || has_room) ? spread : kNotANumber;
+  out[2] = signal > 0 && (is_white || has_room) && !wraps ? spread : kNotANumber;
   out[3] = error / signal;
 }
 

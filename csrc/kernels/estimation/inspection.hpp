@@ -32,16 +32,25 @@ FASTCHAN_INLINE bool is_copy(Pointer<const float> earlier, Pointer<const float> 
   return true;
 }
 
-// Marks the streams of zeros and the copies. Returns how many are left.
+FASTCHAN_INLINE bool is_stuck(Pointer<const float> stream, Index size) {
+  for (Index i = 2; i < 2 * size; ++i) {
+    if (stream[i] != stream[i % 2]) return false;
+  }
+  return true;
+}
+
+// Marks the streams that hold one value, and the copies. Returns how many are left.
 FASTCHAN_INLINE Index find_streams(const Findings& found, Index slot) {
   const Index size = found.ports * found.symbols * found.grid.size;
   const Pointer<const float> y = found.y + 2 * slot * found.rx * size;
   const Pointer<std::uint8_t> left_out = found.left_out + slot * found.rx;
+  bool any_varies = false;  // or the channel is flat and free of noise
+  for (Index rx = 0; rx < found.rx && !any_varies; ++rx) any_varies = !is_stuck(y + 2 * rx * size, size);
   Index used = 0;
   for (Index rx = 0; rx < found.rx; ++rx) {
-    Index i = 0;
-    while (i < 2 * size && y[2 * rx * size + i] == 0) ++i;
-    if (left_out[rx] == 0 && i == 2 * size) left_out[rx] = kDeadAntenna;
+    const Pointer<const float> own = y + 2 * rx * size;
+    if (left_out[rx] == 0 && is_stuck(own, size) && (any_varies || (own[0] == 0 && own[1] == 0)))
+      left_out[rx] = kDeadAntenna;
     for (Index other = 0; other < rx && left_out[rx] == 0; ++other) {
       if (left_out[other] == 0 && is_copy(y + 2 * other * size, y + 2 * rx * size, size))
         left_out[rx] = kDuplicateAntenna;
@@ -129,15 +138,12 @@ struct PredictionError {
 // The noise from the floor over delay and the difference between symbols. Returns whether the floor holds interference.
 //
 // Paths at every delay raise the first and movement the second, so as a rule the lesser is taken.
-FASTCHAN_INLINE bool choose_noise(const Findings& found, Index slot, const Spectrum& spectrum, const Floor& seen) {
+FASTCHAN_INLINE bool choose_noise(const Findings& found, Index slot, const Floor& seen) {
   const Pointer<double> levels = found.levels + slot * kColumns;
   const double level = levels[kFloor], between = levels[kBetweenSymbols];
   const auto samples = levels[kLooks] * static_cast<double>(found.symbols * found.grid.size);
   const double chance = 1 + 4 / __builtin_sqrt(samples);
-  const bool stands_out =
-      spectrum.bins[spectrum.peak] > spectrum.path_limit(seen.level, static_cast<float>(levels[kLooks]));
-  const bool is_under_paths = stands_out && is_wide_floor(found.grid, seen);
-  const bool is_interference = is_under_paths && level > chance * chance * between;
+  const bool is_interference = is_wide_floor(found.grid, seen) && level > chance * chance * between;
   // Where the two agree within chance, the lesser would read low.
   const bool agree = greater(level, between) < chance * lesser(level, between);
   const double both = is_interference ? level : (agree ? (level + between) / 2 : lesser(level, between));
@@ -210,15 +216,16 @@ FASTCHAN_INLINE void run(const InspectOccasions& job, Index slot, Scratch scratc
   levels[kFloor] = greater(static_cast<double>(seen.level), least);
   levels[kLooks] = looks;
   levels[kFloorShape] = seen.shape;
-  const bool is_interference = choose_noise(found, slot, spectrum, seen);
+  const bool is_interference = choose_noise(found, slot, seen);
   const Pointer<float> spectra = found.spectra + 2 * slot * size;
   const float step_share = differ ? 0.5F / pairs : 0;
   for (Index i = 0; i < size; ++i) spectra[i] = spectrum.bins[i];
   for (Index i = 0; i < size; ++i) spectra[size + i] = differ ? steps[i] * step_share : spectrum.bins[i];
 
   const PredictionError filter(spectrum);
+  // Paths at every delay leave nothing to predict a tone by.
   // The edges of a smoothed band are odd in ways that are no interference.
-  const bool screens = !job.repaired && grid.tones == size && spectrum.mean > 0 &&
+  const bool screens = !job.repaired && grid.tones == size && seen.shape != kCrowded && spectrum.mean > 0 &&
                        !is_smoothed(spectrum, spectra + size, seen.shape, looks);
   const float limit = spectrum.path_limit(seen.level, looks);
   for (Index rx = 0; rx < found.rx; ++rx) {

@@ -50,9 +50,11 @@ struct Boundary {
 // share.
 FASTCHAN_INLINE Boundary next_user(const ToneGrid& grid, const Spectrum& spectrum, float level, float limit,
                                    Index anchor, float doubt, float least) {
-  const auto lead = static_cast<Index>(lesser(0.4F * grid.reach + 2, 0.25F * static_cast<float>(spectrum.size)));
+  // The walk goes round the circle, up to where our own paths might begin.
+  const Index end = spectrum.size + lesser(anchor, Index{0}) -
+                    static_cast<Index>(greater(0.6F * grid.shift + grid.early - 0.3F * grid.reach, 3.0F));
   float power = 0, moment = 0, square = 0;
-  for (Index bin = anchor - 2 - static_cast<Index>(grid.shift / 4); bin < anchor + spectrum.size - lead; ++bin) {
+  for (Index bin = anchor - 2 - static_cast<Index>(grid.shift / 4); bin < end; ++bin) {
     if (spectrum.at(bin) <= limit) continue;
     const auto delay = static_cast<float>(bin - anchor);
     if (delay >= greater(0.7F * grid.shift, 3.0F) && is_peak(spectrum, bin, limit)) {
@@ -78,7 +80,8 @@ FASTCHAN_INLINE Boundary next_user(const ToneGrid& grid, const Spectrum& spectru
       float cluster = 0;
       for (Index i = bin - 1; i <= bin + greater(static_cast<Index>(grid.reach / 8), Index{1}); ++i)
         cluster += spectrum.is_path(i, limit) ? (spectrum.at(i) - level) / spectrum.mean : 0;
-      if (cluster > greater(doubt * allowed, least) * own) return {valley, cluster / own};
+      const bool is_apart = spectrum.at(valley) - 3 * level < 0.05F * greater(spectrum.at(anchor), spectrum.at(bin));
+      if (is_apart && cluster > greater(doubt * allowed, least) * own) return {valley, cluster / own};
     }
     const float part = (spectrum.at(bin) - level) / spectrum.mean;
     power += part;
@@ -104,8 +107,8 @@ FASTCHAN_INLINE Window own_delays(const ToneGrid& grid, const Spectrum& spectrum
   return {first, end.bin, true};
 }
 
-// A user who is alone on the comb may be ours however late it is: if it has been so for a while, or lies between
-// shifts.
+// A user who is alone on the comb is ours however late it is, unless it lies at a cyclic shift. One slot's strongest
+// path may be far from its first.
 FASTCHAN_INLINE Index anchor_of(const ToneGrid& grid, const Spectrum& spectrum, float level, float limit,
                                 bool has_lasted) {
   Index anchor = 0;
@@ -113,7 +116,8 @@ FASTCHAN_INLINE Index anchor_of(const ToneGrid& grid, const Spectrum& spectrum, 
   const float shifts = static_cast<float>(spectrum.peak) / grid.shift, between = shifts - __builtin_floorf(shifts);
   const Index peak = spectrum.peak - (2 * spectrum.peak > spectrum.size ? spectrum.size : 0);
   const bool is_alone = next_user(grid, spectrum, level, limit, peak, 3, 0.01F).share == 0;
-  return is_alone && (has_lasted || (between > 0.35F && between < 0.8F)) ? peak : 0;
+  const float after = (has_lasted ? 0.14F : 0.35F) * grid.reach, before = (has_lasted ? 0.12F : 0.2F) * grid.reach;
+  return is_alone && between * grid.shift > after && (1 - between) * grid.shift > before ? peak : 0;
 }
 
 // What is kept from one occasion to the next: kMemoryHead numbers, then running means.
@@ -129,7 +133,8 @@ struct Memory {
     kLast,
     kVerdict,
     kShelf,
-    kTails
+    kTails,
+    kStreak
   };
   Pointer<float> head, spectra, antennas;
 };
@@ -231,8 +236,9 @@ FASTCHAN_INLINE void find_dead(const Findings& found, Index slot, const Memory* 
   }
 }
 
-FASTCHAN_INLINE void judge(const Findings& found, Index slot, const Memory* memory, Spectrum spectrum,
+FASTCHAN_INLINE void judge(const JudgeOccasions& job, Index slot, const Memory* memory, Spectrum spectrum,
                            const Spectrum& pooled) {
+  const Findings& found = job.found;
   const ToneGrid& grid = found.grid;
   const Index size = grid.size;
   const Pointer<double> levels = found.levels + slot * kColumns;
@@ -248,18 +254,23 @@ FASTCHAN_INLINE void judge(const Findings& found, Index slot, const Memory* memo
   const auto shape = static_cast<FloorShape>(levels[kFloorShape]);
   const float level = shape == kWhite ? floor : lesser(floor, static_cast<float>(levels[kNoise]));
   const float limit = spectrum.path_limit(level, looks);
+  const bool looks_smoothed = is_dense(grid) && is_smoothed(spectrum, steps, shape, looks);
+  if (memory != nullptr) {  // a receiver that starts to smooth makes the past useless
+    float& streak = memory->head[Memory::kStreak];
+    streak = looks_smoothed ? streak + 1 : 0;
+    const bool is_known = (static_cast<int>(memory->head[Memory::kVerdict]) & kSmoothed) != 0;
+    if (streak == kRefresh && !is_known) memory->head[Memory::kCount] = 0;
+  }
   if (memory != nullptr && spectrum.bins[spectrum.peak] > limit)
     pool_spectra(found, slot, *memory, spectrum.mean, pooled);
   const bool is_pooled = memory != nullptr && memory->head[Memory::kCount] > 1;
   const auto kept = [&](Memory::Place place) { return static_cast<Index>(memory->head[place]); };
 
-  auto verdict =
-      static_cast<int>(is_pooled ? kept(Memory::kVerdict)
-                                 : (is_dense(grid) && is_smoothed(spectrum, steps, shape, looks) ? kSmoothed : 0));
+  auto verdict = static_cast<int>(is_pooled ? kept(Memory::kVerdict) : (looks_smoothed ? kSmoothed : 0));
   Window window{};
   if ((verdict & kSmoothed) != 0) {
     const Shelf shelf(spectrum);
-    window = {shelf.first, shelf.first + size / 8, false};
+    window = {shelf.first, shelf.first + shelf.count + 2 + size / 12, false};
     levels[kNoise] = levels[kFloor] = is_pooled ? memory->head[Memory::kShelf] * before_paths(steps, size, shelf)
                                                 : mean_over(steps, size, shelf.first, shelf.count);
     for (Index i = 0; i < grid.tones; ++i) found.tone_noise[slot * grid.tones + i] = 1;
@@ -270,6 +281,9 @@ FASTCHAN_INLINE void judge(const Findings& found, Index slot, const Memory* memo
     if (is_pooled && kept(Memory::kLast) - kept(Memory::kFirst) + 1 < size)
       window = {kept(Memory::kFirst), window.is_shared ? lesser(window.last, kept(Memory::kLast)) : kept(Memory::kLast),
                 true};
+    // Our user's other ports are known to be there.
+    if (const Index share = size / job.sharing; window.last - window.first >= share && job.sharing > 1)
+      window = {anchor - share / 4, anchor - share / 4 + share - 1, true};
     for (Index bin = window.last + 1; bin < window.first + size; ++bin)
       verdict |= is_peak(spectrum, bin, limit) ? kOtherUsers : 0;
     const bool is_tails = is_pooled && kept(Memory::kTails) != 0, has_steps = levels[kBetweenSymbols] < kInfinity;
@@ -302,7 +316,7 @@ FASTCHAN_INLINE void run(const JudgeOccasions& job, Index item, Scratch scratch)
   const Memory memory =
       follows ? Memory{job.memory + 0, job.memory + kMemoryHead, job.memory + (kMemoryHead + 2 * size)} : Memory{};
   for (Index slot = follows ? 0 : item; slot < (follows ? job.found.count : item + 1); ++slot)
-    judge(job.found, slot, follows ? &memory : nullptr, own, pooled);
+    judge(job, slot, follows ? &memory : nullptr, own, pooled);
 }
 
 }  // namespace fastchan::FASTCHAN_LEVEL

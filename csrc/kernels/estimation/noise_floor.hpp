@@ -141,9 +141,10 @@ FASTCHAN_INLINE float looks_shown(const Spectrum& spectrum, float looks) {
   if (looks <= 8 || spectrum.size < 32) return looks;
   const float low = percentile(spectrum.bins, spectrum.size, 0.1F, 8),
               high = percentile(spectrum.bins, spectrum.size, 0.35F, 8);
-  // The two lie about a standard deviation apart, and twice that is left to chance.
+  // The two lie about a standard deviation apart, and twice that is left to chance. Such a ripple has a longer tail
+  // than noise of the same scatter.
   const float deviation = 2 * (high - low) / (high + low), scatter = deviation * deviation;
-  return scatter * looks > 4 ? greater(1 / scatter, 2.0F) : looks;
+  return scatter * looks > 4 ? greater(1 / (3 * scatter), 2.0F) : looks;
 }
 
 }  // namespace fastchan::FASTCHAN_LEVEL

@@ -47,7 +47,10 @@ FASTCHAN_INLINE void find_lags(const Findings& found, Index slot, const Spectrum
                                const Rows& lags) {
   const Pointer<const double> levels = found.levels + slot * kColumns;
   const Index size = spectrum.size, half = lags.width / 2;
-  const auto level = static_cast<float>(lesser(levels[kFloor], kRipple * levels[kNoise]));
+  // Gaps and other users raise the floor with signal. Bad tones raise it with what must not pass for paths.
+  const bool holds_signal = found.grid.tones < size || found.window[2 * slot + 1] < size;
+  const auto level =
+      static_cast<float>(holds_signal ? lesser(levels[kFloor], kRipple * levels[kNoise]) : levels[kFloor]);
   // A path that the prior lacks cannot fill a gap, and would stay as weak as the gaps make it look.
   const float limit = found.grid.tones < size ? lesser(3 * level, 0.5F * spectrum.bins[spectrum.peak])
                                               : spectrum.path_limit(level, static_cast<float>(levels[kLooks]));

@@ -24,13 +24,16 @@ FASTCHAN_INLINE float find_tone_noise(const Findings& found, Index slot, Slice<f
     float clean = 0, count = 0;
     for (Index first = 0; first < tones; first += group) {
       const Index end = lesser(first + group, tones), start = greater(end - group, Index{0});
-      float rest = 0, most = 0;
+      float rest = 0, most = 0, quiet = 0;
       for (Index i = start; i < end; ++i) {
         rest += lesser(most, power[i]);
         most = greater(most, power[i]);
+        quiet += power[i] <= spur * level ? 1 : 0;
       }
       const auto size = static_cast<float>(end - start);
-      const bool is_jammed = rest > jammed * level * (size - 1);
+      // Loud interference leaves no tone quiet, and several spurs do.
+      const bool are_spurs = quiet >= size / 3 && rest > 4 * spur * level * (size - 1);
+      const bool is_jammed = rest > jammed * level * (size - 1) && !are_spurs;
       const float own =
           is_jammed ? (most > spur * rest / (size - 1) ? rest / (size - 1) : (rest + most) / size) : level;
       if (!is_jammed && most <= spur * level && start == first) {

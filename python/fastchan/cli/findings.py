@@ -6,7 +6,7 @@ from fastchan.cli import options as o
 
 _SENTENCES = {
     "MISSING": "Nothing of our user, so counted as missing",
-    "OTHER_USERS": "Users at other cyclic shifts, which were removed",
+    "OTHER_USERS": "Users or ports at other cyclic shifts, which were removed",
     "SPUR": "Spurs, whose tones were left out",
     "INTERFERENCE": "Interference, which the SINR counts",
     "SMOOTHED": "Estimates smoothed over tones, with the noise taken from what is left",

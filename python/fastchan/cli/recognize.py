@@ -152,7 +152,9 @@ def _report(table: Any, whole: str, continuous: bool, as_json: bool, outputs: li
         o.say(", ".join(f"{name} {count / len(table):.1%}" for name, count in counts.items()))
     if continuous or accuracy is None or table["true_type"].nunique() == 1:
         o.say(f"From all {len(table):,} slots{'' if continuous else ', if they are of one type'}: {whole}")
-    if (whole == "unknown" and accuracy is None) or max(counts, key=counts.__getitem__) == "unknown":
+    if table["flags"].str.contains("missing").all():
+        o.say("No slot holds a signal of our user: check the file, and the layout's cyclic shift and sequence")
+    elif (whole == "unknown" and accuracy is None) or max(counts, key=counts.__getitem__) == "unknown":
         o.say("None of those types fits: give others with --types, and check the layout's options")
     if accuracy is not None:
         o.say(f"Accuracy: {accuracy:.2%}")

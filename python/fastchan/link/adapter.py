@@ -55,6 +55,7 @@ class Adapter:
         self._period, self._delay, self._highest = link.srs.period_slots, link.delay_slots, len(link.schemes.bits) - 1
         self._newest = -1  # the slot of the last SRS
         self._front_end, self.flags, self._hidden_noise = FrontEnd(link.srs, continuous=True), Flag(0), 0
+        self._foreign = 0.0  # what another cell's SRS adds to the gains, since it is predicted like a channel
         self.left_out: list[int] = []
         self._rbs = delay_spectrum(link.srs).rb_of_tone[link.tones]
         self._interference: NDArray[np.float32] | None = None  # with the noise, over it, on the link's tones
@@ -95,6 +96,8 @@ class Adapter:
         scale = 1 / math.sqrt(srs.num_symbols * self._noise.update(found.symbol_noise.item()))
         channel = np.add.reduce(found.y[0, :, 0], axis=1) * scale
         self._interference = found.rb_noise[0, self._rbs] if Flag.INTERFERENCE in self.flags else None
+        share = max(1 - found.between_symbols.item() / found.noise.item(), 0) * (Flag.INTERFERENCE in self.flags)
+        self._foreign = share * found.links.item() * srs.num_symbols
 
         if self._jumps.add(channel) or self._forecast.is_lost:
             self._predictor.restart()
@@ -110,6 +113,7 @@ class Adapter:
 
     def _learn(self, gains: NDArray[np.float32], heard: bool) -> None:
         # The gains are over the noise of the symbols' mean.
+        gains = np.maximum(gains - self._foreign, 1e-3) if self._foreign else gains
         gains = gains if self._interference is None else gains / self._interference
         effective_db = effective_snr_db(self.link._sinr(gains, self.link.srs.num_symbols))
         self._forecast.update(np.exp(effective_db * NEPERS_PER_DB), heard)

@@ -73,7 +73,7 @@ def _readings(shape: tuple[int, ...], sizes: dict[str, tuple[int, ...]]) -> dict
     return readings
 
 
-def _guess_axes(shape: tuple[int, ...], sizes: dict[str, tuple[int, ...]]) -> list[str]:
+def _guess_axes(shape: tuple[int, ...], sizes: dict[str, tuple[int, ...]], options: str) -> list[str]:
     """The standard order, if it fits in one way only and MATLAB's reversed one does not fit too."""
     readings, reverse = list(_readings(shape, sizes).values()), list(_readings(shape[::-1], sizes).values())
     if len(readings) == 1 and reverse and sum(size > 1 for size in shape) > 1:
@@ -86,7 +86,7 @@ def _guess_axes(shape: tuple[int, ...], sizes: dict[str, tuple[int, ...]]) -> li
         raise ValueError(
             f"the array's shape {list(shape)} {'is ambiguous for' if readings else 'does not fit'} this layout "
             f"(slot, {wanted}): "
-            "give the layout with --num-rb, --comb, --num-symbols and --num-rx, or the order with --axes"
+            f"give the layout with {options} and --num-rx, or the order with --axes"
         )
     return readings[0]
 
@@ -105,7 +105,9 @@ def in_standard_order(
         "symbol": (srs.num_symbols, 14) if is_grid else (srs.num_symbols,),
         "subcarrier": range(on_grid.carrier_subcarriers, 4097) if on_grid else (srs.num_subcarriers,),
     }
-    axes = axes or _guess_axes(array.shape, sizes)
+    axes = axes or _guess_axes(
+        array.shape, sizes, "--num-rb, --comb, --num-symbols" if isinstance(srs, SRS) else "--tones"
+    )
     if len(axes) != array.ndim or len(set(axes) & set(AXES)) != len(axes):
         raise ValueError(f"--axes must name each of the array's {array.ndim} axes once, from {', '.join(AXES)}")
     order = axes + [name for name in AXES if name not in axes]

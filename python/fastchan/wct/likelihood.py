@@ -16,13 +16,16 @@ from fastchan.phy.estimation.estimates import Estimates, Estimator
 from fastchan.phy.estimation.flags import Flag
 from fastchan.phy.estimation.front_end import FrontEnd, Occasions, batches_of, checked_slots
 from fastchan.phy.estimation.running import Running
+from fastchan.phy.srs.layout import SRS
 from fastchan.phy.srs.tones import Layout
 from fastchan.phy.synthesis.impairments import Impairments, checked_impairments
+from fastchan.phy.synthesis.resource_grid import port_window
 from fastchan.wct import tracking
 from fastchan.wct.catalog import DEFAULT_TYPES, UNKNOWN, Recognizer, softmax
 from fastchan.wct.scoring import LEAST_EVIDENCE, Scorer, Scores
 
 _ANY_RECEIVER = Impairments()
+_REPLACING = int(Flag.OTHER_USERS | Flag.SPUR | Flag.INTERFERENCE | Flag.SMOOTHED)
 _BATCH_BYTES = {"cpu": 2**25, "cuda": 2**29}
 
 
@@ -105,10 +108,13 @@ class Likelihood(Recognizer):
                 own = backend.array(cleaned[rows][:, antennas], np.complex64)
                 for whole, part in zip(scores, self._scorer(tuple(antennas.tolist()))(backend, own, 0)[0], strict=True):
                     whole[rows] = part
-        # What refills a smoothed slot is too rough for the tests of fit.
-        is_smoothed = occasions.flags & int(Flag.SMOOTHED) != 0
-        fits = scores.fits | (is_smoothed & (scores.log_likelihood.max(axis=1) > LEAST_EVIDENCE))
-        return scores._replace(fits=fits, is_heard=is_heard | fits)
+        # What refills a smoothed slot, or one of several ports on a comb, is too rough for the tests of fit.
+        shares_comb = isinstance(self.srs, SRS) and port_window(self.srs) is not None
+        is_rough = occasions.flags & int(Flag.SMOOTHED | Flag.OTHER_USERS * shares_comb) != 0
+        fits = scores.fits | (is_rough & (scores.log_likelihood.max(axis=1) > LEAST_EVIDENCE))
+        # Noise that replaces anything differs from symbol to symbol, as the channel that it may hide would not.
+        motion = scores.motion * (occasions.flags & _REPLACING == 0)[:, None]
+        return scores._replace(fits=fits, is_heard=is_heard | fits, motion=motion)
 
     def _score_batch(self, backend: Backend, y: Array, first_slot: int) -> Scores:
         """Scoring shows which slots are clean at no cost, so only the others go through the front end."""

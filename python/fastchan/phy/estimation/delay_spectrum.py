@@ -21,13 +21,15 @@ _LEAST_SHIFT_S, _LEAST_REACH_S = (
     0.69e-6,
     2.08e-6,
 )  # those of comb 4 at 30 kHz; ordinary echoes would pass for closer users
+_LEAST_SHARED = 16  # tones; the taper runs users together on fewer
+_USUAL_TIMING_NS = 260.0
 _EARLY, _LATE = 0.3, 0.7  # of the reach: when our user's strongest path may come
 
 
 class DelaySpectrum:
     """Tapered periodograms over the coarsest regular grid that holds a layout's tones, which lie at `places`.
 
-    The receiver's timing may be off by `timing_ns` more than usual.
+    The receiver's timing may be off by up to `timing_ns`, if that is more than usual.
     """
 
     def __init__(self, layout: Layout, timing_ns: float = 0) -> None:
@@ -47,10 +49,13 @@ class DelaySpectrum:
             # A scheduler leaves about a cyclic prefix between users: one shift of comb 2.
             shift = max(self.size / layout.num_cyclic_shifts, _LEAST_SHIFT_S * bins_per_s)
             reach = max(self.size * layout.comb / 16, _LEAST_REACH_S * bins_per_s)
+            shift *= self.size > 1.9 * reach and tones >= _LEAST_SHARED
             self.rb_of_tone, group = np.arange(tones) * layout.comb // 12, max(12 // layout.comb, 3)
         else:
             shift, reach, self.rb_of_tone, group = 0, self.size / 4, np.arange(tones), 3
-        early, late = (share * reach + 1e-9 * timing_ns * bins_per_s for share in (_EARLY, _LATE))
+        early, late = (
+            share * reach + 1e-9 * max(timing_ns - _USUAL_TIMING_NS, 0) * bins_per_s for share in (_EARLY, _LATE)
+        )
         self.rb_sizes = np.bincount(self.rb_of_tone)
         self.narrow_blocks, self.wide_blocks = (
             Resident(

@@ -101,7 +101,7 @@ def delay_spread_ns(occasions: Occasions, pool: Pool, spectrum: DelaySpectrum) -
         level = np.where(np.isnan(level), centred.level, level)
     else:  # paths that one slot does not resolve add up to any width
         variance = np.where(variance > spectrum.blur, variance, np.nan)
-    is_cut, span_ns = occasions.flags & int(Flag.OTHER_USERS) != 0, 1e9 / spectrum.step_hz
+    is_cut, span_ns = occasions.flags & int(_REPLACED) != 0, 1e9 / spectrum.step_hz
     narrowness = pool.tally("narrowness", np.where(is_cut, spectrum.size / occasions.window[:, 1], 1) ** 2 * pool.heard)
     is_shown = (variance * narrowness < _MOST_SPREAD**2 * pool.count) & (spectrum.coverage > _LEAST_COVERAGE)
     is_shown &= error < np.maximum(0.3 * variance, (_CLOSE_NS / span_ns) ** 2)

@@ -19,6 +19,8 @@ _NEAR_LAGS = 4  # those that show a receiver's jumps
 _NO_COHERENCE = 0.015  # their mean squared correlation; up to the aliasing limit, fading leaves twice as much
 _DOPPLER_STEPS = 120
 _WIDEST_LANES = 16
+_LEAST_SNR = 0.15  # of a slot that counts; each is scaled by its own power, so noise alone would count in full
+_MOST_FOREIGN = 0.3  # of the power; with more, the Doppler may be that of another cell
 _INTERFERENCE = int(Flag.INTERFERENCE)
 # In cycles a period: those under the aliasing limit that lose most of their correlation in one, and those above it.
 _FAST, _TOO_FAST = np.arange(0.18, 0.5, 0.005), np.r_[np.arange(0.5, 2, 0.015), np.geomspace(2, 100, 60)]
@@ -35,7 +37,7 @@ class Correlations(NamedTuple):
     magnitude: Vector  # [slot, lag]; NaN where it cannot be measured
     error: Vector  # [slot, lag]: how close to 1 the noise lets it be told from 1
     jumps: NDArray[np.bool_]  # [slot]: the receiver's phase, gain or timing changes between slots
-    is_held: NDArray[np.bool_]  # [slot]: a direct path or the receiver may hold the complex channel still
+    is_held: NDArray[np.bool_]  # [slot]: a direct path or the receiver may hold the complex channel still, or move it
     pairs: Vector  # [slot]: about how many independent pairs of slots are behind a small correlation
     most_hz: Vector  # [slot]: no higher Doppler would leave the symbols of a slot so alike
 
@@ -176,12 +178,14 @@ class Correlator:
         self._layout, self._running, self._by_power, self._by_noise = layout, Running(), Running(), Running()
 
     def __call__(self, occasions: Occasions) -> Correlations:
-        y, links, heard, running = occasions.y, occasions.links, occasions.power > 0, self._running
-        count, xp = len(y), array_module(y)
+        y, links, running = occasions.y, occasions.links, self._running
+        count, xp, heard = len(y), array_module(y), occasions.power > (1 + _LEAST_SNR) * occasions.noise
+        heard |= (occasions.power > 0) & (occasions.flags & int(Flag.NOISE_UNKNOWN) != 0)
         if self._layout.hops or not count:
             missing, never = xp.full((count, len(_LAGS)), np.nan), xp.zeros(count, bool)
             return Correlations(missing, missing, never, never, xp.zeros(count), missing[:, 0])
         h = symbol_mean(y).reshape(count, y.shape[1] * y.shape[2], y.shape[4])
+        h = h if heard.all() else h * heard[:, None, None]
         by_link = (
             np.repeat(occasions.left_out == 0, y.shape[2], axis=1) * (occasions.noise * heard / y.shape[3])[:, None]
         )
@@ -216,6 +220,10 @@ class Correlator:
             np.where(is_early, part, 0).sum(axis=1) for part in (1 - envelope - envelope_error, 1 - coherent**2 + error)
         )
         is_held = (_fading(running, gains, by_link, slots) < _LEAST_FADING) | (lost > _MOST_LOST * expected)
+        # A drift of timing does the opposite, on a wide band.
+        is_held |= np.where(is_early, 1 - coherent**2 - 2 * error, 0).sum(axis=1) > _MOST_LOST * np.where(
+            is_early, 1 - envelope + envelope_error, 0
+        ).sum(axis=1)
         is_held &= moves & ~jumps & ~is_flat
         magnitude, error = _from_lag_zero(np.where(is_flat[:, None], np.nan, coherent), error)
         by_envelope = jumps | is_held
@@ -228,6 +236,7 @@ class Correlator:
             # The noise shows the receiver's gain but not the transmitter's. The wrong scale loses correlation.
             better = np.nansum(by_noise[0], axis=1) > np.nansum(by_power[0], axis=1)
             magnitude[by_envelope], error[by_envelope] = np.where(better[:, None], by_noise, by_power)[:, by_envelope]
+        magnitude[foreign > _MOST_FOREIGN * slots] = np.nan
         worth, most_hz = so_far[:, :_NEAR_LAGS].mean(axis=1) * links, _most_hz(running, occasions, self._layout)
         return Correlations(magnitude, error, jumps | (is_flat & paired.any(axis=1)), is_held, worth, most_hz)
 

@@ -20,6 +20,7 @@ from fastchan.phy.srs.layout import SRS
 from fastchan.phy.srs.tones import Layout, checked_layout
 
 _LEAST_RATIO = 0.45  # of two antennas' envelopes; with less, too little fading has been seen
+_ROUGH_NOISE = int(Flag.SMOOTHED | Flag.NOISE_UNKNOWN)  # one such slot may be far off, and must not rule the sum
 _MOST_MOVED = 0.4  # of the difference between symbols; if fading makes more of it, it does not show the noise
 
 
@@ -130,7 +131,7 @@ class Estimator:
         # Pooling sharpens the floor only where it is white as it came. Otherwise the slots' own readings stand.
         is_repaired = pool.mostly(Flag.INTERFERENCE | Flag.OTHER_USERS | Flag.SMOOTHED) | self._spectrum.has_gaps
         level = np.where(is_repaired, np.where(pool.mostly(Flag.NOISE_UNKNOWN), np.nan, noise), level)
-        snr_db, rb_sinr_db = self._sinrs(occasions, pool, level / noise)
+        snr_db, rb_sinr_db = self._sinrs(occasions, pool.evenly(~jumps & (flags & _ROUGH_NOISE == 0)), level / noise)
         correlation = _antenna_correlation(occasions, pool, jumps) if occasions.y.shape[1] > 1 else missing
         return Estimates(snr_db, spread_ns, correlation, missing, doppler_hz, rb_sinr_db, flags, left_out)
 

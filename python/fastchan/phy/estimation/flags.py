@@ -8,7 +8,7 @@ class Flag(IntFlag):
 
     Attributes:
         MISSING: The occasion holds zeros, or nothing of our user. It counts for nothing.
-        OTHER_USERS: Users at other cyclic shifts were removed.
+        OTHER_USERS: Users at other cyclic shifts were removed, or from each port the other ports on its comb.
         SPUR: Single loud tones were left out.
         INTERFERENCE: Some resource blocks or all hold more than noise, and the SINRs count it.
         SMOOTHED: The estimates had been smoothed over tones. The noise is that from before.
@@ -16,7 +16,7 @@ class Flag(IntFlag):
         DUPLICATE_ANTENNA: A copy of another stream was left out.
         NOISE_UNKNOWN: The occasion does not show its noise.
         JUMPS: The receiver's phase, gain or timing changes between occasions.
-        BY_ENVELOPE: The Doppler is that of the envelope, since a direct path or the receiver may hold the phase still.
+        BY_ENVELOPE: The Doppler is that of the envelope, since a direct path or the receiver may govern the phase.
         ALIASED: The channel may fade faster than this period can show.
 
     Examples:

@@ -15,6 +15,7 @@ from fastchan._arrays import Vector
 from fastchan._backend import Array, Backend, backend_for
 from fastchan.phy.estimation.delay_spectrum import delay_spectrum
 from fastchan.phy.estimation.flags import Flag
+from fastchan.phy.estimation.ports import rejoined
 from fastchan.phy.srs.tones import Layout
 
 MAX_POWER = 1e30  # of a sample; float32 holds the sums of no more
@@ -66,7 +67,7 @@ def checked_slots(backend: Backend, y: ArrayLike, layout: Layout, num_rx: int | 
 
 
 def refuse_slot(slot: int) -> ValueError:
-    return ValueError(f"y holds NaN, infinite or huge samples in slot {slot}: drop that slot")
+    return ValueError(f"y holds NaN, infinite or huge samples in slot {slot}: drop that slot, or scale y down")
 
 
 def batches_of(slots: Array, layout: Layout) -> Iterator[Array]:
@@ -92,7 +93,7 @@ class FrontEnd:
     """Call it with one batch of slots after another. Of an SRS that hops within a slot, it takes the first hop.
 
     If they are `continuous`, each is judged in the light of those before. The receiver's timing may be off by
-    `timing_ns` more than usual.
+    `timing_ns`.
     """
 
     def __init__(self, layout: Layout, continuous: bool, timing_ns: float = 0) -> None:
@@ -103,7 +104,8 @@ class FrontEnd:
     def __call__(self, slots: Array, first_slot: int | None = None) -> Occasions:
         """`first_slot` is for messages; by default the slots are counted."""
         with backend_for(slots) as backend, np.errstate(invalid="ignore", over="ignore"):
-            found = self._blank(backend, slots[:, :, :, : self._layout.symbols_together])
+            slots, sharing = rejoined(slots[:, :, :, : self._layout.symbols_together], self._layout)
+            found = self._blank(backend, slots)
             self._inspect(backend, found, repaired=False)
             if not (usable := found.levels[:, _POWER] < MAX_POWER).all():
                 raise refuse_slot((self.count if first_slot is None else first_slot) + int(usable.argmin()))
@@ -113,7 +115,7 @@ class FrontEnd:
             received, unseen = found.y, backend.xp.zeros((found.count, found.grid.rbs), np.float32)
             if self._spectrum.has_gaps or found.flags.any():
                 self._repair_tones(backend, found, unseen)
-            backend.run(jobs.JudgeOccasions(found=found, memory=self._memory))
+            backend.run(jobs.JudgeOccasions(found=found, memory=self._memory, sharing=sharing))
             if found.flags.any():
                 self._keep_ours(backend, found, received, unseen)
         on_grid, levels = found.y.view(np.complex64), found.levels.T

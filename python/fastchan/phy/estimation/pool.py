@@ -1,5 +1,6 @@
 """Sums over the slots so far, or single slots, in which each counts by its SNR. That undoes jumps in the gain."""
 
+import copy
 import math
 from typing import Any
 
@@ -26,7 +27,9 @@ class Pool:
         if running:
             # A slot's own noise is used only where it stands out, since weights that follow chance bias the floor.
             usual = running.sums("log noise", logs * heard) / self.count
-            logs = np.where(abs(logs - usual) < chance_nepers(math.prod(occasions.y.shape[1:])), usual, logs)
+            is_usual = abs(logs - usual) < chance_nepers(math.prod(occasions.y.shape[1:]))
+            is_usual |= (occasions.between_symbols == np.inf) & self.mostly(Flag.INTERFERENCE)
+            logs = np.where(is_usual, usual, logs)
             snrs = np.log(np.where(heard, occasions.power / thermal, 1))
             logs += (np.minimum(snrs - running.sums("log SNR", snrs) / self.count, usual - logs) - _MOST_LEAD).clip(0)
         self.weights = np.where(heard, np.exp(-logs), 0)
@@ -34,6 +37,12 @@ class Pool:
     def tally(self, name: str, values: NDArray[Any]) -> Any:
         """Without weights."""
         return self.running.sums(name, values) if self.running else values
+
+    def evenly(self, is_steady: NDArray[np.bool_]) -> "Pool":
+        """One that gives equal weights while the gain `is_steady`, when more noise is interference and no gain."""
+        pool, first = copy.copy(self), self.tally("first weight", self.weights * (self.count == 1))
+        pool.weights = np.where(is_steady, first * self.heard, self.weights)
+        return pool
 
     def mostly(self, flags: Flag) -> NDArray[np.bool_]:
         """Whether most slots have any of these."""
