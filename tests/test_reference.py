@@ -20,7 +20,7 @@ PACKAGES = {name: importlib.import_module(f"fastchan.{name}") for name in ("maps
 PUBLIC = {f"{short}.{name}": getattr(own, name) for short, own in PACKAGES.items() for name in own.__all__}
 PUBLIC = {name: own for name, own in PUBLIC.items() if callable(own)} | {"set_num_threads": fastchan.set_num_threads}
 # Their constructors are fastchan's own business; the docstrings say what makes them.
-MADE_ELSEWHERE = {"phy.Flag", "maps.ChannelDatabase", "maps.Comparison", "maps.Coverage", "maps.Layer"}
+MADE_ELSEWHERE = {"phy.Flag", "link.Grant", "maps.ChannelDatabase", "maps.Comparison", "maps.Coverage", "maps.Layer"}
 
 
 def methods_of(kind):

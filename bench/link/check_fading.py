@@ -11,6 +11,7 @@ from scipy import optimize, special
 
 from fastchan import link, phy
 from fastchan.link.mcs import code_blocks
+from fastchan.link.receiver import PILOTS_AVERAGED
 
 POINTS = [("EPA5-high", 16, 4), ("EVA5-low", 16, 12), ("EVA70-high", 8, 19), ("ETU300-low", 8, 9), ("ETU70-low", 4, 27)]
 DECODED, REALIZATIONS = 160, 20_000
@@ -23,7 +24,8 @@ def compare(name: str, num_rb: int, mcs: int) -> tuple[float, float, float]:
     slots = 1000 * np.arange(REALIZATIONS)
 
     def effective(snr_db: float) -> np.ndarray:
-        return setup._effective_db(channel, slots, np.full(len(slots), snr_db), 0, "check")
+        spans = np.tile(setup.band.spans(0, num_rb), (len(slots), 1, 1))
+        return setup._quality_db(channel, slots, np.full(len(slots), snr_db), spans, 0, "check")[:, 0]
 
     modelled = optimize.brentq(lambda snr: schemes.bler(effective(snr))[:, mcs].mean() - 0.1, -10, 45, xtol=0.01)
     # Decoding is slow, so it is spent on the realisations that could go either way, within 2 dB of the waterfall.
@@ -39,7 +41,8 @@ def compare(name: str, num_rb: int, mcs: int) -> tuple[float, float, float]:
             channel, times, 15e3 * (np.arange(12 * num_rb) - 6 * num_rb), seed=0, stream="check", num_rx=2
         )
         gain = (abs(h) ** 2).sum(axis=(0, 1, 2)).reshape(len(batch), -1)
-        failed.append(code.errors(setup._sinr(gain, 10 ** (-modelled / 10)), rng))
+        snr = gain * 10 ** (modelled / 10)
+        failed.append(code.errors(snr**2 / (snr + (snr + 2) / PILOTS_AVERAGED), rng))
 
     # The decoder's failures, as a probit in the model's margin, give its BLER over all realisations.
     def decoded_snr(rows: np.ndarray) -> float:

@@ -2,12 +2,11 @@
 
 python bench/link/unlisted.py sweep [--harq] [--picture docs/images/link-doppler.png]
 python bench/link/unlisted.py sionna [--harq]
-python bench/link/unlisted.py hard | steps | speed
+python bench/link/unlisted.py hard | steps
 """
 
 import argparse
 import itertools
-import time
 
 import numpy as np
 import pandas as pd
@@ -142,30 +141,12 @@ def steps() -> None:
         print(f"| {name} | {gain:+.1%} | {1 - acks[1].mean():.1%} | {slots[1]} | {slots[0]} |", flush=True)
 
 
-def speed(slots: int = 20_000) -> None:
-    """Processor time of an `Adapter` from a cold start, on the default link: the best of three runs."""
-    setup = link.Link()
-    for name, impairments in ("a steady receiver", None), ("a receiver that jumps", JUMPS):
-        y, times = phy.sound("EVA70", setup.srs, slots // 2, 15, 1, continuous=True, impairments=impairments), []
-        for _ in range(3):
-            adapter, start, longest = link.Adapter(setup), time.process_time(), 0.0
-            for slot in range(slots):
-                if slot % 2 == 0:
-                    before = time.perf_counter()
-                    adapter.hear(y[slot // 2], slot)
-                    longest = max(longest, time.perf_counter() - before)
-                adapter.acknowledge(slot + 4, adapter.choose(slot + 4), slot % 20 > 0)
-            times.append((time.process_time() - start, longest))
-        whole, longest = np.min(times, axis=0)
-        print(f"With {name}: {whole / slots * 1e6:.0f} µs a slot; the longest call takes {longest * 1e3:.1f} ms")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=["sweep", "sionna", "hard", "steps", "speed"])
+    parser.add_argument("table", choices=["sweep", "sionna", "hard", "steps"])
     parser.add_argument("--harq", action="store_true", help="up to four transmissions")
     parser.add_argument("--picture")
     chosen = parser.parse_args()
     count = 4 if chosen.harq else 1
     tables = {"sweep": lambda: sweep(count, chosen.picture), "sionna": lambda: sionna(count)}
-    (tables | {"hard": hard, "steps": steps, "speed": speed})[chosen.table]()
+    (tables | {"hard": hard, "steps": steps})[chosen.table]()

@@ -100,7 +100,7 @@ class JobReader final : public Needs {
   }
 
  private:
-  using Path = std::array<PyObject*, 4>;  // the names that lead to a field, then nulls
+  using Path = std::array<PyObject*, 6>;  // the names that lead to a field, then nulls
   struct ArrayField {
     const void* view;
     Path path;

@@ -35,9 +35,14 @@ struct Launch {
 
 #ifdef __CUDACC__
 
-// Four blocks a multiprocessor leave a thread 128 registers, which every kernel fits without spilling.
+// Four blocks a multiprocessor leave a thread 128 registers. A job whose kernel would spill from those says so.
+template <class Job, class = void>
+constexpr int kLeastBlocks = 4;
 template <class Job>
-__global__ void __launch_bounds__(kBlockSize, 4) run_items(const Launch<Job> launch) {
+constexpr int kLeastBlocks<Job, std::enable_if_t<Job::kNeedsAllRegisters>> = 1;
+
+template <class Job>
+__global__ void __launch_bounds__(kBlockSize, kLeastBlocks<Job>) run_items(const Launch<Job> launch) {
   extern __shared__ __align__(16) char shared[];
   const Index thread = Index{blockIdx.x} * blockDim.x + threadIdx.x;
   launch.run_thread(thread, shared + threadIdx.x / kInterleave * kInterleave * launch.fast_bytes);

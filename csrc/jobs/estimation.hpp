@@ -89,6 +89,7 @@ struct JudgeOccasions {
   Optional<float> memory;
   Index sharing;  // ports whose sum each row holds
 
+  static constexpr bool kNeedsAllRegisters = true;
   FASTCHAN_FIELDS(JudgeOccasions, found, memory, sharing)
   void check(Needs& needs) const {
     needs.that(sharing >= 1, "sharing >= 1");

@@ -67,6 +67,9 @@ class Backend:
         return self.to_host(values) if self.caller_kind == "host" else values
 
 
+HOST = Backend(np, _cpu, "cpu", 0, "host")  # for short calls, which looking at their arrays would slow
+
+
 class Resident(Generic[T]):
     """An array or a job's struct that is made on the host, and copied once to each device and stream that needs it."""
 

@@ -235,21 +235,126 @@ class SolveTiles(Job):
     weights: NDArray[np.float32]
 
 @dataclass(kw_only=True)
-class EffectiveSnr(Job):
-    sinr: NDArray[np.float32]
-    count: int
-    elements: int
+class Information:
     shortfall: NDArray[np.float64]
     rows: int
     first_db: float
     step_db: float
+
+@dataclass(kw_only=True)
+class Receiver:
+    rx: int
+    ports: int
+    tones: int
+    precoders: int
+    codebook: NDArray[np.float32]
+    estimation_error: float
+    information: Information
+
+@dataclass(kw_only=True)
+class AdapterSetup:
+    receiver: Receiver
+    symbols: int
+    hop_tones: int
+    hops: int
+    hop_rbs: int
+    blocks: int
+    block_tones: int
+    block_judged: int
+    edges: NDArray[np.int32]
+    rbs: NDArray[np.int32]
+    frequencies: NDArray[np.float32]
+    analysis: NDArray[np.float32]
+    synthesis: NDArray[np.float32]
+    judging: NDArray[np.float32]
+    period: int
+    records: int
+    data_lead: float
+    slot_ms: float
+    bler_target: float
+    price_step: float
+    harq: bool
+    num_mcs: int
+
+@dataclass(kw_only=True)
+class AdapterSize(Job):
+    setup: AdapterSetup
+    out: NDArray[np.int64]
+
+@dataclass(kw_only=True)
+class AdapterState:
+    setup: AdapterSetup
+    users: int
+    floats: NDArray[np.float32]
+    marks: NDArray[np.int64]
+
+@dataclass(kw_only=True)
+class Soundings:
+    count: int
+    y: NDArray[np.float32]
+    noise: NDArray[np.float64]
+    rb_noise: NDArray[np.float32]
+    when: NDArray[np.int64]
+
+@dataclass(kw_only=True)
+class HearSrs(Job):
+    state: AdapterState
+    heard: Soundings
+
+@dataclass(kw_only=True)
+class MakeGrant(Job):
+    state: AdapterState
+    slot: int
+    parts: int
+    spans: NDArray[np.int32]
+    schemes: NDArray[np.float32]
+    power_db: float
+    final: bool
+    out: NDArray[np.float32]
+
+@dataclass(kw_only=True)
+class TakeOutcome(Job):
+    state: AdapterState
+    slot: int
+    mcs: int
+    ack: bool
+    sinr_db: float
+
+@dataclass(kw_only=True)
+class PlayLinks(Job):
+    state: AdapterState
+    heard: Soundings
+    grants: int
+    parts: int
+    sizes: int
+    delay_slots: int
+    delay_grants: int
+    max_transmissions: int
+    slots: NDArray[np.int64]
+    spans: NDArray[np.int32]
+    size_of: NDArray[np.int64]
+    schemes: NDArray[np.float32]
+    power_db: NDArray[np.float64]
+    missed: NDArray[np.bool]
+    failures: NDArray[np.uint8]
+    sinr_db: NDArray[np.float64]
+    mcs: NDArray[np.int64]
+    option: NDArray[np.int64]
+
+@dataclass(kw_only=True)
+class EffectiveSnr(Job):
+    sinr: NDArray[np.float32]
+    count: int
+    elements: int
+    information: Information
     out: NDArray[np.float64]
 
 @dataclass(kw_only=True)
 class OuterLoop(Job):
     margins_db: NDArray[np.float64]
     failures: NDArray[np.uint8]
-    num_slots: int
+    missed: NDArray[np.bool]
+    num_grants: int
     num_mcs: int
     settings: NDArray[np.float64]
     num_settings: int
@@ -257,7 +362,22 @@ class OuterLoop(Job):
     max_transmissions: int
     most_offset_db: float
     most_used_db: float
-    out: NDArray[np.int64]
+    out: NDArray[np.int8]
+    last_offset_db: NDArray[np.float64]
+
+@dataclass(kw_only=True)
+class LinkQuality(Job):
+    receiver: Receiver
+    h: NDArray[np.float32]
+    unknown: NDArray[np.float32]
+    num_times: int
+    moments: int
+    count: int
+    parts: int
+    times: NDArray[np.int64]
+    snr: NDArray[np.float32]
+    spans: NDArray[np.int32]
+    out: NDArray[np.float64]
 
 @dataclass(kw_only=True)
 class Draws:

@@ -11,6 +11,7 @@ from scipy.io import savemat
 from scipy.ndimage import uniform_filter1d
 
 from fastchan import link, phy
+from link_references import combined_sinr
 
 Y = phy.sound("EVA5-low", phy.SRS(), 6, 25, 1, impairments=phy.Impairments())
 
@@ -155,7 +156,7 @@ def test_link_gives_the_mcs_for_a_capture(command):
     layout = "--num-rb 52 --comb 4 --num-symbols 1 --spacing-khz 30 --num-rx 1 --period-slots 10"
     printed, table = command("link", "capture.npy", "-o", "mcs.csv", *layout.split()), pd.read_csv("mcs.csv")
     setup = link.Link(srs, 1)
-    best = np.flatnonzero(setup.schemes.needed_db(0.1) < 10 * np.log10(setup._sinr(10**1.2, 1)))[-1]
+    best = np.flatnonzero(setup.schemes.needed_db(0.1) < 10 * np.log10(combined_sinr(10**1.2, 1, rx=1)))[-1]
     assert table["slot"].tolist() == list(range(8, 1000, 10))
     assert best - 2 <= table["mcs"].median() <= best
     assert f"MCS {table['mcs'].iloc[-1]} after the last of 100 SRS" in printed

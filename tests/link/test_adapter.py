@@ -6,7 +6,6 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from fastchan import link, phy
-from fastchan.link.prediction import window_moments
 from fastchan.link.trajectory import Trajectory
 
 JUMPS = phy.Impairments(per_occasion=True)
@@ -24,7 +23,7 @@ def drive(run, heard=lambda index: True, ack_delay=4, scale=1):
         if slot >= 4 and slot % 2 == 0 and heard(slot // 2 - 2):
             adapter.hear(scale * run.y[slot // 2 - 2], slot - 4)
         if (sent := slot - ack_delay) >= 0:
-            adapter.acknowledge(sent, chosen[sent], run.failures[sent, chosen[sent]] == 0)
+            adapter.acknowledge(sent, chosen[sent], run.failures[sent, 0, chosen[sent]] == 0)
         chosen.append(adapter.choose(slot))
     return np.array(chosen)
 
@@ -34,12 +33,6 @@ def against_olla(channel, snr_db, slots=4000, skipped=1000, **options):
         link.simulate(p, channel, snr_db, slots, 3, link=link.Link(**options))[skipped:] for p in ("predictive", "olla")
     ]
     return runs[0]["bits"].mean() / runs[1]["bits"].mean() - 1, 1 - runs[0]["ack"].mean()
-
-
-def test_window_moments_are_those_of_every_window():
-    series, offsets = np.random.default_rng(0).normal(size=(3, 60, 2)) @ [1, 1j], np.array([-4, -3, -2, 0, 9, 10])
-    windows = series[:, offsets[:, None] + np.arange(4, 50)]
-    np.testing.assert_allclose(window_moments(series, offsets), windows.conj() @ windows.mT / 46, atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +82,7 @@ def test_a_user_gets_the_simulators_choices_at_any_scale():
 def test_missing_srs_and_late_acks():
     run, lost = trajectory("EVA40", slots=4000), np.random.default_rng(0).random(2000) < 0.1
     lost[200:300] = True
-    failed, bits = run.outcomes(drive(run, lambda index: not lost[index], ack_delay=40))
+    failed, bits = run.outcomes(drive(run, lambda index: not lost[index], ack_delay=40), run.usual_options)
     assert failed[200:].mean() < 0.1
     assert bits[1000:].mean() > 1.08 * link.simulate("olla", "EVA40", 12, 4000, 1)["bits"][1000:].mean()
 
@@ -98,7 +91,7 @@ def test_missing_srs_and_late_acks():
 def test_acks_teach_it_how_much_worse_or_better_data_fares(channel, loss_db):
     run, matched = trajectory(channel, 8 + loss_db, 4000), trajectory(channel, 8, 4000)
     run.failures = matched.failures
-    found, ideal = (run.outcomes(drive(own))[1][3000:].mean() for own in (run, matched))
+    found, ideal = (run.outcomes(drive(own), run.usual_options)[1][3000:].mean() for own in (run, matched))
     assert found > 0.95 * ideal
 
 

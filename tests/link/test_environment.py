@@ -72,7 +72,7 @@ def test_bad_input():
     env.reset()
     with pytest.raises(ValueError, match="from 0 to 28"):
         env.step(29)
-    with pytest.raises(ValueError, match="'olla', 'predictive'"):
+    with pytest.raises(ValueError, match="'olla', 'olla-sinr', 'wiener', 'predictive'"):
         env.baseline("known")
     play(env, [0, 0])
     with pytest.raises(RuntimeError, match="call reset"):

@@ -7,6 +7,7 @@ from fastchan import link, phy, wct
 from fastchan.link import comparison
 from fastchan.link.policies import POLICIES, Scheduler
 from fastchan.link.trajectory import Trajectory
+from link_references import combined_sinr
 
 TYPES = wct.DEFAULT_TYPES
 CANDIDATES = [phy.Channel.parse(name) for name in ("AWGN", "EVA5-low")]
@@ -64,7 +65,7 @@ def test_no_policy_sees_the_future(policy):
         if sabotage:  # the SRS and the ACK of slot 300 arrive in slot 304
             run.y[150:] *= 0.05
             run.failures[300:] = 1
-        choices.append(getattr(Scheduler(setup, CANDIDATES, "wideband", None, (), 100), policy)(run))
+        choices.append(Scheduler(setup, CANDIDATES, "wideband", None, (), 100).play(policy, [run])[0].mcs)
     np.testing.assert_array_equal(choices[0][:304], choices[1][:304])
     assert (choices[0][304:] != choices[1][304:]).any()
 
@@ -123,7 +124,7 @@ def test_harq_takes_the_slot_of_each_nack(policy):
 @pytest.mark.parametrize(("short_db", "slots"), [(-1.5, 1), (1.5, 2), (3.9, 3), (8, np.inf)])
 def test_soft_combining_adds_the_copies_powers(short_db, slots):
     setup, snrs_db = link.Link(phy.SRS(104, period_slots=2)), np.linspace(-10, 20, 3001)
-    sinrs_db = 10 * np.log10(setup._sinr(2 * 10 ** (snrs_db / 10), 1))
+    sinrs_db = 10 * np.log10(combined_sinr(2 * 10 ** (snrs_db / 10), 1))
     snr_db = np.interp(setup.schemes.middle_db[20] - short_db, sinrs_db, snrs_db)
     fixed = {"fixed": lambda _: lambda _: 20}
     table = link.compare("AWGN", snr_db, 288, seed=1, srs=setup.srs, max_transmissions=3, policies=fixed)
@@ -157,7 +158,7 @@ def test_a_recording_is_a_channel():
 def test_tables_export(tmp_path):
     link.calibrate("AWGN").to_csv(tmp_path / "table.csv")
     table = pd.read_csv(tmp_path / "table.csv")
-    sinr_db = 10 * np.log10(link.Link()._sinr(10 ** (table["min_snr_db"] / 10), 1))
+    sinr_db = 10 * np.log10(combined_sinr(10 ** (table["min_snr_db"] / 10), 1))
     np.testing.assert_allclose(sinr_db, link.Link().schemes.needed_db(0.1), atol=0.4)
     assert (table["min_mi_bits"] > table["qm"] * table["code_rate"]).all()
 
@@ -169,7 +170,7 @@ def test_tables_export(tmp_path):
         (lambda: {"recognizer": wct.Likelihood()}, "candidates as its types"),
         (lambda: {"policies": ["best"]}, "policy must be one of"),
         (lambda: {"policies": {"mine": lambda _: lambda _: 29}}, "from 0 to 28"),
-        (lambda: {"srs": phy.SRS(num_ports=2)}, "one port"),
+        (lambda: {"srs": phy.SRS(num_ports=4)}, "one port"),
         (lambda: {"report": "cqi"}, "report must be"),
         (lambda: {"delay_ms": -1}, "delay_ms"),
         (lambda: {"max_transmissions": 0}, "max_transmissions"),

@@ -6,17 +6,23 @@
 
 namespace fastchan::FASTCHAN_LEVEL {
 
-constexpr Index kRetransmission = -1;
+// Gives the block of `grant`, of which so many transmissions fail, the later grants that it takes.
+template <class Choices>
+FASTCHAN_INLINE void retransmit(Choices chosen, Index grants, Index grant, int failures, int max_transmissions,
+                                Index delay) {
+  const Index last = grant + lesser(failures, max_transmissions - 1) * delay;
+  for (Index again = grant + delay; again <= lesser(last, grants - 1); again += delay) chosen[again] = kRetransmission;
+}
 
-inline Plan plan(const OuterLoop& job) { return {job.num_settings, 0, job.num_slots * job.num_mcs}; }
+inline Plan plan(const OuterLoop& job) { return {job.num_settings, 0, job.num_grants * 10}; }
 
 FASTCHAN_INLINE void run(const OuterLoop& job, Index item, Scratch /*unused*/) {
-  const double down = job.settings[2 * item], target = job.settings[2 * item + 1], up = down * target / (1 - target);
-  Pointer<Index> chosen = job.out + item * job.num_slots;
-  for (Index slot = 0; slot < job.num_slots; ++slot) chosen[slot] = 0;
-  double offset = 0;
-  for (Index slot = 0; slot < job.num_slots; ++slot) {
-    if (const Index sent = slot - job.delay; sent >= 0 && chosen[sent] != kRetransmission) {
+  const double down = job.settings[3 * item], target = job.settings[3 * item + 1], up = down * target / (1 - target);
+  const Pointer<std::int8_t> chosen = job.out + item * job.num_grants;
+  for (Index grant = 0; grant < job.num_grants; ++grant) chosen[grant] = job.missed[grant] ? kMissed : 0;
+  double offset = job.settings[3 * item + 2];
+  for (Index grant = 0; grant < job.num_grants; ++grant) {
+    if (const Index sent = grant - job.delay; sent >= 0 && chosen[sent] >= 0) {
       const int failures = job.failures[sent * job.num_mcs + chosen[sent]];
       // At either end of the table the offset stands still, or it would take as long to come back as it drifted.
       if (failures == 0) {
@@ -25,17 +31,16 @@ FASTCHAN_INLINE void run(const OuterLoop& job, Index item, Scratch /*unused*/) {
         offset -= chosen[sent] > 0 ? down : 0;
       }
       offset = lesser(offset, job.most_offset_db);
-      const Index repeats = lesser(failures, job.max_transmissions - 1);
-      for (Index again = slot; again < lesser(slot + repeats * job.delay, job.num_slots); again += job.delay) {
-        chosen[again] = kRetransmission;
-      }
+      retransmit(chosen, job.num_grants, sent, failures, job.max_transmissions, job.delay);
     }
-    if (chosen[slot] == kRetransmission) continue;
+    if (chosen[grant] < 0) continue;
     const double used = lesser(offset, job.most_used_db);
-    Index mcs = job.num_mcs - 1;
-    while (mcs > 0 && !(job.margins_db[slot * job.num_mcs + mcs] + used >= 0)) --mcs;
-    chosen[slot] = mcs;
+    int highest = 0;
+    for (int mcs = 0; mcs < job.num_mcs; ++mcs)
+      highest = greater(highest, job.margins_db[grant * job.num_mcs + mcs] + used >= 0 ? mcs : 0);
+    chosen[grant] = static_cast<std::int8_t>(highest);
   }
+  job.last_offset_db[item] = offset;
 }
 
 }  // namespace fastchan::FASTCHAN_LEVEL

@@ -10,7 +10,12 @@ import numpy as np
 from fastchan import _jobs as jobs
 from fastchan import phy
 from fastchan._backend import Array, Backend, Resident, backend_for
+from fastchan.link.adapter_setup import new_state
 from fastchan.link.information import effective_snr_db
+from fastchan.link.model import Link
+from fastchan.link.policies import predictive, soundings_of
+from fastchan.link.receiver import quality_db
+from fastchan.link.trajectory import Trajectory
 from fastchan.maps.database.tile_index import TileIndex
 from fastchan.maps.database.tiles import Tiles, keys_of
 from fastchan.maps.estimators.knn import KNN
@@ -134,15 +139,16 @@ def _channel_cases(backend: Backend, size: int) -> Iterator[Case]:
     sinr = rng.exponential(10, (slots, 96))
     yield Case("effective SNR", 1e-4, lambda: [effective_snr_db(sinr, backend.device)])
     margins = rng.uniform(-5, 25, (slots, 1)) - np.arange(20)
-    failures, settings = backend.array(margins < 1, np.uint8), backend.array(rng.uniform(0.05, 0.5, (32, 2)))
+    failures, settings = backend.array(margins < 1, np.uint8), backend.array(rng.uniform(0.05, 0.5, (32, 3)))
 
     def outer_loop() -> Sequence[Array]:
-        out = backend.xp.empty((len(settings), slots), np.int64)
+        out = backend.xp.empty((len(settings), slots), np.int8)
         backend.run(
             jobs.OuterLoop(
                 margins_db=backend.array(margins),
                 failures=failures,
-                num_slots=slots,
+                missed=backend.xp.zeros(slots, bool),
+                num_grants=slots,
                 num_mcs=margins.shape[1],
                 settings=settings,
                 num_settings=len(settings),
@@ -151,11 +157,38 @@ def _channel_cases(backend: Backend, size: int) -> Iterator[Case]:
                 most_offset_db=9,
                 most_used_db=9,
                 out=out,
+                last_offset_db=backend.xp.empty(len(settings)),
             )
         )
         return [out]
 
     yield Case("outer loop", 0, outer_loop)
+    yield from _adapter_cases(backend)
+
+
+def _adapter_cases(backend: Backend) -> Iterator[Case]:
+    cell = Link.n78(num_ports=2, allocation_rb=26, choose_rbs=True)
+    runs = [Trajectory(cell, phy.Channel.parse("EVA30"), np.full(100, 5.0), 7, stream) for stream in "ab"]
+    run, xp = runs[0], backend.xp
+    quality = partial(quality_db, cell._receiver, run.heard.h, 0 * run.grants, np.ones(len(run.grants)), run.spans)
+    yield Case("link quality", 1e-2, lambda: [xp.asarray(quality(device=backend.device))])
+
+    def one_user() -> Sequence[Array]:
+        state, out, sizes = new_state(backend, cell, 1), xp.empty((4, 4), np.float32), xp.empty(2, np.int64)
+        backend.run(jobs.AdapterSize(setup=state.setup, out=sizes))
+        backend.run(jobs.HearSrs(state=state, heard=soundings_of(backend, runs[:1])))
+        backend.run(jobs.TakeOutcome(state=state, slot=99, mcs=3, ack=True, sinr_db=9))
+        spans, schemes = xp.asarray(run.spans[0]), xp.asarray(np.stack([cell._kernel_schemes(26)] * 4))
+        backend.run(
+            jobs.MakeGrant(
+                state=state, slot=104, parts=4, spans=spans, schemes=schemes, power_db=0, final=True, out=out
+            )
+        )
+        return out[:, 3], sizes
+
+    # A close call may fall either way, and what follows it then differs.
+    yield Case("adapter", 0.05, one_user)
+    yield Case("whole links", 0.1, lambda: [xp.asarray(np.mean(predictive(runs, backend.device), axis=(0, 2))[:1])])
 
 
 def _measure(backend: Backend, case: Case) -> tuple[list[Array], float]:

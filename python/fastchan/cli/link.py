@@ -157,7 +157,7 @@ def _adapt(y: Any, setup: Any, outputs: list[Path], as_json: bool) -> None:
         print(table.to_json(orient="records", indent=2))
         return
     shown = table.iloc[:: -math.ceil(len(table) / _ROWS_SHOWN)].iloc[::-1, :4]
-    o.say(f"With an SRS every {1e3 * setup.srs.period_s:g} ms, for data on {setup.srs.num_rb} resource blocks")
+    o.say(f"With an SRS every {1e3 * setup.srs.period_s:g} ms, for data on {setup.num_rb} resource blocks")
     o.say_table(list(shown.columns), shown.itertuples(index=False))
     say_findings(table)
     o.say(f"MCS {table['mcs'].iloc[-1]} after the last of {len(table):,} SRS; median {table['mcs'].median():g}")

@@ -1,8 +1,10 @@
 from .adapter import Adapter as Adapter
+from .adapter import Grant as Grant
 from .comparison import compare as compare
 from .comparison import simulate as simulate
 from .environment import Environment as Environment
 from .mcs import transport_block_size as transport_block_size
+from .model import Bursts as Bursts
 from .model import Link as Link
 from .plots import plot_comparison as plot_comparison
 from .policies import Feedback as Feedback

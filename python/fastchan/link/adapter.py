@@ -1,33 +1,54 @@
-"""Link adaptation from SRS and ACKs as they come, on any channel."""
+"""Link adaptation from SRS, ACKs and measured SINRs as they come, on any channel."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from fastchan._checks import whole_number
-from fastchan.link.alignment import JumpDetector, NoiseLevel, aligned
-from fastchan.link.forecast import Forecast
-from fastchan.link.information import effective_snr_db
+from fastchan import _jobs as jobs
+from fastchan._backend import HOST
+from fastchan._checks import number, whole_number
+from fastchan.link.adapter_setup import heard_noise, new_state
 from fastchan.link.model import Link
-from fastchan.link.prediction import TAPS, Predictor
-from fastchan.link.selection import NEPERS_PER_DB, Selector
-from fastchan.phy.estimation.delay_spectrum import delay_spectrum
 from fastchan.phy.estimation.flags import Flag
 from fastchan.phy.estimation.front_end import FrontEnd
+from fastchan.phy.srs.layout import MAX_SLOT
 
-_HIDDEN_NOISE = Flag.SMOOTHED | Flag.NOISE_UNKNOWN
+_HIDDEN_NOISE = int(Flag.SMOOTHED | Flag.NOISE_UNKNOWN)
 _MOST_HIDDEN = 32  # SRS in a row; a few may look so by chance
+_FRAME_CYCLE_S = 10.24
+
+
+class Grant(NamedTuple):
+    """What to send on some resource blocks.
+
+    Attributes:
+        mcs: The index in the link's table.
+        layers: 1 or 2.
+        tpmi: The precoder's index in TS 38.211's table for that many layers; 0 with one port.
+        expected_bler: The chance that the first transmission fails.
+        expected_bits: The transport block's bits, times the chance that it does not.
+        rbs: The resource blocks.
+    """
+
+    mcs: int
+    layers: int
+    tpmi: int
+    expected_bler: float
+    expected_bits: float
+    rbs: range
 
 
 class Adapter:
-    """Chooses the MCS of one link from its SRS and ACKs as they come. It is the policy "predictive".
+    """Chooses the MCS, layers and precoder of one user from its SRS and ACKs. It is the policy "predictive".
 
-    Call `hear` and `acknowledge` as SRS and ACKs arrive, and `choose` for each new transport block. Slots are radio
-    slots, counted up without wrapping. It learns the channel's statistics from the SRS and the receiver's losses from
-    the ACKs, in constant memory.
+    Call `hear` and `acknowledge` as SRS and outcomes arrive, and `grant` or `choose` for each new transport block.
+    Slots are radio slots, counted up or wrapping with the frame number. It learns the channel's statistics from the SRS
+    and all else from the outcomes, in constant memory.
 
     Args:
         link: The link; by default `link.Link()`.
@@ -48,17 +69,18 @@ class Adapter:
         if not isinstance(link, Link | None):
             raise ValueError(f"link must be a link.Link, not {link!r}")
         self.link = link = link or Link()
-        self._shape = link.num_rx, 1, link.srs.num_symbols, link.srs.num_subcarriers
-        self._noise, self._jumps = NoiseLevel(link), JumpDetector(link.num_rx * self._shape[-1])
-        self._predictor, self._selector = Predictor(link), Selector(link)
-        self._forecast = Forecast(self._predictor.lag)
-        self._period, self._delay, self._highest = link.srs.period_slots, link.delay_slots, len(link.schemes.bits) - 1
-        self._newest = -1  # the slot of the last SRS
-        self._front_end, self.flags, self._hidden_noise = FrontEnd(link.srs, continuous=True), Flag(0), 0
-        self._foreign = 0.0  # what another cell's SRS adds to the gains, since it is predicted like a channel
-        self.left_out: list[int] = []
-        self._rbs = delay_spectrum(link.srs).rb_of_tone[link.tones]
-        self._interference: NDArray[np.float32] | None = None  # with the noise, over it, on the link's tones
+        self._shape = link.num_rx, link.srs.num_ports, link.srs.num_symbols, link.srs.num_subcarriers
+        self._state, self._front_end = new_state(HOST, link, 1), FrontEnd(link.srs, continuous=True)
+        self._cycle, self._highest = round(_FRAME_CYCLE_S / link.srs.slot_duration_s), len(link.schemes.bits) - 1
+        self._latest, self._newest, self._hidden_noise = 0, -1, 0  # the slots of any call and of the last SRS
+        self._whole_band = self._allocations([range(link.num_rb)])
+        self.flags, self.left_out = Flag(0), list[int]()
+
+    def _unwrapped(self, slot: int) -> int:
+        """A slot number within the frames' cycle is the one nearest to the latest, and no earlier than itself."""
+        slot = whole_number("slot", slot, 0, MAX_SLOT)
+        cycles = (self._latest - slot + self._cycle // 2) // self._cycle
+        return slot + self._cycle * cycles if slot < self._cycle and cycles > 0 else slot
 
     def hear(self, y: ArrayLike, slot: int) -> None:
         """Take one SRS. They must come in order, and any may be missing.
@@ -71,72 +93,120 @@ class Adapter:
             ValueError: The shape does not fit the link, a sample is not finite, the slot is out of order, or the SRS
                 was smoothed so that it hides its noise.
         """
-        slot, samples, srs = whole_number("slot", slot, 0), np.asarray(y, np.complex64), self.link.srs
+        now, samples, srs, band = self._unwrapped(slot), np.asarray(y, np.complex64), self.link.srs, self.link.band
         if samples.shape not in (self._shape, (1, *self._shape)):
             raise ValueError(
                 f"y has shape {list(samples.shape)}, but one SRS of this link is {list(self._shape)} "
                 "(rx, port, symbol, subcarrier)"
             )
-        if slot % self._period != srs.offset_slots:
+        if now % srs.period_slots != srs.offset_slots:
             raise ValueError(
-                f"slot {slot} carries no SRS: this link has one every {self._period} slots from slot {srs.offset_slots}"
+                f"slot {slot} carries no SRS: this link has one every {srs.period_slots} slots "
+                f"from slot {srs.offset_slots}"
             )
-        if slot <= self._newest:
+        if now <= self._newest:
             raise ValueError(f"the SRS of slot {slot} comes after that of slot {self._newest}: give them in order")
-        found = self._front_end(samples.reshape(1, *self._shape), slot)
-        self.flags, self.left_out = Flag(found.flags.item()), found.left_out[0].nonzero()[0].tolist()
-        if Flag.MISSING in self.flags:
-            return
-        self._hidden_noise = self._hidden_noise + 1 if _HIDDEN_NOISE in self.flags else 0
+        found = self._front_end(band.pieces(samples.reshape(1, *self._shape)), slot)
+        self.flags, self.left_out = Flag(found.flags.item(0)), found.left_out[0].nonzero()[0].tolist()
+        self._hidden_noise = self._hidden_noise + 1 if found.flags.item(0) & _HIDDEN_NOISE == _HIDDEN_NOISE else 0
         if self._hidden_noise >= _MOST_HIDDEN:
             raise ValueError(
                 "the SRS does not show its SNR, which the MCS depends on: it was smoothed over tones, and too little "
                 "of its noise is left. Give the estimates as they are before smoothing"
             )
-        scale = 1 / math.sqrt(srs.num_symbols * self._noise.update(found.symbol_noise.item()))
-        channel = np.add.reduce(found.y[0, :, 0], axis=1) * scale
-        self._interference = found.rb_noise[0, self._rbs] if Flag.INTERFERENCE in self.flags else None
-        share = max(1 - found.between_symbols.item() / found.noise.item(), 0) * (Flag.INTERFERENCE in self.flags)
-        self._foreign = share * found.links.item() * srs.num_symbols
+        heard = jobs.Soundings(
+            count=len(found.y),
+            y=found.y.view(np.float32),
+            noise=heard_noise(found),
+            rb_noise=np.ascontiguousarray(found.rb_noise),
+            when=band.when(np.array([now // srs.period_slots])),
+        )
+        HOST.run(jobs.HearSrs(state=self._state, heard=heard))
+        self._newest, self._latest = now if found.power.item(0) else self._newest, max(self._latest, now)
 
-        if self._jumps.add(channel) or self._forecast.is_lost:
-            self._predictor.restart()
-            self._forecast.restart()
-            self._selector.restart()
-        if self._predictor.count:
-            for _ in range(min((slot - self._newest) // self._period - 1, TAPS)):
-                self._learn(self._predictor.fill_in(), heard=False)
-            if self._jumps.jumps:
-                channel = aligned(channel, self._predictor.expected())
-        self._learn(self._predictor.add(channel), heard=True)
-        self._newest = slot
-
-    def _learn(self, gains: NDArray[np.float32], heard: bool) -> None:
-        # The gains are over the noise of the symbols' mean.
-        gains = np.maximum(gains - self._foreign, 1e-3) if self._foreign else gains
-        gains = gains if self._interference is None else gains / self._interference
-        effective_db = effective_snr_db(self.link._sinr(gains, self.link.srs.num_symbols))
-        self._forecast.update(np.exp(effective_db * NEPERS_PER_DB), heard)
-
-    def acknowledge(self, slot: int, mcs: int, ack: bool) -> None:
+    def acknowledge(self, slot: int, mcs: int, ack: bool | None, sinr_db: float | None = None) -> None:
         """Take the outcome of a first transmission. Outcomes may come late, out of order, or never.
 
         Args:
             slot: The radio slot that it was sent in.
             mcs: Its MCS.
-            ack: Whether it was decoded.
+            ack: Whether it was decoded; None if the user missed the grant and sent nothing.
+            sinr_db: The data's own effective SINR after the receiver, if it was measured. A steady bias does no harm.
+
+        Raises:
+            ValueError: An argument is out of range.
         """
-        if ack not in (True, False):
-            raise ValueError(f"ack must be True or False, not {ack!r}")
-        self._selector.acknowledge(whole_number("slot", slot, 0), whole_number("mcs", mcs, 0, self._highest), bool(ack))
+        if ack not in (True, False, None):
+            raise ValueError(f"ack must be True or False, or None for a missed grant, not {ack!r}")
+        now, mcs = self._unwrapped(slot), whole_number("mcs", mcs, 0, self._highest)
+        measured = math.nan if sinr_db is None or sinr_db != sinr_db else number("sinr_db", sinr_db, -100, 100)
+        if ack is not None:
+            HOST.run(jobs.TakeOutcome(state=self._state, slot=now, mcs=mcs, ack=bool(ack), sinr_db=measured))
+
+    def _allocations(
+        self, parts: Iterable[Sequence[int]]
+    ) -> tuple[list[range], np.typing.NDArray[np.int32], np.typing.NDArray[np.float32]]:
+        ranges, width = [], self.link.num_rb
+        for part in parts:
+            first = whole_number("each of rbs", part[0], 0) if np.ndim(part) == 1 and len(part) else 0
+            ranges.append(own := range(first, first + np.size(part)))
+            if not own or own.stop > width or list(own) != list(np.ravel(part)):
+                raise ValueError(
+                    f"rbs must be consecutive resource blocks from 0 to {width - 1}, as in range(0, {width}), "
+                    f"not {part!r}"
+                )
+        if not ranges:
+            raise ValueError("give at least one part of the band")
+        spans = self.link.band.spans([own.start for own in ranges], [len(own) for own in ranges])
+        return ranges, spans, np.array([self.link._kernel_schemes(len(own)) for own in ranges])
+
+    def _weigh(self, slot: int, parts: Iterable[Sequence[int]] | None, power_db: float, final: bool) -> list[Grant]:
+        now, (ranges, spans, schemes) = (
+            self._unwrapped(slot),
+            self._whole_band if parts is None else self._allocations(parts),
+        )
+        out, power_db = np.empty((len(ranges), 4), np.float32), number("power_db", power_db, -60, 60)
+        HOST.run(
+            jobs.MakeGrant(
+                state=self._state,
+                slot=now,
+                parts=len(ranges),
+                spans=spans,
+                schemes=schemes,
+                power_db=power_db,
+                final=final,
+                out=out,
+            )
+        )
+        self._latest, precoders = max(self._latest, now), self.link._precoders
+        return [
+            Grant(int(mcs), *precoders[int(precoder)][:2], bler, bits, rbs)
+            for (mcs, precoder, bler, bits), rbs in zip(out.tolist(), ranges, strict=True)
+        ]
+
+    def grant(self, slot: int, rbs: Sequence[int] | None = None, power_db: float = 0.0) -> Grant:
+        """Decide a new transport block. The last grant for a slot is the one that its outcome is held to.
+
+        Args:
+            slot: The radio slot that it will be sent in.
+            rbs: Its consecutive resource blocks, counted from the lowest that the SRS sounds; by default all.
+            power_db: Its power in a resource block, over that of the SRS.
+
+        Returns:
+            The `Grant`, with MCS 0 until an SRS has been heard.
+
+        Raises:
+            ValueError: The resource blocks are not consecutive, or lie outside the band.
+        """
+        return self._weigh(slot, None if rbs is None else [rbs], power_db, final=True)[0]
+
+    def rank(self, slot: int, parts: Iterable[Sequence[int]], power_db: float = 0.0) -> list[Grant]:
+        """What `grant` would give in `slot` on each of `parts` of the band at `power_db`, most expected bits first.
+
+        It decides nothing: call `grant` for the part that is taken.
+        """
+        return sorted(self._weigh(slot, parts, power_db, final=False), key=lambda grant: -grant.expected_bits)
 
     def choose(self, slot: int) -> int:
-        """The MCS for a new transport block in `slot`; 0 until an SRS has been heard."""
-        slot = whole_number("slot", slot, 0)
-        if self._newest < 0:
-            return 0
-        missed, age = divmod(max(slot - self._newest - self._delay, 0), self._period)
-        ratios = self._predictor.error_ratios
-        group = age * len(ratios) // self._period
-        outlook = self._forecast.outlook(group, ratios[group], missed)
-        return self._selector.choose(slot, (outlook, self._forecast.long_term))
+        """The MCS of the `grant` for the whole band in `slot`."""
+        return self.grant(slot).mcs

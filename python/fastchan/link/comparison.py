@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,9 +17,10 @@ from fastchan._checks import number, one_of, whole_number
 from fastchan._processes import in_processes
 from fastchan._progress import Bar, tracked
 from fastchan.link.model import Link
-from fastchan.link.policies import POLICIES, CustomPolicy, Scheduler
+from fastchan.link.observations import REPORTS
+from fastchan.link.policies import ALL_POLICIES, POLICIES, CustomPolicy, Scheduler
 from fastchan.link.tables import MCSTable
-from fastchan.link.trajectory import REPORTS, RETRANSMISSION, Choices, Trajectory
+from fastchan.link.trajectory import Played, Trajectory
 from fastchan.phy.channels.channel import Channel, as_channel
 from fastchan.phy.channels.recorded import AnyChannel, Recorded, as_any_channel
 from fastchan.phy.srs.layout import SRS
@@ -29,7 +30,7 @@ WARMUP_S = 1.0
 MAX_TRAJECTORY_SLOTS = 10**6
 _TRAJECTORY_S = 2.0
 _LEAST_SPREAD_SLOTS = 1_200_000  # over all policies: about 6 s, where starting the processes takes 2
-_PREDICTIVE_COST = 20  # its slot, in slots of another policy
+_SIDE_BY_SIDE_BYTES = 2**26  # of the SRS of the runs that are played together
 
 
 def as_channels(given: Any) -> list[AnyChannel]:
@@ -45,12 +46,8 @@ def _types(candidates: Any, channels: list[AnyChannel]) -> list[Channel]:
     return list(map(as_channel, as_channels(candidates)))
 
 
-def _runner(scheduler: Scheduler, policy: str | CustomPolicy) -> Callable[[Trajectory], Choices]:
-    return (
-        partial(scheduler.custom, policy)
-        if callable(policy)
-        else getattr(scheduler, one_of("policy", policy, POLICIES))
-    )
+def _checked(policy: str | CustomPolicy) -> str | CustomPolicy:
+    return policy if callable(policy) else one_of("policy", policy, ALL_POLICIES)
 
 
 def warmup_slots(link: Link) -> int:
@@ -72,7 +69,8 @@ def simulate(
     """Play one policy on one trajectory, from a cold start.
 
     Args:
-        policy: "known", "recognized", "random", "olla" or "predictive", or your own as for `compare`.
+        policy: "known", "recognized", "random", "olla", "olla-sinr", "wiener" or "predictive", or your own as for
+            `compare`.
         channel: A channel or its name, or a `phy.Recorded`.
         snr_db: Per resource element and antenna: one number, or [slot].
         num_slots: Radio slots to play.
@@ -84,9 +82,10 @@ def simulate(
         recognizer: A network to replace the `wct.Likelihood` of "recognized".
 
     Returns:
-        A row for each slot, with its `mcs`, `ack` and the `bits` delivered. With HARQ, `mcs` is -1 in the slots of
-        retransmissions, `ack` is that of a block's first transmission, and its `bits` count in that slot if any
-        transmission gets through.
+        A row for each slot that may carry data, with its `mcs`, `ack` and the `bits` delivered. With HARQ, `mcs` is -1
+        in the slots of retransmissions, `ack` is that of a block's first transmission, and its `bits` count in that
+        slot if any transmission gets through. A missed grant has `mcs` -2. Where the link lets them change, there are
+        also `layers` and `tpmi`, `first_rb` and `num_rb`, and `power_db`.
 
     Raises:
         ValueError: The policy does not apply to the channel, or a recording is too short.
@@ -98,45 +97,67 @@ def simulate(
     types = _types(candidates, [channel])
     scheduler = Scheduler(link, types, one_of("report", report, REPORTS), recognizer, (), warmup_slots(link))
     run = Trajectory(link, channel, np.broadcast_to(snrs, num_slots), seed, "evaluation/0")
-    mcs = _runner(scheduler, policy)(run)
-    failed, bits = run.outcomes(mcs)
-    return pd.DataFrame({"mcs": mcs, "ack": (mcs != RETRANSMISSION) & ~failed, "bits": bits}).rename_axis("slot")
+    mcs, option = scheduler.play(_checked(policy), [run])[0]
+    (failed, bits), (part, precoder) = run.outcomes(mcs, option), np.divmod(option, len(link._precoders))
+    columns: dict[str, Any] = {"mcs": mcs, "ack": (mcs >= 0) & ~failed, "bits": bits}
+    if link.srs.num_ports > 1:
+        columns |= {"layers": link._layers[option], "tpmi": np.array([own.tpmi for own in link._precoders])[precoder]}
+    if link.allocation_rb:
+        columns |= {"first_rb": run.first_rb[run.grants, part], "num_rb": run.num_rb}
+    if link.power_spread_db:
+        columns["power_db"] = run.power_db
+    return pd.DataFrame(
+        columns, pd.Index(run.slots, name="slot") if link.tdd else pd.RangeIndex(num_slots, name="slot")
+    )
 
 
-def _runs(link: Link, channel: AnyChannel, snr_db: float, count: int, length: int, seed: int) -> Iterator[Trajectory]:
+def _runs(
+    link: Link, channel: AnyChannel, snr_db: float, count: int, length: int, seed: int
+) -> Iterator[list[Trajectory]]:
     """`count` stretches of `length` slots after a warm-up: each in a run of its own, or all in a recording's one."""
     runs, slots = (1, count * length) if isinstance(channel, Recorded) else (count, length)
+    together: list[Trajectory] = []
     for index in tracked(range(runs), "Simulating"):
-        yield Trajectory(link, channel, np.full(warmup_slots(link) + slots, snr_db), seed, f"evaluation/{index}")
+        together.append(
+            Trajectory(link, channel, np.full(warmup_slots(link) + slots, snr_db), seed, f"evaluation/{index}")
+        )
+        if index + 1 == runs or len(together) * together[0].y.nbytes > _SIDE_BY_SIDE_BYTES:
+            yield together
+            together = []
 
 
-def _scores(run: Trajectory, mcs: Choices, length: int) -> NDArray[np.float64]:
+def _scores(run: Trajectory, played: Played, length: int) -> NDArray[np.float64]:
     """[stretch, 2]: the BLER of first transmissions, and the throughput."""
-    parts = *run.outcomes(mcs), mcs != RETRANSMISSION
-    failed, bits, sent = (part[warmup_slots(run.link) :].reshape(-1, length).sum(axis=1) for part in parts)
+    stretch = (run.slots - warmup_slots(run.link)) // length
+    count, is_scored = (len(run.snr_db) - warmup_slots(run.link)) // length, stretch >= 0
+    failed, bits, sent = (
+        np.bincount(stretch[is_scored], part[is_scored], count) for part in (*run.outcomes(*played), played.mcs >= 0)
+    )
     return np.column_stack([failed / np.maximum(sent, 1), bits / (length * run.link.srs.slot_duration_s)])
 
 
 def _case_rows(
     scheduler: Scheduler,
-    runners: Mapping[str, Callable[[Trajectory], Choices]],
+    policies: Mapping[str, str | CustomPolicy],
     count: int,
     length: int,
     seed: int,
     case: tuple[AnyChannel, float],
 ) -> list[tuple[Any, ...]]:
     """Each policy's row for one channel and SNR, from `count` stretches of `length` slots."""
-    (channel, snr), link, warmup = case, scheduler.link, scheduler.warmup
-    bits, student = link.schemes.bits, special.stdtrit(count - 1, 0.975) / math.sqrt(count)
-    used, stretches, bound = np.zeros((len(runners), len(bits)), int), [], 0.0
-    for run in _runs(link, channel, snr, count, length, seed):
-        bound += ((run.failures[warmup:] == 0) * bits).max(axis=1).sum() / (link.srs.slot_duration_s * count * length)
-        choices = [runner(run) for runner in runners.values()]
-        used += [np.bincount(mcs[warmup:] + 1, minlength=len(bits) + 1)[1:] for mcs in choices]
-        stretches.append(np.stack([_scores(run, mcs, length) for mcs in choices], axis=1))
+    (channel, snr), link = case, scheduler.link
+    student, stretches, bound = special.stdtrit(count - 1, 0.975) / math.sqrt(count), [], 0.0
+    used = np.zeros((len(policies), len(link.schemes.bits)), int)
+    for runs in _runs(link, channel, snr, count, length, seed):
+        for run, *each in zip(runs, *(scheduler.play(policy, runs) for policy in policies.values()), strict=True):
+            is_scored, options = run.slots >= scheduler.warmup, np.arange(len(link._layers))[None]
+            most = ((run.failures == 0) * run.block_bits(options)).max(axis=(1, 2))[is_scored & ~run.missed]
+            bound += most.sum() / (link.srs.slot_duration_s * count * length)
+            used += [np.bincount(mcs[is_scored & (mcs >= 0)], minlength=used.shape[1]) for mcs, _ in each]
+            stretches.append(np.stack([_scores(run, played, length) for played in each], axis=1))
     medians, means = (2 * used.cumsum(axis=1) < used.sum(axis=1)[:, None]).sum(axis=1), np.concatenate(stretches)
-    each = zip(runners, medians, means.mean(axis=0), means.std(axis=0, ddof=1), strict=True)
-    return [(name, channel.name, snr, median, *mean, *(student * spread), bound) for name, median, mean, spread in each]
+    rows = zip(policies, medians, means.mean(axis=0), means.std(axis=0, ddof=1), strict=True)
+    return [(name, channel.name, snr, median, *mean, *(student * spread), bound) for name, median, mean, spread in rows]
 
 
 def compare(
@@ -145,6 +166,7 @@ def compare(
     num_slots: int = 20_000,
     *,
     seed: int,
+    link: Link | None = None,
     candidates: Iterable[Channel | str] | None = None,
     srs: SRS | None = None,
     delay_ms: float = 4,
@@ -169,6 +191,7 @@ def compare(
         snr_db: One SNR or several, per resource element and antenna.
         num_slots: Scored slots for each channel and SNR.
         seed: The same seed gives the same draws.
+        link: Any link, in place of the options below that are "as for `Link`".
         candidates: The types that policies may assume; by default `channels`.
         srs: As for `Link`.
         delay_ms: As for `Link`.
@@ -180,7 +203,8 @@ def compare(
         max_transmissions: As for `Link`.
         impairments: As for `Link`.
         policies: Built-in names; or a mapping from your names to those or to your own, each a function that takes the
-            `Link` and returns a function from `Feedback` to an MCS. By default, all built-in ones that apply.
+            `Link` and returns a function from `Feedback` to an MCS. By default, all built-in ones that apply but
+            "olla-sinr" and "wiener"; with `link`, the baselines that apply and "predictive".
         recognizer: A network to replace the `wct.Likelihood` of "recognized".
         tables: Tables to use rather than calibrate.
 
@@ -192,7 +216,10 @@ def compare(
         ValueError: A policy does not apply to a channel, a table is for another link, or a recording is too short.
     """
     options: dict[str, Any] = {"max_transmissions": max_transmissions, "impairments": impairments}
-    link = Link(srs or Link().srs, num_rx, delay_ms, mcs_table, bler_target, **options)
+    described = Link(srs or Link().srs, num_rx, delay_ms, mcs_table, bler_target, **options)
+    if link is not None and (not isinstance(link, Link) or described != Link()):
+        raise ValueError("give either a link.Link as link, or srs, num_rx and the other options that describe one")
+    link = link or described
     simulated, snrs = as_channels(channels), [number("snr_db", snr, -100, 100) for snr in np.ravel(snr_db).tolist()]
     types, recordings = _types(candidates, simulated), [c for c in simulated if isinstance(c, Recorded)]
     slot_s, warmup, num_slots = (
@@ -205,12 +232,19 @@ def compare(
         policies = POLICIES[1 if types else 3 :] if recordings else POLICIES
         if recognizer is None and any(channel.is_cdl for channel in types):  # the likelihood has no model of clusters
             policies = [name for name in policies if name != "recognized"]
+        if link != described:
+            policies = [
+                "olla",
+                *["olla-sinr"] * (link.sinr_error_db is not None),
+                *["wiener"] * (not link.srs.hops),
+                "predictive",
+            ]
     named = (
         policies
         if isinstance(policies, Mapping)
         else {name: name for name in ([policies] if isinstance(policies, str) else policies)}
     )
-    runners = {name: _runner(scheduler, policy) for name, policy in named.items()}
+    named = {name: _checked(policy) for name, policy in named.items()}
     count = max(4, math.ceil(num_slots * slot_s / _TRAJECTORY_S))
     length = num_slots // count if recordings else math.ceil(num_slots / count)
     for recorded in recordings:
@@ -222,11 +256,10 @@ def compare(
             )
 
     cases, rows = list(itertools.product(simulated, snrs)), []
-    rows_of = partial(_case_rows, scheduler, runners, count, length, seed)
+    rows_of = partial(_case_rows, scheduler, named, count, length, seed)
     # A user's own policy may keep what it learns, and recordings and networks are costly to copy.
     can_spread = not recordings and recognizer is None and not any(map(callable, named.values()))
-    cost = sum(_PREDICTIVE_COST if policy == "predictive" else 1 for policy in named.values())
-    is_slow = cost * len(cases[1:]) * count * (warmup + length) >= _LEAST_SPREAD_SLOTS
+    is_slow = len(named) * len(cases[1:]) * count * (warmup + length) >= _LEAST_SPREAD_SLOTS
     # The first case runs here, so that the others are handed the tables that it calibrates.
     later = (in_processes if can_spread and is_slow else map)(rows_of, cases[1:])
     with Bar("Simulating") as bar:

@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchan._checks import one_of, whole_number
+from fastchan.link import baselines
 from fastchan.link.comparison import MAX_TRAJECTORY_SLOTS, as_channels, warmup_slots
 from fastchan.link.model import Link
+from fastchan.link.observations import REPORTS
 from fastchan.link.policies import Scheduler
-from fastchan.link.trajectory import REPORTS, RETRANSMISSION, Choices, SrsObservations, Trajectory
+from fastchan.link.trajectory import MEASURED_ORDER, RETRANSMISSION, Choices, Trajectory
 from fastchan.phy.channels.recorded import AnyChannel
 from fastchan.phy.synthesis.ranges import Range, checked_range
 
@@ -21,16 +23,15 @@ try:
 except ImportError as error:
     raise ImportError(f"link.Environment needs Gymnasium ({error}): install fastchan's `rl` extra") from error
 
-BASELINES = ("olla", "predictive")
+BASELINES = (*baselines.BASELINES, "predictive")
 _REPORT_RANGE_DB = (-40.0, 60.0)
-_REPORT_ORDER = 2  # 64-QAM's
-_AGE, _ACK, _MCS, _BUSY = range(len(REPORTS), len(REPORTS) + 4)
+_AGE, _ACK, _MCS, _BUSY, _SINR, _POWER, _SIZE, _LAYERS = range(len(REPORTS), len(REPORTS) + 8)
 
 Observation = NDArray[np.float32]
 
 
 class Environment(gymnasium.Env[Observation, Any]):
-    """Link adaptation as a Gymnasium environment: a step is a slot, and the action its MCS. It needs the `rl` extra.
+    """Link adaptation as a Gymnasium environment: a step is a grant, and the action its MCS. It needs the `rl` extra.
 
     An episode starts cold. After `reset(seed=s)` it is the trajectory of `link.simulate` with that seed. An observation
     holds:
@@ -41,13 +42,20 @@ class Environment(gymnasium.Env[Observation, Any]):
     - 4, 5: the first transmission whose outcome arrives now, as 1 (ACK), -1 (NACK) or 0 (none), and its MCS (or -1)
     - 6: 1 if a retransmission takes this slot, so that the action has no effect
 
+    On a link that measures the data's SINR, or whose grants differ, there are four more:
+
+    - 7: the SINR that was measured on that first transmission, in dB (-40 for none)
+    - 8, 9, 10: this grant's power in dB, its resource blocks and its layers
+
+    The reports are for this grant, whose layers, precoder and part of the band are the best by the last SRS.
+
     The reward is the bits that the slot's new block delivers in the end, over those of the largest block. It comes at
     once, before the ACK, so it is for learning and is no input of a fair policy. `info` holds those `bits`.
 
     Args:
         channels: One channel or name, or several of which each episode draws one.
         snr_db: One SNR, or the (lowest, highest) between which each episode's is uniform.
-        num_slots: Steps in an episode.
+        num_slots: Radio slots in an episode; without TDD, its steps.
         link: The link; by default one with HARQ of up to four transmissions.
         render_mode: Gymnasium's; only None.
     """
@@ -70,14 +78,19 @@ class Environment(gymnasium.Env[Observation, Any]):
             if (array := getattr(channel, "rx_array", None)) and (count := array.num_antennas) != link.num_rx:
                 raise ValueError(f"{channel} has {count} receive antennas: give link=Link(num_rx={count})")
         self.num_slots = whole_number("num_slots", num_slots, link.srs.period_slots, MAX_TRAJECTORY_SLOTS)
-        self._bits, self._delay = link.schemes.bits.tolist(), link.delay_slots
-        self._most_bits, self._highest = max(self._bits), len(self._bits) - 1
+        self._steps, self._delay = len(link.data_slots(self.num_slots)), link.delay_grants
+        if not self._steps:
+            raise ValueError(f"num_slots is {num_slots}, which ends before the first U of {link.tdd}")
+        self._most_bits, self._highest = int(link._bits.max()), len(link.schemes.bits) - 1
         ends = [_REPORT_RANGE_DB] * len(REPORTS) + [(0, link.srs.period_slots), (-1, 1), (-1, self._highest), (0, 1)]
+        if link.sinr_error_db is not None or link.power_spread_db or link.allocation_rb or link.max_layers > 1:
+            ends += [_REPORT_RANGE_DB, (-30, 30), (0, link.num_rb), (0, 2)]
+        self._observed = len(ends)
         low, high = np.array(ends, np.float32).T
         self.observation_space = gymnasium.spaces.Box(low, high)
-        self.action_space = gymnasium.spaces.Discrete(len(self._bits))
+        self.action_space = gymnasium.spaces.Discrete(self._highest + 1)
         self._seed: int | None = None
-        self._episode, self.slot = 0, self.num_slots
+        self._episode, self.slot = 0, self._steps
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -94,31 +107,34 @@ class Environment(gymnasium.Env[Observation, Any]):
         channel = self.channels[self.np_random.integers(len(self.channels))]
         snr_db, link, count = self.np_random.uniform(*self.snr_db), self.link, self.num_slots
         self._run = run = Trajectory(link, channel, np.full(count, snr_db), self._seed, f"evaluation/{self._episode}")
-        self._episode, self.slot, self._mcs = self._episode + 1, 0, np.zeros(count + 1, np.int64)
+        self._episode, self.slot, self._mcs = self._episode + 1, 0, np.zeros(self._steps + 1, np.int64)
 
-        # A row for each slot, and one for after the last. Steps fill in the outcomes.
-        self._heard = heard = SrsObservations(link, run.y, count + 1)
-        reports = np.column_stack([heard.report(kind)[:, _REPORT_ORDER] for kind in REPORTS])
-        self._observations = table = np.zeros((count + 1, _BUSY + 1), np.float32)
-        table[:, :_AGE] = heard.by_slot(reports.clip(*_REPORT_RANGE_DB), _REPORT_RANGE_DB[0])
-        ages = (np.arange(count + 1) - self._delay - link.srs.offset_slots) % link.srs.period_slots
-        table[:, _AGE], table[:, _MCS] = ages * (heard.latest >= 0), -1
-        return table[0].copy(), {"channel": channel.name, "snr_db": snr_db}
+        # A row for each grant, and the last again for after it. Steps fill in the outcomes.
+        table, latest = np.zeros((self._steps, _LAYERS + 1), np.float32), run.heard.latest
+        reports = np.column_stack([baselines.report_db(run, kind)[:, MEASURED_ORDER] for kind in REPORTS])
+        ages = (run.slots - link.delay_slots - link.srs.offset_slots) % link.srs.period_slots
+        table[:, :_AGE], table[:, _AGE] = reports.clip(*_REPORT_RANGE_DB), ages * (latest >= 0)
+        table[:, _MCS], table[:, _SINR] = -1, _REPORT_RANGE_DB[0]
+        table[:, _POWER:] = np.column_stack([run.power_db, run.num_rb, link._layers[run.usual_options]])
+        self._observations = np.vstack([table, table[-1]])[:, : self._observed]
+        self._bits = run.block_bits(run.usual_options)
+        return self._observations[0].copy(), {"channel": channel.name, "snr_db": snr_db}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        if (slot := self.slot) >= self.num_slots:
+        if (slot := self.slot) >= self._steps:
             raise RuntimeError("no episode is running: call reset")
-        table, bits = self._observations, 0
+        table, run, bits = self._observations, self._run, 0
         mcs = whole_number("the action", action, 0, self._highest)
-        if self._mcs.item(slot) != RETRANSMISSION:
-            failures = self._run.send(self._mcs, slot, mcs)
-            bits = self._bits[mcs] if failures < self.link.max_transmissions else 0
-            if (due := slot + self._delay) <= self.num_slots:
+        if self._mcs.item(slot) != RETRANSMISSION and (failures := run.send(self._mcs, slot, mcs)) is not None:
+            bits = self._bits.item(slot, mcs) if failures < self.link.max_transmissions else 0
+            if (due := slot + self._delay) <= self._steps:
                 table[due, _ACK], table[due, _MCS] = -1 if failures else 1, mcs
+                if self.link.sinr_error_db is not None:
+                    table[due, _SINR] = np.clip(run.measured_db[slot, run.usual_options[slot]], *_REPORT_RANGE_DB)
         self.slot = slot = slot + 1
         observation = table[slot].copy()
         observation[_BUSY] = self._mcs.item(slot) == RETRANSMISSION
-        return observation, bits / self._most_bits, False, slot == self.num_slots, {"bits": bits}
+        return observation, bits / self._most_bits, False, slot == self._steps, {"bits": bits}
 
     def _trajectory(self) -> Trajectory:
         if self._seed is None:
@@ -128,16 +144,18 @@ class Environment(gymnasium.Env[Observation, Any]):
     @property
     def srs(self) -> NDArray[np.complex64]:
         """All the SRS that have arrived, oldest first: [SRS, rx, port, symbol, subcarrier]."""
-        arrived = self._trajectory().y[: self._heard.latest[self.slot] + 1]
+        arrived = self._trajectory().y[: self._run.heard.latest[min(self.slot, self._steps - 1)] + 1]
         arrived.flags.writeable = False
         return arrived
 
     def baseline(self, policy: str) -> Choices:
-        """The action [slot] that the `policy` "olla" or "predictive" takes in this episode, when it plays from the
-        start.
-        """
+        """The action [step] that the `policy` "olla", "olla-sinr", "wiener" or "predictive" takes in this episode."""
         scheduler = Scheduler(self.link, (), REPORTS[0], None, (), warmup_slots(self.link))
-        return getattr(scheduler, one_of("policy", policy, BASELINES))(self._trajectory()).clip(0)
+        if one_of("policy", policy, BASELINES) in ("wiener", "predictive") and len(self.link._layers) > 1:
+            raise ValueError(
+                f"{policy} chooses layers, precoders and parts of the band, which an action cannot: use link.simulate"
+            )
+        return scheduler.play(policy, [self._trajectory()])[0].mcs.clip(0)
 
 
 gymnasium.register("fastchan/LinkAdaptation-v0", f"{__name__}:Environment")

@@ -9,7 +9,7 @@ from scipy.interpolate import PchipInterpolator
 
 from fastchan import _jobs as jobs
 from fastchan._arrays import Vector
-from fastchan._backend import backend_for
+from fastchan._backend import Resident, backend_for
 
 ORDERS = (2, 4, 6, 8)  # bits a symbol
 _STEP_DB = 0.025
@@ -45,8 +45,9 @@ def snr_db_for(bits: Any, qm: int) -> Vector:
 
 
 @cache
-def _shortfalls() -> Vector:
-    return np.column_stack([_shortfall(qm) for qm in ORDERS])
+def information() -> jobs.Information:
+    shortfall = np.column_stack([_shortfall(qm) for qm in ORDERS])
+    return jobs.Information(shortfall=shortfall, rows=len(_SNRS_DB), first_db=_SNRS_DB[0], step_db=_STEP_DB)
 
 
 def effective_snr_db(sinr: NDArray[Any], device: str | None = None) -> Vector:
@@ -59,10 +60,7 @@ def effective_snr_db(sinr: NDArray[Any], device: str | None = None) -> Vector:
                 sinr=xp.asarray(sinr, np.float32, order="C"),
                 count=len(sinr),
                 elements=sinr.shape[1],
-                shortfall=xp.asarray(_shortfalls()),
-                rows=len(_SNRS_DB),
-                first_db=_SNRS_DB[0],
-                step_db=_STEP_DB,
+                information=Resident(information()).on(backend),
                 out=out,
             )
         )

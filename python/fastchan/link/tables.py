@@ -17,7 +17,8 @@ from fastchan._files import PathLike, replacing
 from fastchan._progress import tracked
 from fastchan.link.information import information_bits
 from fastchan.link.model import Link
-from fastchan.link.trajectory import LONG_TERM_S, REPORTS, Trajectory
+from fastchan.link.observations import LONG_TERM_S, REPORTS
+from fastchan.link.trajectory import Trajectory
 from fastchan.phy.channels.channel import Channel, as_channel
 
 _SNRS_DB = np.arange(-20.0, 42.0)
@@ -96,7 +97,7 @@ def _calibrate(channel: Channel, link: Link) -> dict[str, MCSTable]:
         # Evaluation uses other streams, whatever its seed.
         run = Trajectory(link, channel, np.full(skipped + length, snr_db), 0, f"calibration/{snr_db}")
         slots = skipped + np.sort(rng.choice(length, _SLOTS_SCORED, replace=False))
-        effective.append(run.effective_db(slots))
+        effective.append(run.quality_db(slots)[:, 0])
         reports.append([run.heard.report(kind)[run.heard.latest[slots]] for kind in REPORTS])
 
     # The report that each slot would have needed: its own, plus how far its SNR fell short.
@@ -134,5 +135,10 @@ def calibrate(channel: Channel | str, link: Link | None = None, report: str = "l
     """
     one_of("report", report, REPORTS)
     link = link or Link()
-    # Tables are for first transmissions, so links that differ only in HARQ share them.
-    return replace(_calibrate(as_channel(channel), replace(link, max_transmissions=1))[report], link=link)
+    if link.srs.num_ports > 1 or link.allocation_rb or link.srs.hops:
+        raise ValueError(
+            "tables are for one port on the whole band, with no hopping: take the policy olla or predictive"
+        )
+    # Tables are for first transmissions and the channel alone, so links that differ in all else share them.
+    plain = Link(link.srs, link.num_rx, link.delay_ms, link.mcs_table, link.bler_target, impairments=link.impairments)
+    return replace(_calibrate(as_channel(channel), plain)[report], link=link)

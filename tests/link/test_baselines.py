@@ -27,20 +27,22 @@ def test_the_kernel_equals_a_plain_loop(device, transmissions):
     margins = rng.uniform(-9, 25, (500, 1)) - np.linspace(-5, 20, 9)
     failures = np.ceil(-(margins + rng.normal(-1, 2, (500, 1)))).clip(0, transmissions).astype(np.uint8)
     with backend_for(device=device) as backend:
-        out, on = backend.xp.empty((2, 500), np.int64), lambda a: backend.array(a, a.dtype)
+        out, on = backend.xp.empty((2, 500), np.int8), lambda a: backend.array(a, a.dtype)
         backend.run(
             jobs.OuterLoop(
                 margins_db=on(margins),
                 failures=on(failures),
-                num_slots=500,
+                missed=on(np.zeros(500, bool)),
+                num_grants=500,
                 num_mcs=9,
-                settings=on(settings),
+                settings=on(np.c_[settings, [0, 0]]),
                 num_settings=2,
                 delay=4,
                 max_transmissions=transmissions,
                 most_offset_db=1.5,
                 most_used_db=0.5,
                 out=out,
+                last_offset_db=backend.xp.empty(2),
             )
         )
     assert out.tolist() == [plain_loop(margins, failures, *row, transmissions, 1.5, 0.5) for row in settings]
@@ -55,17 +57,17 @@ def test_the_baseline_is_as_good_as_any_plain_outer_loop_in_hindsight(name, snr_
     schemes, rivals = run.link.schemes, []
     for report, step, target in itertools.product(("long-term", "per-subcarrier"), (0.03, 0.12, 0.5), (0.1, 0.03)):
         margins = run.heard.by_slot(run.heard.report(report), -99)[:, schemes.order] - schemes.needed_db(0.1)
-        failed, bits = run.outcomes(np.array(plain_loop(margins, run.failures, step, target)))
+        failed, bits = run.outcomes(np.array(plain_loop(margins, run.failures[:, 0], step, target)), run.usual_options)
         rivals.append(bits[1000:].mean() * (failed[1000:].mean() < 0.11))
     ours = link.simulate("olla", name, snr_db, 4000, 5)["bits"][1000:].mean()
     assert ours > 0.985 * max(rivals)
     # The rivals share its reports; this would fall if those grew worse.
-    assert ours > share_of_clairvoyant * ((run.failures == 0) * schemes.bits).max(axis=1)[1000:].mean()
+    assert ours > share_of_clairvoyant * ((run.failures[:, 0] == 0) * schemes.bits).max(axis=1)[1000:].mean()
 
 
 def test_reports_hold_for_paths_outside_the_usual_delays():
     near, far = (phy.Channel(phy.Taps([first, first + 900], [0, -3]), 20) for first in (0, 9000))
     for channel in near, far:
         run = Trajectory(link.Link(), channel, np.full(400, 20.0), 1, "test")
-        error = run.heard.report("per-subcarrier")[:-1, 2] - run.effective_db(np.arange(2, 400, 2))[:, 2]
+        error = run.heard.report("per-subcarrier")[:-1, 2] - run.quality_db(np.arange(2, 400, 2))[:, 0, 2]
         assert np.median(abs(error)) < 0.8

@@ -1,0 +1,545 @@
+// Predicts one hop of the band from its SRS, with statistics that are learned from them as they come.
+//
+// Each block of tones is split into modes of delay, one a lane. A mode has one lattice predictor (Burg's, updated
+// recursively) for all blocks and antennas. Everything is scaled so that the noise of a mode is 1.
+#pragma once
+
+#include "jobs/adapter.hpp"
+#include "kernels/link/receiver.hpp"
+
+namespace fastchan::FASTCHAN_LEVEL {
+
+constexpr float kLatticeMemory = 1024, kErrorMemory = 128, kNoiseMemory = 32, kJumpMemory = 128;  // SRS
+constexpr float kSurprise =
+    1.8F;  // nepers; the past is dropped when the errors' power has lately been so far from its usual
+
+// Complex rows in a user's state: `width` real parts, and then as many imaginary ones.
+struct Kept {
+  Pointer<float> data;
+  Index width;
+
+  FASTCHAN_INLINE Complex get(Index row, Index i) const {
+    return {load<Floats>(data + (2 * row * width + i)), load<Floats>(data + ((2 * row + 1) * width + i))};
+  }
+  FASTCHAN_INLINE void put(Index row, Index i, Complex value) const {
+    store(data + (2 * row * width + i), value.re);
+    store(data + ((2 * row + 1) * width + i), value.im);
+  }
+  FASTCHAN_INLINE Kept from(Index row) const { return {data + 2 * row * width, width}; }
+};
+
+FASTCHAN_INLINE Complex table_at(View<const float> table, Index row, Index width, Index i) {
+  return {load<Floats>(table + (2 * row * width + i)), load<Floats>(table + ((2 * row + 1) * width + i))};
+}
+
+FASTCHAN_INLINE Complex operator-(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }
+
+// In turns, within 2e-3 of one.
+FASTCHAN_INLINE float turns_of(Complex sums) {
+  const float re = lane_sum(sums.re), im = lane_sum(sums.im), x = __builtin_fabsf(re), y = __builtin_fabsf(im);
+  const float ratio = lesser(x, y) / (greater(x, y) + 1e-37F), square = ratio * ratio;
+  float turns = ratio * (0.15903F + square * (-0.051117F + square * (0.023280F - square * 0.006205F)));
+  turns = y > x ? 0.25F - turns : turns;
+  turns = re < 0 ? 0.5F - turns : turns;
+  return im < 0 ? -turns : turns;
+}
+
+// The working memory of a predictor.
+struct PredictorScratch {
+  Rows tones, products, modes, stages;
+
+  static FASTCHAN_INLINE Index floats(const AdapterSetup& setup) {
+    return 2 * ((2 * setup.links() + 1) * setup.hop_width() + (2 * setup.blocks * setup.links() + kStages) * kModes);
+  }
+  static FASTCHAN_INLINE PredictorScratch take(Scratch& scratch, const AdapterSetup& setup) {
+    return {take_rows(scratch, setup.links(), setup.hop_width()),
+            take_rows(scratch, setup.links() + 1, setup.hop_width()),
+            take_rows(scratch, 2 * setup.blocks * setup.links(), kModes), take_rows(scratch, kStages, kModes)};
+  }
+};
+
+class Predictor {
+ public:
+  FASTCHAN_INLINE Predictor(const AdapterSetup& setup, Pointer<float> state, Pointer<Index> marks,
+                            const PredictorScratch& work)
+      : setup_(setup),
+        work_(work),
+        series_(setup.blocks * setup.links()),
+        marks_(marks),
+        own_(state),
+        reflections_{state + 2 * kPadding, kModes},
+        products_(reflections_.from(kStages)),
+        energies_(products_.from(kStages)),
+        missed_(energies_.from(kStages)),
+        backward_(missed_.from(kMostAhead + 2)),
+        path_(backward_.from(series_ * kStages)),
+        previous_{path_.from(series_ * (kMostAhead + 2)).data, setup.hop_width()},
+        jamming_(previous_.from(kLikenessLags * setup.links()).data) {}
+
+  FASTCHAN_INLINE bool has_heard() const { return own_[kHeard] > 0; }
+
+  // `y` is complex [link, symbol, tone]. Returns whether the channel has changed past what its errors were.
+  FASTCHAN_INLINE bool hear(Pointer<const float> y, double noise, Pointer<const float> rb_noise, Index slot) const {
+    const Index steps = steps_since(slot);
+    read(y, noise);
+    for (Index i = 0; i < setup_.receiver.tones / setup_.hops; ++i) jamming_[i] = 1 / rb_noise[setup_.rbs[i]];
+    watch_for_jumps();
+    if (steps > kStages) restart();
+    if (own_[kCount] == 0) own_[kCentre] = delay_of(work_.tones);
+    turn_by(own_[kCentre]);
+    for (Index step = 1; step < steps && own_[kCount] > 0; ++step) skip();
+    if (own_[kJumps] > 0 && own_[kCount] > 0) align();
+    bool is_surprised = false;
+    do {
+      analyse();
+      learn();
+      is_surprised = is_surprised || __builtin_fabsf(own_[kSurprised]) > kSurprise;
+      if (__builtin_fabsf(own_[kSurprised]) > kSurprise) restart();
+    } while (own_[kCount] == 0);
+    marks_[kLast] = slot;
+    own_[kHeard] = lesser(own_[kHeard] + 1, 2 * kJumpMemory);
+    return is_surprised;
+  }
+
+  // Adds to `gram` from `first_tone` on what data in `slot` should meet. Returns the relative variance of its mean
+  // gain.
+  FASTCHAN_INLINE float predict(Index slot, const Gram& gram, Index first_tone) const {
+    const float periods =
+        (static_cast<float>(slot - marks_[kLast]) + setup_.data_lead) / static_cast<float>(marks_[kStride]);
+    const float ahead = lesser(greater(periods, 0.0F), kMostAhead - 2.0F);
+    const auto whole = static_cast<Index>(ahead);
+    const float t = ahead - static_cast<float>(whole);
+    if (own_[kAhead] < static_cast<float>(whole + 2)) extrapolate(lesser(whole + 3, kMostAhead));
+    // A cubic through four periods, about the middle of the Doppler spectrum, and bent further for a wide one. Aliased
+    // SRS tell of the SRS to come but not of the data between, for which only the last one holds a while.
+    const float cubic[4] = {-t * (t - 1) * (t - 2) / 6, (t + 1) * (t - 1) * (t - 2) / 2, -(t + 1) * t * (t - 2) / 2,
+                            (t + 1) * t * (t - 1) / 6};
+    const float line[4] = {0, 1 - t, t, 0}, trust = own_[kTrust];
+    const float held = whole > 0 ? 0 : get(decay(splat(11 * own_[kCycles] * own_[kCycles] * t * t)), 0);
+    Complex weights[4];
+    for (int i = 0; i < 4; ++i) {
+      const float size = trust * (cubic[i] + own_[kBend] * (cubic[i] - line[i])) + (i == 1 ? (1 - trust) * held : 0);
+      weights[i] = phasor(splat(own_[kRotation] * (t + 1 - static_cast<float>(i)))) * splat(size);
+    }
+    const float known = trust + (1 - trust) * held;
+    Floats gain{}, variance{};
+    const Slice<float> missed = work_.stages.data;
+    for (Index m = 0; m < kModes; m += kLanes) {
+      const Floats growth = missed_.get(whole, m).re * (1 - t) + missed_.get(whole + 1, m).re * t;
+      const Complex powers = missed_.get(kMostAhead + 1, m);
+      const Floats unknown = greater(known * known * lesser(powers.re * growth * trust + 1.0F - trust, powers.im) +
+                                         (1 - known * known) * powers.im - 1.0F,
+                                     Floats{});
+      put_at(missed, m, unknown);
+      for (Index s = 0; s < series_; ++s) {
+        Complex mode{};
+        for (int i = 0; i < 4; ++i) mode = path_.get(s * (kMostAhead + 2) + whole + i, m) * weights[i] + mode;
+        work_.modes.put(s, m, mode);
+        gain += power_of(mode) + unknown;
+        variance += unknown * (2.0F * power_of(mode) + unknown);
+      }
+    }
+    float unknown = 0;
+    for (Index m = 0; m < kModes; ++m) unknown += missed[m];
+    expand(gram, first_tone,
+           unknown * static_cast<float>(setup_.blocks * setup_.receiver.rx) / static_cast<float>(setup_.hop_tones));
+    const float total = lane_sum(gain) + 1e-9F, scale = (own_[kSeenSquare] + 1e-20F) / (own_[kModelSquare] + 1e-20F);
+    return lesser(scale * lane_sum(variance) / (total * total), 1.0F);
+  }
+
+ private:
+  enum Own : std::uint8_t {
+    kHeard,
+    kCount,
+    kAhead,
+    kNoise,
+    kNoiseCount,
+    kStepRate,
+    kCentre,
+    kRotation,
+    kTrust,
+    kBend,
+    kCycles,
+    kSurprised,
+    kJumps,
+    kLikeSquare,
+    kSeenSquare,
+    kModelSquare,
+    kLike
+  };
+  static_assert(kLike + 2 * kLikenessLags <= 2 * kPadding);
+  enum Mark : std::uint8_t { kLast, kStride, kGap, kRepeats };
+
+  FASTCHAN_INLINE void restart() const { own_[kCount] = own_[kSurprised] = 0; }
+
+  // In periods. Gaps that repeat are the period, however the SRS is configured.
+  FASTCHAN_INLINE Index steps_since(Index slot) const {
+    const Index gap = has_heard() ? slot - marks_[kLast] : setup_.period;
+    marks_[kRepeats] = gap == marks_[kGap] ? marks_[kRepeats] + 1 : 0;
+    marks_[kGap] = gap;
+    if (!has_heard() || (marks_[kRepeats] >= 5 && gap != marks_[kStride] && gap > 0)) {
+      marks_[kStride] = gap;
+      restart();
+    }
+    return (gap + marks_[kStride] / 2) / marks_[kStride];
+  }
+
+  // The mean of the symbols, over a running mean of the noise that lets go of its past when the gain steps.
+  FASTCHAN_INLINE void read(Pointer<const float> y, double noise) const {
+    const auto deviation = static_cast<float>(__builtin_sqrt(noise));
+    const float chance =
+        1 + 3.5F / __builtin_sqrtf(static_cast<float>(setup_.links() * setup_.symbols * setup_.hop_tones));
+    const bool stepped = greater(deviation, own_[kNoise]) > chance * lesser(deviation, own_[kNoise]);
+    own_[kStepRate] += (static_cast<float>(stepped) - own_[kStepRate]) / 16;
+    own_[kNoiseCount] = stepped || own_[kStepRate] > 0.25F ? 1 : lesser(own_[kNoiseCount] + 1, kNoiseMemory);
+    own_[kNoise] = own_[kNoiseCount] == 1 ? deviation : own_[kNoise] + (deviation - own_[kNoise]) / own_[kNoiseCount];
+    const Floats scale = splat(1 / (own_[kNoise] * __builtin_sqrtf(static_cast<float>(setup_.symbols))));
+    for (Index link = 0; link < setup_.links(); ++link) {
+      for (Index symbol = 0; symbol < setup_.symbols; ++symbol) {
+        work_.products.read(0, y + 2 * (link * setup_.symbols + symbol) * setup_.hop_tones, setup_.hop_tones);
+        for (Index i = 0; i < work_.tones.width; i += kLanes)
+          work_.tones.put(link, i,
+                          work_.products.lanes(0, i) * scale + (symbol > 0 ? work_.tones.lanes(link, i) : Complex{}));
+      }
+    }
+  }
+
+  // SRS whose phase jumps cannot be predicted as they are.
+  FASTCHAN_INLINE void watch_for_jumps() const {
+    const float rate = 1 / lesser(own_[kHeard] + 1, kJumpMemory);
+    float kept = 0, square = 0;
+    for (Index lag = kLikenessLags - 1; lag >= 0; --lag) {
+      Complex product{};
+      Floats energy = splat(1e-9F), before = splat(1e-9F);
+      for (Index link = 0, row = lag * setup_.links(); link < setup_.links(); ++link, ++row) {
+        for (Index i = 0; i < setup_.hop_tones; i += kLanes) {
+          const Complex now = work_.tones.lanes(link, i), then = previous_.get(row, i);
+          product = now * conjugate(then) + product;
+          energy += power_of(now);
+          before += power_of(then);
+          previous_.put(row, i, lag > 0 ? previous_.get(row - setup_.links(), i) : now);
+        }
+      }
+      const float size = __builtin_sqrtf(lane_sum(energy)) * __builtin_sqrtf(lane_sum(before));
+      const float re = lane_sum(product.re) / size, im = lane_sum(product.im) / size;
+      const Pointer<float> mean = own_ + (kLike + 2 * lag);
+      mean[0] += rate * (re - mean[0]);
+      mean[1] += rate * (im - mean[1]);
+      kept += mean[0] * mean[0] + mean[1] * mean[1];
+      square += re * re + im * im;
+    }
+    own_[kLikeSquare] += rate * (square - own_[kLikeSquare]);
+    const bool jumped = own_[kJumps] > 0,
+               jumps = own_[kHeard] > 8 && kept < (jumped ? 5.0F : 2.5F) * rate * own_[kLikeSquare];
+    own_[kJumps] = jumps ? 1 : 0;
+    if (jumps != jumped && own_[kHeard] < 2 * kJumpMemory) restart();
+  }
+
+  // The mean delay of `rows` [link, tone], from ever longer lags: the short ones are unambiguous and the long ones
+  // exact.
+  FASTCHAN_INLINE float delay_of(const Rows& rows, Index longest = 2) const {
+    float delay = 0;
+    for (Index lag = 1; lag <= lesser(longest, setup_.hop_tones / 2); lag *= 4) {
+      Complex sum{};
+      for (Index i = 0; i + lag < setup_.hop_tones; i += kLanes) {
+        Complex own{};
+        for (Index link = 0; link < setup_.links(); ++link)
+          own = rows.lanes(link, i) * conjugate(rows.lanes(link, i + lag)) + own;
+        const Floats apart = load<Floats>(setup_.frequencies + (i + lag)) - load<Floats>(setup_.frequencies + i);
+        sum = own * phasor(part_turn_of(apart * -delay)) + sum;
+      }
+      delay += turns_of(sum) * static_cast<float>(setup_.hop_tones - 1) / static_cast<float>(lag);
+    }
+    return delay;
+  }
+
+  static FASTCHAN_INLINE Floats part_turn_of(Floats turns) {
+    return turns - ((turns + kRoundingShift) - kRoundingShift);
+  }
+
+  FASTCHAN_INLINE void turn_by(float delay) const {
+    for (Index i = 0; i < setup_.hop_tones; i += kLanes) {
+      const Complex turn = phasor(part_turn_of(load<Floats>(setup_.frequencies + i) * delay));
+      for (Index link = 0; link < setup_.links(); ++link) work_.tones.put(link, i, work_.tones.lanes(link, i) * turn);
+    }
+  }
+
+  // Series `s` of the modes in `work_`, on a block's tones of `table`.
+  FASTCHAN_INLINE Complex on_tones(View<const float> table, Index width, Index block, Index s, Index i) const {
+    Complex by_re{}, by_im{};
+    for (Index m = 0; m < kModes; ++m) {
+      const Complex entry = table_at(table, block * kModes + m, width, i);
+      by_re = entry * splat(work_.modes.re(s, m)) + by_re;
+      by_im = entry * splat(work_.modes.im(s, m)) + by_im;
+    }
+    return {by_re.re - by_im.im, by_re.im + by_im.re};
+  }
+
+  // Gives the SRS the delay and each antenna's phase that bring it closest to its prediction.
+  FASTCHAN_INLINE void align() const {
+    const Index links = setup_.links(), ports = setup_.receiver.ports;
+    if (own_[kAhead] < 1) extrapolate(1);
+    for (Index s = 0; s < series_; ++s) {
+      for (Index m = 0; m < kModes; m += kLanes) work_.modes.put(s, m, path_.get(s * (kMostAhead + 2) + 2, m));
+    }
+    for (int round = 0; round < 2; ++round) {
+      for (Index s = 0; s < series_; ++s) {
+        const Index block = s / links, first = setup_.edges[2 * block], count = setup_.edges[2 * block + 2] - first;
+        for (Index i = 0; i < count; i += kLanes)
+          work_.products.put(s % links, first + i,
+                             work_.tones.lanes(s % links, first + i) *
+                                 conjugate(on_tones(setup_.synthesis, setup_.block_tones, block, s, i)));
+      }
+      for (Index link = 0; link < links; ++link) {
+        for (Index i = setup_.hop_tones; i < work_.products.width; ++i)
+          work_.products.re(link, i) = work_.products.im(link, i) = 0;
+      }
+      if (round == 0) turn_by(delay_of(work_.products, setup_.hop_tones));
+    }
+    for (Index first = 0; first < links; first += ports) {
+      Complex sum{};
+      for (Index link = first; link < first + ports; ++link) {
+        for (Index i = 0; i < setup_.hop_tones; i += kLanes) sum = sum + work_.products.lanes(link, i);
+      }
+      const Complex turn = phasor(splat(-turns_of(sum)));
+      for (Index link = first; link < first + ports; ++link) {
+        for (Index i = 0; i < setup_.hop_tones; i += kLanes)
+          work_.tones.put(link, i, work_.tones.lanes(link, i) * turn);
+      }
+    }
+  }
+
+  FASTCHAN_INLINE void analyse() const {
+    for (Index s = 0; s < series_; ++s) {
+      const Index block = s / setup_.links(), link = s % setup_.links(), first = setup_.edges[2 * block];
+      for (Index m = 0; m < kModes; m += kLanes) {
+        Complex by_re{}, by_im{};
+        for (Index i = first; i < setup_.edges[2 * block + 2]; ++i) {
+          const Complex entry = table_at(setup_.analysis, block * setup_.block_tones + i - first, kModes, m);
+          by_re = entry * splat(work_.tones.re(link, i)) + by_re;
+          by_im = entry * splat(work_.tones.im(link, i)) + by_im;
+        }
+        work_.modes.put(s, m, {by_re.re - by_im.im, by_re.im + by_im.re});
+      }
+    }
+  }
+
+  // Moves a lattice's backward errors on by a sample that differs from its prediction by `error`. Returns the sample.
+  template <class Get, class Put>
+  FASTCHAN_INLINE Complex advance(Index m, Complex error, Get from, Put to) const {
+    for (Index stage = kStages - 1; stage >= 0; --stage) {
+      const Complex reflection = reflections_.get(stage, m), old = from(stage);
+      error = reflection * old + error;
+      if (stage + 1 < kStages) to(stage + 1, old - conjugate(reflection) * error);
+    }
+    to(0, error);
+    return error;
+  }
+
+  // A path holds the last two samples, and then the predictions.
+  FASTCHAN_INLINE void append(Index s, Index m, Complex sample) const {
+    path_.put(s * (kMostAhead + 2), m, path_.get(s * (kMostAhead + 2) + 1, m));
+    path_.put(s * (kMostAhead + 2) + 1, m, sample);
+  }
+
+  // The prediction stands for an SRS that is missing.
+  FASTCHAN_INLINE void skip() const {
+    for (Index s = 0; s < series_; ++s) {
+      const Kept own = backward_.from(s * kStages);
+      for (Index m = 0; m < kModes; m += kLanes)
+        append(s, m,
+               advance(
+                   m, Complex{}, [&](Index stage) { return own.get(stage, m); },
+                   [&](Index stage, Complex to) { own.put(stage, m, to); }));
+    }
+    own_[kAhead] = 0;
+  }
+
+  FASTCHAN_INLINE void extrapolate(Index steps) const {
+    const Rows& stages = work_.stages;
+    for (Index m = 0; m < kModes; m += kLanes) {
+      const auto from = [&](Index stage) { return stages.lanes(stage, m); };
+      const auto to = [&](Index stage, Complex value) { stages.put(stage, m, value); };
+      for (Index s = 0; s < series_; ++s) {
+        const auto kept = [&](Index stage) { return backward_.get(s * kStages + stage, m); };
+        path_.put(s * (kMostAhead + 2) + 2, m, advance(m, Complex{}, kept, to));
+        for (Index step = 1; step < steps; ++step)
+          path_.put(s * (kMostAhead + 2) + 2 + step, m, advance(m, Complex{}, from, to));
+      }
+    }
+    own_[kAhead] = static_cast<float>(steps);
+  }
+
+  // How the power of the error grows with each period ahead: the energy of the lattice's impulse response so far.
+  FASTCHAN_INLINE void find_growth() const {
+    const Rows& stages = work_.stages;
+    for (Index m = 0; m < kModes; m += kLanes) {
+      const auto from = [&](Index stage) { return stages.lanes(stage, m); };
+      const auto to = [&](Index stage, Complex value) { stages.put(stage, m, value); };
+      Floats energy = power_of(advance(m, {splat(1), Floats{}}, [](Index) { return Complex{}; }, to));
+      for (Index step = 1; step <= kMostAhead; ++step) {
+        missed_.put(step, m, {energy, Floats{}});
+        energy += power_of(advance(m, Complex{}, from, to));
+      }
+    }
+  }
+
+  // How the channel behaves between two SRS, from the first two stages and the errors of all.
+  FASTCHAN_INLINE void find_spectrum() const {
+    Complex first{}, second{};
+    Floats energies{}, powers{}, squares{}, errors{};
+    for (Index m = 0; m < kModes; m += kLanes) {
+      const Complex sums = energies_.get(0, m), own = missed_.get(kMostAhead + 1, m);
+      const Floats power = greater(own.im - 1.0F, splat(1e-6F));
+      first = first + products_.get(0, m);
+      second = second + products_.get(1, m);
+      energies += greater(sums.re / 2.0F - sums.im, splat(1e-9F));
+      powers += power;
+      squares += power * power;
+      errors += greater(own.re - 1.0F, Floats{});
+    }
+    const float energy = lane_sum(energies), power = lane_sum(powers);
+    const auto likeness = [&](Complex sum) {
+      return lane_sum(sum.re) / energy * (lane_sum(sum.re) / energy) +
+             lane_sum(sum.im) / energy * (lane_sum(sum.im) / energy);
+    };
+    // Aligning a channel of few modes makes it like its prediction, whatever it is.
+    const float chance = own_[kJumps] * 0.8F * lane_sum(squares) / (power * power) /
+                         __builtin_sqrtf(static_cast<float>(setup_.blocks * setup_.receiver.ports));
+    const float near = own_[kCount] > 2 ? lesser(greater(likeness(first) - chance, 0.0F) / (1 - chance), 1.0F) : 1;
+    const float missed = lane_sum(errors) / power / (1 - chance);
+    // Aliasing leaves a squared correlation of at most 0.17, and no gap in the spectrum to predict by.
+    own_[kTrust] = lesser(greater(greater((near - 0.15F) / 0.15F, (0.55F - missed) / 0.25F), 0.0F), 1.0F);
+    own_[kBend] = 1.2F * (1 - __builtin_sqrtf(near));
+    own_[kRotation] = turns_of({first.re + 0.15F * energies, first.im});
+    // The classical correlation falls as one over the root of the Doppler, in cycles a period.
+    own_[kCycles] = greater(0.075F / (near + likeness(second) * (1 - own_[kJumps]) + 1e-3F), 0.55F);
+  }
+
+  FASTCHAN_INLINE void start() const {
+    for (Index m = 0; m < kModes; m += kLanes) {
+      Floats power{};
+      for (Index stage = 0; stage < kStages; ++stage) {
+        reflections_.put(stage, m, {splat(stage == 0 ? 1 : 0), Floats{}});
+        products_.put(stage, m, Complex{});
+        energies_.put(stage, m, {splat(1e-9F), Floats{}});
+        for (Index s = 0; s < series_; ++s)
+          backward_.put(s * kStages + stage, m, stage == 0 ? work_.modes.lanes(s, m) : Complex{});
+      }
+      for (Index s = 0; s < series_; ++s) {
+        append(s, m, work_.modes.lanes(s, m));
+        append(s, m, work_.modes.lanes(s, m));
+        power += power_of(work_.modes.lanes(s, m));
+      }
+      missed_.put(kMostAhead + 1, m,
+                  {1.0F + power * (0.02F / static_cast<float>(series_)), power / static_cast<float>(series_)});
+    }
+    own_[kSeenSquare] = own_[kModelSquare] = 0;
+  }
+
+  FASTCHAN_INLINE void learn() const {
+    const float count = own_[kCount], series = static_cast<float>(series_);
+    own_[kCount] += 1;
+    own_[kAhead] = 0;
+    if (count == 0) start();
+    // The first errors are those of stages that had not settled, so at first the past fades faster than it grows.
+    const float keep = 1 - 1 / lesser(1 + count / 2, kLatticeMemory), rate = 1 / lesser(1 + count / 4, kErrorMemory);
+    const Index stages = static_cast<Index>(lesser(count, static_cast<float>(kStages)));
+    Floats seen{}, expected{}, variance{}, errors{}, usual{}, means{};
+    for (Index m = 0; m < kModes && count > 0; m += kLanes) {
+      // Rows from `series_` on carry the backward errors from stage to stage.
+      for (Index s = 0; s < series_; ++s) {
+        append(s, m, work_.modes.lanes(s, m));
+        work_.modes.put(series_ + s, m, work_.modes.lanes(s, m));
+      }
+      for (Index stage = 0; stage < stages; ++stage) {
+        const Complex reflection = reflections_.get(stage, m);
+        Complex product = products_.get(stage, m) * splat(keep);
+        const Complex sums = energies_.get(stage, m) * splat(keep);
+        Floats energy = sums.re;
+        for (Index s = 0; s < series_; ++s) {
+          const Complex forward = work_.modes.lanes(s, m), old = backward_.get(s * kStages + stage, m);
+          product = forward * conjugate(old) + product;
+          energy += power_of(forward) + power_of(old);
+          backward_.put(s * kStages + stage, m, work_.modes.lanes(series_ + s, m));
+          work_.modes.put(s, m, forward - reflection * old);
+          work_.modes.put(series_ + s, m, old - conjugate(reflection) * forward);
+        }
+        products_.put(stage, m, product);
+        energies_.put(stage, m, {energy, sums.im + series});
+        // A coefficient counts as far as it stands above what chance would make of so many samples.
+        const Complex found = product * (2.0F / energy);
+        const Floats weight = power_of(found) * (sums.im + series), doubt = greater(1.0F - power_of(found), Floats{});
+        reflections_.put(stage, m, found * (weight / (weight + doubt + 1e-9F)));
+      }
+      const Floats before = missed_.get(kMostAhead + 1, m).re, mean = missed_.get(kMostAhead + 1, m).im;
+      Floats power{}, own{};
+      for (Index s = 0; s < series_; ++s) {
+        if (stages < kStages) backward_.put(s * kStages + stages, m, work_.modes.lanes(series_ + s, m));
+        const Complex sample = path_.get(s * (kMostAhead + 2) + 1, m), error = work_.modes.lanes(s, m);
+        power += power_of(error) / series;
+        own += power_of(sample);
+        expected += power_of(sample - error) + before;
+        variance += before * (2.0F * power_of(sample - error) + before);
+      }
+      missed_.put(
+          kMostAhead + 1, m,
+          {before + rate * (power - before), mean + (own / series - mean) / lesser(count + 1, 4 * kErrorMemory)});
+      seen += own;
+      errors += power;
+      usual += before;
+      means += mean;
+    }
+    if (count > 0) {
+      // Antennas and blocks fade alike to a degree that the modes do not show, and the SRS themselves do.
+      const float total = lane_sum(expected), gap = (lane_sum(seen) - total) / total,
+                  model = lane_sum(variance) / (total * total);
+      own_[kSeenSquare] +=
+          rate * (lesser(gap * gap, 50 * model * (own_[kSeenSquare] + model) / (own_[kModelSquare] + model)) -
+                  own_[kSeenSquare]);
+      own_[kModelSquare] += rate * (model - own_[kModelSquare]);
+      // Errors also shrink as the lattice learns, which is no surprise unless the signal does too.
+      const float ratio =
+          greater(lane_sum(errors) / lane_sum(usual), lesser(lane_sum(seen) / (series * lane_sum(means)), 1.0F));
+      const float nepers = -get(minus_log(splat(ratio + 1e-9F)), 0);
+      own_[kSurprised] += (nepers * (count > 16 ? 1.0F : 0.0F) - own_[kSurprised]) / 4;
+    }
+    if (count < kStages || static_cast<Index>(count) % 16 == 0) {
+      find_growth();
+      find_spectrum();
+    }
+    own_[kCount] = own_[kCount] > 8 * kLatticeMemory ? 4 * kLatticeMemory : own_[kCount];
+  }
+
+  FASTCHAN_INLINE void expand(const Gram& gram, Index first_tone, float unknown) const {
+    const Index ports = setup_.receiver.ports;
+    for (Index block = 0; block < setup_.blocks; ++block) {
+      const Index first = setup_.edges[2 * block + 1], count = setup_.edges[2 * block + 3] - first;
+      for (Index i = 0; i < count; i += kLanes) {
+        // The gains are over the noise of the symbols' mean, and of a tone that is not jammed.
+        const Floats share = places_from(i) < static_cast<float>(count)
+                                 ? load<Floats>(jamming_ + (first + i)) / static_cast<float>(setup_.symbols)
+                                 : Floats{};
+        for (Index s = block * setup_.links(); s < (block + 1) * setup_.links(); s += ports) {
+          const Complex one = on_tones(setup_.judging, setup_.block_judged, block, s, i) * root(share);
+          gram.add(first_tone + first + i, one,
+                   ports > 1 ? on_tones(setup_.judging, setup_.block_judged, block, s + 1, i) * root(share) : one,
+                   ports);
+        }
+        add_at(gram.row(4), first_tone + first + i, unknown * share);
+      }
+    }
+  }
+
+  const AdapterSetup& setup_;
+  PredictorScratch work_;
+  Index series_;
+  Pointer<Index> marks_;
+  Pointer<float> own_;
+  // `energies_` holds the number of samples as its imaginary part. `missed_` holds the growth of the error's power with
+  // each period ahead, and then that power for one, with the mode's own as its imaginary part.
+  Kept reflections_, products_, energies_, missed_, backward_, path_, previous_;
+  Pointer<float> jamming_;
+};
+
+}  // namespace fastchan::FASTCHAN_LEVEL

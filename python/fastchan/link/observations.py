@@ -1,0 +1,108 @@
+"""What a scheduler without a predictor makes of a run's SRS."""
+
+import math
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import signal
+
+from fastchan._arrays import Vector
+from fastchan.link.information import effective_snr_db
+from fastchan.link.model import Link
+from fastchan.phy.estimation.delay_spectrum import chance_nepers
+from fastchan.phy.estimation.delays import delay_basis
+from fastchan.phy.estimation.front_end import Occasions
+from fastchan.phy.srs.tones import Layout
+
+REPORTS = ("long-term", "wideband", "per-subcarrier")
+LONG_TERM_S = 0.5
+_DELAY_WINDOW_NS = (-600.0, 5600.0)  # the cyclic prefix at 15 kHz, and some timing error
+_LEAST_SPARE = 0.25  # the share of the dimensions that the window must leave out to be of use
+
+
+@lru_cache(maxsize=8)
+def _window_basis(srs: Layout) -> NDArray[np.complex64]:
+    low, high = _DELAY_WINDOW_NS
+    return delay_basis(srs.offsets_hz, [(low + high) / 2], [1.0], (high - low) / 2, 1e-4).astype(np.complex64)
+
+
+def _denoised(link: Link, occasions: Occasions) -> tuple[Vector, NDArray[np.complex64], Vector]:
+    """Each piece's noise, its channel [piece, rx, port, tone], and the share [piece, tone] of the noise in that.
+
+    What lies at implausible delays is dropped, and measures the noise closely, unless more than noise lies there.
+    """
+    y, power, noise, tones = occasions.y, occasions.power, occasions.symbol_noise, link.band.judged
+    basis, samples = _window_basis(link.srs), math.prod(y.shape[1:])
+    if (spare := 1 - basis.shape[1] / len(basis)) < _LEAST_SPARE:
+        return noise, (h := y[..., tones].mean(axis=3)), np.full((len(y), h.shape[3]), 1 / y.shape[3])
+    inside = (y.reshape(-1, len(basis)) @ basis.conj()).reshape(*y.shape[:4], basis.shape[1])
+    outside = (power - np.vecdot(inside, inside).real.sum(axis=(1, 2, 3)) / samples) / spare
+    fits = abs(np.log(np.maximum(outside / noise, 1e-9))) < chance_nepers(samples)
+    h = (inside.sum(axis=3).reshape(-1, basis.shape[1]) @ (basis[tones].T / y.shape[3])).reshape(*y.shape[:3], -1)
+    h[~fits] = y[~fits][..., tones].mean(axis=3)
+    return (
+        np.where(fits, outside, noise),
+        h,
+        np.where(fits[:, None], (abs(basis[tones]) ** 2).sum(axis=1), 1) / y.shape[3],
+    )
+
+
+def running_mean(values: Any, keep: float) -> Vector:
+    """An exponential average, which starts as a plain one."""
+    sums, weights = signal.lfilter([1], [1, -keep], [values, np.ones(len(values))])
+    return sums / weights
+
+
+class SrsObservations:
+    """Reports from the cleaned `occasions` of a run, for grants in `slots`. Row i depends on SRS 0 to i only."""
+
+    def __init__(self, link: Link, occasions: Occasions, slots: NDArray[np.int64]) -> None:
+        self.link, band, count = link, link.band, len(occasions.y) // link.band.pieces_a_slot
+        noise, h, share = _denoised(link, occasions)
+        # On each hop, the last piece that was heard stands for the SRS that do not sound it, or are missing.
+        is_own = (band.when(np.arange(count))[:, 1, None] == np.arange(band.hops)) & (occasions.power > 0)[:, None]
+        pieces = np.maximum.accumulate(np.arange(len(h))[:, None] * is_own)[
+            band.pieces_a_slot - 1 :: band.pieces_a_slot
+        ]
+        self._own_noise, self._noise_share = noise[pieces].mean(axis=1), share[pieces].reshape(count, -1)
+        self.h = h[pieces].transpose(2, 3, 0, 1, 4).reshape(*h.shape[1:3], count, -1)  # [rx, port, SRS, tone]
+        # For each grant: the last SRS that has arrived (-1: none yet).
+        self.latest = ((slots - link.delay_slots - link.srs.offset_slots) // link.srs.period_slots).clip(-1)
+        self._reports: dict[str, Vector] = {}
+
+    def smooth(self, values: Vector, time_s: float = LONG_TERM_S) -> Vector:
+        return running_mean(values, np.exp(-self.link.srs.period_s / time_s))
+
+    @cached_property
+    def noise(self) -> Vector:
+        receiver = self.link.impairments
+        gain_jumps = receiver is not None and receiver.per_occasion and receiver.gain_db > 0
+        return self._own_noise if gain_jumps else self.smooth(self._own_noise, 0.008)
+
+    @cached_property
+    def noise_left(self) -> Vector:
+        """[SRS]: the mean noise in one entry of `h`."""
+        return self.noise * self._noise_share.mean(axis=1)
+
+    @cached_property
+    def _gain(self) -> NDArray[np.float32]:
+        """[SRS, tone]: the sum of |h|² over antennas for a mean port, less what noise adds."""
+        power = (self.h.real**2 + self.h.imag**2).sum(axis=(0, 1)) / self.h.shape[1]
+        return power - (self.link.num_rx * self.noise[:, None] * self._noise_share).astype(np.float32)
+
+    def report(self, kind: str) -> Vector:
+        """[SRS, order]: the whole band's mutual information, given as the SNR in dB that has it."""
+        if kind not in self._reports:
+            if kind == "per-subcarrier":
+                self._reports[kind] = effective_snr_db(self._gain / self.noise[:, None].astype(np.float32))
+            else:
+                snr = np.maximum(self._gain.mean(axis=1) / self.noise, 1e-3)
+                snr = np.expm1(self.smooth(np.log1p(snr))) if kind == "long-term" else snr
+                self._reports[kind] = np.repeat(10 * np.log10(snr)[:, None], 4, axis=1)
+        return self._reports[kind]
+
+    def by_slot(self, rows: NDArray[Any], before: Any) -> NDArray[Any]:
+        """A row for each grant from a row for each SRS, with `before` until the first arrives."""
+        return np.concatenate([rows, np.full((1, *rows.shape[1:]), before, rows.dtype)])[self.latest]
