@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from fastchan import maps
-from fastchan.maps.output.comparison import OPENED, WORSE
+from fastchan.maps.analysis.comparison import OPENED, WORSE
 from served import ROUTES
 
 

@@ -1,3 +1,7 @@
+from .analysis.comparison import Comparison as Comparison
+from .analysis.comparison import compare as compare
+from .analysis.coverage import Coverage as Coverage
+from .analysis.statistics import summarize as summarize
 from .database.database import ChannelDatabase as ChannelDatabase
 from .database.layer import Layer as Layer
 from .estimators.auto.auto import Auto as Auto
@@ -14,16 +18,12 @@ from .kriging.shadowing import Shadowing as Shadowing
 from .kriging.trend import Trend as Trend
 from .logs.log import Log as Log
 from .output.background import Background as Background
-from .output.comparison import Comparison as Comparison
-from .output.comparison import compare as compare
-from .output.coverage import Coverage as Coverage
 from .output.kmz import write_kmz as write_kmz
 from .output.page.page import write_comparison_page as write_comparison_page
 from .output.page.page import write_page as write_page
 from .output.picture import draw as draw
 from .output.picture import write_picture as write_picture
 from .output.raster import write_geotiff as write_geotiff
-from .output.statistics import summarize as summarize
 from .output.vectors import write_vectors as write_vectors
 from .spatial.grid import Binned as Binned
 from .spatial.grid import Grid as Grid

@@ -1,1 +1,1 @@
-"""What the user is handed: pictures, rasters and figures."""
+"""What the user is handed: pictures, pages and GIS files."""

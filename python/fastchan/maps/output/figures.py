@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 
 from fastchan._arrays import Vector, group_means
-from fastchan.maps.output.coverage import Coverage
+from fastchan.maps.analysis.coverage import Coverage
 from fastchan.maps.spatial.squares import square_numbers
 
 # For a curve over many thresholds, cells are grouped by level and spread; the share is then right to 0.1%.

@@ -14,9 +14,9 @@ from matplotlib.patches import Patch
 
 from fastchan._files import PathLike, replacing
 from fastchan._text import printable
+from fastchan.maps.analysis.classes import NO_SERVICE_COLOR, OUTLINE_COLOR
+from fastchan.maps.analysis.coverage import Coverage
 from fastchan.maps.database.tiles import Cells, Planes
-from fastchan.maps.output.classes import NO_SERVICE_COLOR, OUTLINE_COLOR
-from fastchan.maps.output.coverage import Coverage
 from fastchan.maps.spatial.projection import project, unproject
 
 _OVERLAY_PIXELS = 2048

@@ -15,9 +15,8 @@ from PIL import Image
 
 from fastchan._files import PathLike, replacing
 from fastchan._text import printable
-from fastchan.maps.output.areas import place_of
-from fastchan.maps.output.background import Background
-from fastchan.maps.output.classes import (
+from fastchan.maps.analysis.areas import place_of
+from fastchan.maps.analysis.classes import (
     NO_SERVICE_COLOR,
     OUTLINE_COLOR,
     UNKNOWN_COLOR,
@@ -26,10 +25,11 @@ from fastchan.maps.output.classes import (
     rgba,
     server_colors,
 )
-from fastchan.maps.output.comparison import VERDICTS, Comparison
-from fastchan.maps.output.coverage import Coverage
+from fastchan.maps.analysis.comparison import VERDICTS, Comparison
+from fastchan.maps.analysis.coverage import Coverage
+from fastchan.maps.analysis.sheet import Window
+from fastchan.maps.output.background import Background
 from fastchan.maps.output.fonts import add_fallback_fonts
-from fastchan.maps.output.sheet import Window
 from fastchan.maps.spatial.nearest import NearestSampleDistance
 from fastchan.maps.spatial.resolution import round_length
 from fastchan.maps.spatial.squares import near

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from fastchan._files import replacing
 from fastchan._text import printable
-from fastchan.maps.output.classes import NO_SERVICE_COLOR, Classes
+from fastchan.maps.analysis.classes import NO_SERVICE_COLOR, Classes
 
 _MARK = b"<!-- Written by fastchan, and replaced with the raster unless QGIS has saved over it. -->\n"
 NO_SERVICE_LEVEL = -1e30  # QGIS draws no infinity

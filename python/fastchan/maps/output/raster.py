@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from fastchan._files import PathLike, replacing
+from fastchan.maps.analysis.sheet import Sheet
 from fastchan.maps.database.layer import MAX_ARRAY_CELLS
 from fastchan.maps.output.qgis_style import NO_SERVICE_LEVEL, write_style
-from fastchan.maps.output.sheet import Sheet
 
 _BLOCK = 512
 _MOST_COUNTED = 4_000_000  # cells, for the statistics

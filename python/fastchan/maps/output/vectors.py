@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from fastchan._files import PathLike, Terminated, replacing
+from fastchan.maps.analysis.areas import outlines, windows_of
+from fastchan.maps.analysis.classes import NO_SERVICE_COLOR
+from fastchan.maps.analysis.coverage import Coverage
 from fastchan.maps.database.tiles import Planes
 from fastchan.maps.logs.times import dated
-from fastchan.maps.output.areas import outlines, windows_of
-from fastchan.maps.output.classes import NO_SERVICE_COLOR
-from fastchan.maps.output.coverage import Coverage
 from fastchan.maps.spatial.projection import unproject
 
 VECTORS = (".gpkg", ".geojson")

@@ -14,16 +14,16 @@ import numpy as np
 from fastchan._files import PathLike, replacing
 from fastchan._text import printable
 from fastchan._threads import side_by_side
+from fastchan.maps.analysis.classes import NO_SERVICE_COLOR, OUTLINE_COLOR
+from fastchan.maps.analysis.comparison import Comparison
+from fastchan.maps.analysis.coverage import Coverage
+from fastchan.maps.analysis.statistics import validated
 from fastchan.maps.database.database import ChannelDatabase
 from fastchan.maps.database.tiles import SIDE
 from fastchan.maps.logs.log import Log
 from fastchan.maps.output.background import Background
-from fastchan.maps.output.classes import NO_SERVICE_COLOR, OUTLINE_COLOR
-from fastchan.maps.output.comparison import Comparison
-from fastchan.maps.output.coverage import Coverage
 from fastchan.maps.output.page.streets import streets_of
 from fastchan.maps.output.page.views import Data, View, comparison_view, coverage_view
-from fastchan.maps.output.statistics import validated
 
 MOST_BYTES = 10_000_000
 _MAPS_BYTES, _BACKGROUND_BYTES = 7_500_000, 1_500_000  # as text; the rest is for the script and the lists

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from fastchan._text import printable
+from fastchan.maps.analysis.areas import Area
+from fastchan.maps.analysis.classes import PROBABILITY_CLASSES, Classes, server_colors
+from fastchan.maps.analysis.comparison import CLOSED, OPENED, VERDICTS, Comparison
+from fastchan.maps.analysis.coverage import Coverage
+from fastchan.maps.analysis.sheet import Sheet
+from fastchan.maps.analysis.statistics import places_to_measure
 from fastchan.maps.database.tiles import SIDE, Planes
 from fastchan.maps.kriging.shadowing import Z90
-from fastchan.maps.output.areas import Area
-from fastchan.maps.output.classes import PROBABILITY_CLASSES, Classes, server_colors
-from fastchan.maps.output.comparison import CLOSED, OPENED, VERDICTS, Comparison
-from fastchan.maps.output.coverage import Coverage
 from fastchan.maps.output.figures import cell_table, shares_passing
 from fastchan.maps.output.page.packing import Frame, in_steps, packed, to_digits
-from fastchan.maps.output.sheet import Sheet
-from fastchan.maps.output.statistics import places_to_measure
 
 Data = dict[str, Any]
 

@@ -11,21 +11,21 @@ import pandas as pd
 
 from fastchan._arrays import Mask, Vector
 from fastchan._backend import backend_for
+from fastchan.maps.analysis.areas import Area, describe_area, find_areas
+from fastchan.maps.analysis.coverage import Coverage
+from fastchan.maps.analysis.sheet import Band, Sheet
 from fastchan.maps.database.choosing import CellIds, Floor
 from fastchan.maps.database.database import ChannelDatabase
 from fastchan.maps.database.tiles import Planes, Tiles
 from fastchan.maps.logs.log import Log
 from fastchan.maps.logs.quantities import unit_of_differences
 from fastchan.maps.model.phones import CELL_DB
-from fastchan.maps.output.areas import Area, describe_area, find_areas
-from fastchan.maps.output.coverage import Coverage
-from fastchan.maps.output.sheet import Band, Sheet
 from fastchan.maps.spatial.kdtree import KDTree
 from fastchan.maps.spatial.projection import project, unproject
 from fastchan.maps.spatial.squares import square_numbers
 
 if TYPE_CHECKING:
-    from fastchan.maps.output.classes import Classes
+    from fastchan.maps.analysis.classes import Classes
 
 
 VERDICTS = {
@@ -87,7 +87,7 @@ class Comparison(Sheet):
 
     @cached_property
     def classes(self) -> Classes:
-        from fastchan.maps.output.classes import change_classes
+        from fastchan.maps.analysis.classes import change_classes
 
         return change_classes(self.unit, self.tiles.flat[:, 0], self.better)
 

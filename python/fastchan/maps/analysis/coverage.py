@@ -16,6 +16,8 @@ from scipy import special
 
 from fastchan._arrays import group_means
 from fastchan._checks import number
+from fastchan.maps.analysis.areas import Area, find_areas
+from fastchan.maps.analysis.sheet import Band, Sheet, Window
 from fastchan.maps.database.choosing import CellIds, Floor
 from fastchan.maps.database.database import ChannelDatabase
 from fastchan.maps.database.layer import MAX_ARRAY_CELLS
@@ -26,8 +28,6 @@ from fastchan.maps.logs.technologies import defaults_of
 from fastchan.maps.logs.times import dated
 from fastchan.maps.model.model import NetworkModel
 from fastchan.maps.model.scale import Scale
-from fastchan.maps.output.areas import Area, find_areas
-from fastchan.maps.output.sheet import Band, Sheet, Window
 from fastchan.maps.sites.listing import match_sites
 from fastchan.maps.spatial.grid import Grid
 from fastchan.maps.spatial.nearest import distinct
@@ -37,7 +37,7 @@ from fastchan.maps.survey.keys import MapKey
 from fastchan.maps.survey.records import heard_rows, voting_rows
 
 if TYPE_CHECKING:
-    from fastchan.maps.output.classes import Classes
+    from fastchan.maps.analysis.classes import Classes
 
 
 def _defaults(key: MapKey, name: str, unit: str, rows: pd.DataFrame) -> Quantity:
@@ -186,13 +186,13 @@ class Coverage(Sheet):
 
     @cached_property
     def classes(self) -> Classes:
-        from fastchan.maps.output.classes import value_classes
+        from fastchan.maps.analysis.classes import value_classes
 
         return value_classes(self._usual.classes, self.unit, self.rows["value_db"].to_numpy(), self.better)
 
     @cached_property
     def spread_classes(self) -> Classes:
-        from fastchan.maps.output.classes import spread_classes
+        from fastchan.maps.analysis.classes import spread_classes
 
         return spread_classes(self.unit, self._values_of(self.tiles.flat[:: len(self.tiles.flat) // 100_000 | 1])[1])
 

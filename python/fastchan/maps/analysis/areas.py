@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fastchan.maps.analysis.sheet import Sheet, Window
 from fastchan.maps.database.tiles import Planes
-from fastchan.maps.output.sheet import Sheet, Window
 from fastchan.maps.spatial.projection import unproject
 
 _MOST_SIDE = 3000  # cells; wider regions are thinned

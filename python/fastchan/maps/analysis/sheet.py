@@ -13,7 +13,7 @@ from fastchan.maps.spatial.regions import find_regions
 from fastchan.maps.survey.keys import MapKey
 
 if TYPE_CHECKING:
-    from fastchan.maps.output.classes import Classes
+    from fastchan.maps.analysis.classes import Classes
 
 _LEAST_GAP_M = 500.0
 _MOST_REGIONS_SHARE = 0.05  # of the square around them all; regions that fill more are drawn as one

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fastchan import maps
-from fastchan.maps.output.comparison import SAME, WORSE
+from fastchan.maps.analysis.comparison import SAME, WORSE
 from made_up_logs import drives
 
 
