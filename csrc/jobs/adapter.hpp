@@ -5,13 +5,14 @@
 
 namespace fastchan {
 
-constexpr Index kModes = 16;        // of delay, for each block of tones
-constexpr Index kStages = 48;       // of a mode's predictor; 16 lose a tenth of the gain over an outer loop
-constexpr Index kMostAhead = 12;    // SRS periods
+constexpr Index kModes = 16;                   // of delay, for each block of tones
+constexpr Index kStages = 48;                  // of a mode's predictor; 16 lose a tenth of the gain over an outer loop
+constexpr Index kMostAhead = 12;               // SRS periods
+constexpr Index kPast = 5, kTaps = kPast + 3;  // of the interpolation: SRS up to the data's slot, and all
+constexpr Index kPath = kPast + kMostAhead, kFractions = 16;
 constexpr Index kLikenessLags = 2;  // one alone has no likeness at some Dopplers
 constexpr Index kOffsets = 64, kDwells = 4;
 constexpr Index kRecent = 6, kFeatures = 2 * kRecent + 6;
-constexpr Index kRecords = 1024;  // an ACK that is more slots late than this and the delay only steers the price
 constexpr Index kRecordSize = kFeatures + kDwells + 7;
 constexpr Index kSchemeSize = 4;
 
@@ -25,20 +26,23 @@ struct AdapterSetup {
   View<const float> analysis;      // [block, tone, 2, mode]
   View<const float> synthesis;     // [block, mode, 2, tone]
   View<const float> judging;       // [block, mode, 2, judged tone]
-  Index period, records;           // the slots from one SRS on a tone to the next; and the grants that are remembered
-  float data_lead, slot_ms;        // the first is from the SRS of a slot to the middle of its data, in slots
+  Index dopplers;
+  View<const float> correlations;   // [doppler, lag]
+  View<const float> interpolators;  // [doppler, step + 1, tap + 1]
+  Index period, records;            // the slots from one SRS on a tone to the next; and the grants that are remembered
+  float data_lead, slot_ms;         // the first is from the SRS of a slot to the middle of its data, in slots
   float bler_target, price_step;
   bool harq;
   int num_mcs;
 
   FASTCHAN_FIELDS(AdapterSetup, receiver, symbols, hop_tones, hops, hop_rbs, blocks, block_tones, block_judged, edges,
-                  rbs, frequencies, analysis, synthesis, judging, period, records, data_lead, slot_ms, bler_target,
-                  price_step, harq, num_mcs)
+                  rbs, frequencies, analysis, synthesis, judging, dopplers, correlations, interpolators, period,
+                  records, data_lead, slot_ms, bler_target, price_step, harq, num_mcs)
   FASTCHAN_INLINE Index links() const { return receiver.rx * receiver.ports; }
   FASTCHAN_INLINE Index hop_width() const { return round_up(hop_tones, kPadding) + kPadding; }
   // Of the state of one user: numbers for the channel and for the data's SINR, and whole ones.
   FASTCHAN_INLINE Index hop_floats() const {
-    return 2 * kModes * (3 * kStages + kMostAhead + 2 + blocks * links() * (kStages + kMostAhead + 2)) +
+    return 2 * kModes * (3 * kStages + kMostAhead + kPast + 2 + blocks * links() * (kStages + kPath)) +
            2 * kLikenessLags * links() * hop_width() + round_up(receiver.tones / hops, kPadding) + 2 * kPadding;
   }
   FASTCHAN_INLINE Index belief_floats() const {
@@ -47,14 +51,16 @@ struct AdapterSetup {
   FASTCHAN_INLINE Index floats() const { return hops * hop_floats() + round_up(belief_floats(), kPadding); }
   FASTCHAN_INLINE Index marks() const { return 4 * hops + 1 + records; }
   void check(Needs& needs) const {
-    needs.that(hops >= 1 && records >= 1 && period >= 1 && num_mcs >= 1,
-               "there are hops, records, a period and an MCS");
+    needs.that(hops >= 1 && records >= 1 && period >= 1 && dopplers >= 1 && num_mcs >= 1,
+               "there are hops, records, a period, a Doppler and an MCS");
     needs.that(block_tones % kPadding == 0 && block_judged % kPadding == 0, "blocks are padded");
     needs.length(edges, 2 * (blocks + 1));
     needs.length(rbs, receiver.tones / hops);
     needs.length(frequencies, hop_width());
     needs.length(analysis, 2 * blocks * block_tones * kModes);
     needs.length(synthesis, 2 * blocks * block_tones * kModes);
+    needs.length(correlations, dopplers * kPast);
+    needs.length(interpolators, dopplers * (kFractions + 1) * (kTaps + 1));
     needs.length(judging, 2 * blocks * block_judged * kModes);
   }
 };

@@ -129,6 +129,32 @@ struct DelayMoments {
   }
 };
 
+// Running sums over slots, and over the terms of a ripple whose energy so far is above `least` [slot].
+struct RippleSums {
+  Index count, earlier, terms, lags;  // the first two are slots, and those before them in `energy` and `blur`
+  View<const Index> gaps;             // [lag], in slots
+  View<const float> energy;           // [earlier + slot, term]
+  View<const float> blur;             // [earlier + slot]: the noise's part of each term's energy
+  View<const float> products;         // [lag, slot, term]
+  View<const float> weights;          // [slot, lag]: of the products; 0 unless both slots were heard
+  View<const float> least;
+  View<double> totals;  // [lag, 3, term]: each term's energy, products and power, which are carried on
+  View<double> out;     // [3, slot, lag]: the number of those terms, their products, and their power without the noise
+  FASTCHAN_FIELDS(RippleSums, count, earlier, terms, lags, gaps, energy, blur, products, weights, least, totals, out)
+
+  void check(Needs& needs) const {
+    needs.that(terms % 16 == 0, "terms is a multiple of 16");
+    needs.length(gaps, lags);
+    needs.length(energy, (earlier + count) * terms);
+    needs.length(blur, earlier + count);
+    needs.length(products, lags * count * terms);
+    needs.length(weights, count * lags);
+    needs.length(least, count);
+    needs.length(totals, lags * 3 * terms);
+    needs.length(out, 3 * count * lags);
+  }
+};
+
 // `magnitude` and `error` are [slot, lag], NaN where not measured. `deficits` [lag, Doppler] is 1 less the magnitude of
 // the correlation that each Doppler gives. `scores` [slot, Doppler] is a pair's log-likelihood, averaged over the lags.
 struct DopplerScores {

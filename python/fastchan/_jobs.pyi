@@ -53,6 +53,21 @@ class DelayMoments(Job):
     out: NDArray[np.float64]
 
 @dataclass(kw_only=True)
+class RippleSums(Job):
+    count: int
+    earlier: int
+    terms: int
+    lags: int
+    gaps: NDArray[np.int64]
+    energy: NDArray[np.float32]
+    blur: NDArray[np.float32]
+    products: NDArray[np.float32]
+    weights: NDArray[np.float32]
+    least: NDArray[np.float32]
+    totals: NDArray[np.float64]
+    out: NDArray[np.float64]
+
+@dataclass(kw_only=True)
 class DopplerScores(Job):
     magnitude: NDArray[np.float64]
     error: NDArray[np.float64]
@@ -267,6 +282,9 @@ class AdapterSetup:
     analysis: NDArray[np.float32]
     synthesis: NDArray[np.float32]
     judging: NDArray[np.float32]
+    dopplers: int
+    correlations: NDArray[np.float32]
+    interpolators: NDArray[np.float32]
     period: int
     records: int
     data_lead: float

@@ -162,6 +162,12 @@ def test_link_gives_the_mcs_for_a_capture(command):
     assert f"MCS {table['mcs'].iloc[-1]} after the last of 100 SRS" in printed
 
 
+def test_link_simulates_the_n78_cell(command):
+    words = "link --n78 --period-slots 20 --types TDLA30-30 --snr 5 --slots 2000 --policies predictive --json"
+    expected = link.compare("TDLA30-30", 5, 2000, seed=0, link=link.Link.n78(10), policies=["predictive"])
+    assert json.loads(command(*words.split()))[0]["throughput_bps"] == pytest.approx(expected["throughput_bps"][0])
+
+
 def test_link_writes_its_picture_rows_and_tables(command):
     printed = command(
         *[

@@ -45,6 +45,7 @@ def against_olla(channel, snr_db, slots=4000, skipped=1000, **options):
         ("EVA40", {"impairments": JUMPS}, 0.08),
         ("EVA50", {"srs": phy.SRS(16, 4, 1, spacing_hz=30e3, period_slots=4)}, 0.09),
         ("EVA70", {"bler_target": 0.01}, 0.3),
+        ("EVA20", {"srs": phy.SRS(period_slots=20)}, 0.04),
         # Here prediction cannot pay. One standard error of these gains is about 1%.
         ("AWGN", {}, -0.02),
         ("AWGN", {"impairments": JUMPS}, -0.02),
@@ -70,6 +71,15 @@ def test_a_prediction_that_aliasing_spoils_is_dropped():
     gains = np.exp(2j * np.pi * times[:, None, None] * dopplers_hz.T)[:, :, None]
     gain, bler = against_olla(phy.Recorded(gains, [0, 1e-8, 2e-8, 3e-8], 5e-4), 10)
     assert (gain > -0.05, bler < 0.11) == (True, True)
+
+
+def test_it_follows_the_timing_as_it_drifts():
+    run = trajectory("EVA10", slots=4000)
+    usual = run.outcomes(drive(run), run.usual_options)[1][3000:].mean()
+    run.y *= np.exp(
+        -2j * np.pi * np.linspace(0, 6e-6, 2000).clip(0, 3e-6)[:, None, None, None, None] * LINK.srs.offsets_hz
+    )
+    assert run.outcomes(drive(run), run.usual_options)[1][3000:].mean() > 0.97 * usual
 
 
 def test_a_user_gets_the_simulators_choices_at_any_scale():

@@ -1,11 +1,44 @@
-// How well each Doppler explains a channel's correlation over time, one Doppler a lane.
+// A channel's correlation over time, and how well each Doppler explains it.
 #pragma once
 
-#include "core/elementary.hpp"
-#include "core/scratch.hpp"
+#include "core/rows.hpp"
 #include "jobs/estimation.hpp"
 
 namespace fastchan::FASTCHAN_LEVEL {
+
+inline Plan plan(const RippleSums& job) { return {job.lags, 4 * 6 * job.terms, 12 * job.count * job.terms / kLanes}; }
+
+FASTCHAN_INLINE void run(const RippleSums& job, Index lag, Scratch scratch) {
+  constexpr Index kStretch = 256;  // slots that are added in float32, before the totals take them
+  const Index terms = job.terms, lags = job.lags;
+  const Slice<float> before = scratch.take<float>(3 * terms), since = scratch.take<float>(3 * terms);
+  const Pointer<double> totals = job.totals + lag * 3 * terms;
+  for (Index first = 0; first < job.count; first += kStretch) {
+    for (Index i = 0; i < 3 * terms; ++i) {
+      before[i] = static_cast<float>(totals[i]);
+      since[i] = 0;
+    }
+    for (Index slot = first; slot < lesser(first + kStretch, job.count); ++slot) {
+      const Index now = job.earlier + slot, then = now - job.gaps[lag];
+      const float weight = job.weights[slot * lags + lag], half = weight > 0 ? 0.5F : 0,
+                  blur = job.blur[now] + job.blur[then];
+      Floats sums[3] = {};
+      for (Index i = 0; i < terms; i += kLanes) {
+        const auto total = [&](Index row, Floats step) {
+          add_at(since, row * terms + i, step);
+          return lanes_at(before, row * terms + i) + lanes_at(since, row * terms + i);
+        };
+        const Floats energy = load<Floats>(job.energy + (now * terms + i));
+        const Floats kept = total(0, energy) > job.least[slot] ? splat(1) : Floats{};
+        sums[0] += kept;
+        sums[1] += kept * total(1, weight * load<Floats>(job.products + ((lag * job.count + slot) * terms + i)));
+        sums[2] += kept * total(2, half * (energy + load<Floats>(job.energy + (then * terms + i)) - blur));
+      }
+      for (Index row = 0; row < 3; ++row) job.out[(row * job.count + slot) * lags + lag] = lane_sum(sums[row]);
+    }
+    for (Index i = 0; i < 3 * terms; ++i) totals[i] += since[i];
+  }
+}
 
 inline Plan plan(const DopplerScores& job) { return {job.count, 0, 10 * job.lags * job.dopplers / kLanes}; }
 

@@ -10,9 +10,10 @@
 
 namespace fastchan::FASTCHAN_LEVEL {
 
+// The offset's spread before any outcome. It leans upwards, since a NACK soon corrects hope, and no ACK corrects fear.
+constexpr float kBelowDb = 0.6F, kAboveDb = 1.2F;
 constexpr float kOutcomeMemory = 1000;  // grants
 constexpr float kMeasurementDb = 0.5F;  // the usual error of a measured SINR
-constexpr float kAckWeight = 0.3F;      // outcomes in a row are alike, and count for less than one each
 constexpr float kStray = 0.02F;         // the share of jumps that go where the offset has never been
 
 // What the SRS promise for one part of the band and one precoder.
@@ -53,7 +54,8 @@ class Belief {
     for (Index dwell = 0; dwell < kDwells; ++dwell) {
       own_[kTrust + dwell] = dwell + 1 == kDwells ? 0.7F : 0.1F;
       for (Index i = 0; i < kOffsets; i += kLanes) {
-        const Floats offset = offsets(i), first = 0.4F * widths(i) * decay(0.5F * offset * offset);
+        const Floats offset = offsets(i), deviate = offset / (offset < 0.0F ? splat(kBelowDb) : splat(kAboveDb));
+        const Floats first = 0.8F / (kBelowDb + kAboveDb) * widths(i) * decay(0.5F * deviate * deviate);
         store(now_ + (dwell * kOffsets + i), first);
         store(often_ + (dwell * kOffsets + i), first);
       }
@@ -81,7 +83,7 @@ class Belief {
     for (int mcs = setup_.num_mcs - 1; mcs >= 0; --mcs) {
       const Pointer<const float> scheme = schemes + mcs * kSchemeSize;
       if (scheme[0] + stake + (setup_.harq ? usual : 0) < best.worth) break;
-      const float margin = static_cast<float>(promise.sinr_db[static_cast<int>(scheme[3])]) + shift - scheme[1];
+      const float margin = margin_of(promise, scheme) + shift + own_[kHope];
       if (margin + own_[kHighest] + 3 * spread < 0 && mcs > 0) continue;
       const float variance = spread * spread + scheme[2] * scheme[2], passes = chance_of(margin, variance, chances);
       float worth = passes * (scheme[0] + stake);
@@ -89,7 +91,11 @@ class Belief {
       if (setup_.harq) worth += (chance_of(margin + 3, variance, chances) - passes) * scheme[0] + passes * usual;
       if (worth > best.worth) best = {mcs, 1 - passes, passes * scheme[0], worth};
     }
-    return best.bler > 0.9F ? Choice{0, best.bler, best.bits, best.worth} : best;
+    const int mcs = best.bler > 0.9F ? 0 : best.mcs;
+    const Pointer<const float> scheme = schemes + mcs * kSchemeSize;
+    const float passes =
+        chance_of(margin_of(promise, scheme) + shift, spread * spread + scheme[2] * scheme[2], chances);
+    return {mcs, 1 - passes, passes * scheme[0], best.worth};
   }
 
   FASTCHAN_INLINE void remember(Index slot, const Promise& promise, Pointer<const float> schemes, int mcs) const {
@@ -99,7 +105,7 @@ class Belief {
     record[kShift] = regression(promise, inputs);
     record[kPromised] = static_cast<float>(promise.sinr_db[kMeasuredOrder]);
     record[kPowerDb] = promise.power_db;
-    record[kMargin] = static_cast<float>(promise.sinr_db[static_cast<int>(scheme[3])]) - scheme[1];
+    record[kMargin] = margin_of(promise, scheme);
     record[kWidth] = scheme[2];
     record[kSpread] = promise.spread_db;
     record[kMcs] = static_cast<float>(mcs);
@@ -118,6 +124,7 @@ class Belief {
     own_[kGrants] = lesser(own_[kGrants] + 1, 64.0F);
     const float share = scheme[0] * static_cast<float>(promise.layers) / schemes[(setup_.num_mcs - 1) * kSchemeSize];
     own_[kUsualShare] += (share - own_[kUsualShare]) / own_[kGrants];
+    own_[kShiftSquare] += (record[kShift] * record[kShift] - own_[kShiftSquare]) / own_[kGrants];
     own_[kUsualPromise] += (record[kPromised] - promise.power_db - own_[kUsualPromise]) / own_[kGrants];
   }
 
@@ -163,6 +170,8 @@ class Belief {
     } else if (is_granted) {
       const float margin = record[kMargin] + record[kShift],
                   variance = spread * spread + record[kWidth] * record[kWidth];
+      // Where the prediction is unsure, a fade makes a run of NACKs, which is no jump.
+      const float weight = 1 / (1 + 0.035F * spread * spread * spread * spread);
       // As a sample of the regression, an ACK is one step of Fisher's scoring.
       const float passes =
           expected([&](Floats offset, Floats width) { return passing(margin, variance, offset, width); });
@@ -171,7 +180,7 @@ class Belief {
             return passing(margin + 0.25F, variance, offset, width) - passing(margin - 0.25F, variance, offset, width);
           }) * 2 +
           1e-4F;
-      fit(record, kAckWeight * slope * slope / (passes * (1 - passes) + 1e-3F),
+      fit(record, weight * slope * slope / (passes * (1 - passes) + 1e-3F),
           record[kShift] + (static_cast<float>(ack) - passes) / slope);
       // Outcomes in a row are alike for less long than they take to arrive, so a dwell time is judged by what it
       // foretold.
@@ -179,7 +188,8 @@ class Belief {
       for (Index dwell = 0; dwell < kDwells; ++dwell)
         evidence[dwell] = (ack ? record[kForetold + dwell] : 1 - record[kForetold + dwell]) + 1e-3F;
       update(slot, evidence, [&](Floats offset, Floats width) {
-        return passing(ack ? margin : -margin, variance, ack ? offset : -offset, width) + 1e-4F;
+        return decay(minus_log(passing(ack ? margin : -margin, variance, ack ? offset : -offset, width) + 1e-4F) *
+                     weight);
       });
     }
   }
@@ -198,7 +208,9 @@ class Belief {
     kBiasPrecision,
     kLeftSquare,
     kPromisedSquare,
+    kShiftSquare,
     kHighest,
+    kHope,
     kTrust
   };
   enum Record : std::uint8_t {
@@ -213,6 +225,10 @@ class Belief {
     kInputs = kForetold + kDwells
   };
   static constexpr int kMeasuredOrder = 2;
+
+  static FASTCHAN_INLINE float margin_of(const Promise& promise, Pointer<const float> scheme) {
+    return static_cast<float>(promise.sinr_db[static_cast<int>(scheme[3])]) - scheme[1];
+  }
 
   // From -27 to 11 dB, and closest about 0.
   static FASTCHAN_INLINE Floats offsets(Index i) {
@@ -258,21 +274,26 @@ class Belief {
     return lesser(lane_sum(passes), 1.0F);
   }
 
-  // Measured SINRs may explain part of what the SRS leave open.
+  // Measured SINRs may explain part of what the SRS leave open. Without them, swings of the promise that the ACKs belie
+  // stand for as many that it missed.
   FASTCHAN_INLINE float spread_of(const Promise& promise) const {
-    return promise.spread_db *
-           __builtin_sqrtf(lesser((own_[kLeftSquare] + 1e-3F) / (own_[kPromisedSquare] + 1e-3F), 1.0F));
+    const float left = lesser((own_[kLeftSquare] + 1e-3F) / (own_[kPromisedSquare] + 1e-3F), 1.0F);
+    return __builtin_sqrtf(promise.spread_db * promise.spread_db * left +
+                           (own_[kMeasured] > 0 ? 0 : own_[kShiftSquare]));
   }
 
   template <class Likelihood>
   FASTCHAN_INLINE void update(Index slot, const float* foretold, Likelihood likelihood) const {
     Floats own[kOffsets / kLanes];
     for (Index i = 0; i < kOffsets; i += kLanes) own[i / kLanes] = likelihood(offsets(i), widths(i));
-    own_[kUpdates] = lesser(own_[kUpdates] + 1, kOutcomeMemory);
-    const float rate = 1 / (own_[kUpdates] + 10);
+    own_[kUpdates] = lesser(own_[kUpdates] + 1, 10 * kOutcomeMemory);
     float total = 0, highest = -30;
     for (Index dwell = 0; dwell < kDwells; ++dwell) {
       const float stays = staying(dwell, slot);
+      // An offset that does not last meets few ACKs, and each says little of it, so it takes longer steps to learn from
+      // them.
+      const float haste[kDwells] = {30, 10, 3, 1};
+      const float rate = 1 / (lesser(own_[kUpdates] / (foretold != nullptr ? haste[dwell] : 1), kOutcomeMemory) + 10);
       const Pointer<float> now = now_ + dwell * kOffsets, often = often_ + dwell * kOffsets;
       Floats sum{}, mean{};
       for (Index i = 0; i < kOffsets; i += kLanes) {
@@ -292,6 +313,15 @@ class Belief {
     }
     for (Index dwell = 0; dwell < kDwells; ++dwell)
       own_[kTrust + dwell] = (1 - 4e-4F) * own_[kTrust + dwell] / total + 1e-4F;
+    // ACKs never show how much more would have passed. An offset that lasts is worth a NACK to find, so choices count
+    // on the upper side of its distribution.
+    const Pointer<float> lasting = now_ + (kDwells - 1) * kOffsets;
+    Index median = kOffsets - 1;
+    for (float upper = lasting[median]; upper < 0.5F && median > 0; upper += lasting[median]) --median;
+    Floats above{};
+    for (Index i = 0; i < kOffsets; i += kLanes)
+      above += load<Floats>(lasting + i) * greater(offsets(i) - get(offsets(median), 0), Floats{});
+    own_[kHope] = 2 * own_[kTrust + kDwells - 1] * lane_sum(above);
     own_[kHighest] = greater(highest, 0.0F) + 1;
     marks_[0] = greater(marks_[0], slot);
   }

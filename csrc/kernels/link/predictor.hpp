@@ -70,10 +70,12 @@ class Predictor {
         reflections_{state + 2 * kPadding, kModes},
         products_(reflections_.from(kStages)),
         energies_(products_.from(kStages)),
-        missed_(energies_.from(kStages)),
-        backward_(missed_.from(kMostAhead + 2)),
+        response_(energies_.from(kStages)),
+        powers_(response_.from(kMostAhead)),
+        lagged_(powers_.from(1)),
+        backward_(lagged_.from(kPast + 1)),
         path_(backward_.from(series_ * kStages)),
-        previous_{path_.from(series_ * (kMostAhead + 2)).data, setup.hop_width()},
+        previous_{path_.from(series_ * kPath).data, setup.hop_width()},
         jamming_(previous_.from(kLikenessLags * setup.links()).data) {}
 
   FASTCHAN_INLINE bool has_heard() const { return own_[kHeard] > 0; }
@@ -85,8 +87,7 @@ class Predictor {
     for (Index i = 0; i < setup_.receiver.tones / setup_.hops; ++i) jamming_[i] = 1 / rb_noise[setup_.rbs[i]];
     watch_for_jumps();
     if (steps > kStages) restart();
-    if (own_[kCount] == 0) own_[kCentre] = delay_of(work_.tones);
-    turn_by(own_[kCentre]);
+    centre();
     for (Index step = 1; step < steps && own_[kCount] > 0; ++step) skip();
     if (own_[kJumps] > 0 && own_[kCount] > 0) align();
     bool is_surprised = false;
@@ -106,34 +107,43 @@ class Predictor {
   FASTCHAN_INLINE float predict(Index slot, const Gram& gram, Index first_tone) const {
     const float periods =
         (static_cast<float>(slot - marks_[kLast]) + setup_.data_lead) / static_cast<float>(marks_[kStride]);
-    const float ahead = lesser(greater(periods, 0.0F), kMostAhead - 2.0F);
+    const float ahead = lesser(greater(periods, 0.0F), static_cast<float>(kMostAhead + kPast - kTaps));
     const auto whole = static_cast<Index>(ahead);
+    const Index last = whole + kTaps - kPast;
+    if (own_[kAhead] < static_cast<float>(last)) extrapolate(last);
+    // The lattice predicts SRS. The data lies between them, and is interpolated about the middle of the spectrum.
     const float t = ahead - static_cast<float>(whole);
-    if (own_[kAhead] < static_cast<float>(whole + 2)) extrapolate(lesser(whole + 3, kMostAhead));
-    // A cubic through four periods, about the middle of the Doppler spectrum, and bent further for a wide one. Aliased
-    // SRS tell of the SRS to come but not of the data between, for which only the last one holds a while.
-    const float cubic[4] = {-t * (t - 1) * (t - 2) / 6, (t + 1) * (t - 1) * (t - 2) / 2, -(t + 1) * t * (t - 2) / 2,
-                            (t + 1) * t * (t - 1) / 6};
-    const float line[4] = {0, 1 - t, t, 0}, trust = own_[kTrust];
-    const float held = whole > 0 ? 0 : get(decay(splat(11 * own_[kCycles] * own_[kCycles] * t * t)), 0);
-    Complex weights[4];
-    for (int i = 0; i < 4; ++i) {
-      const float size = trust * (cubic[i] + own_[kBend] * (cubic[i] - line[i])) + (i == 1 ? (1 - trust) * held : 0);
-      weights[i] = phasor(splat(own_[kRotation] * (t + 1 - static_cast<float>(i)))) * splat(size);
+    const auto step = static_cast<Index>(t * kFractions);
+    const Index row = (static_cast<Index>(own_[kDoppler]) * (kFractions + 1) + step) * (kTaps + 1);
+    const auto entry = [&](Index i) {
+      const float low = setup_.interpolators[row + i];
+      return low + (t * kFractions - static_cast<float>(step)) * (setup_.interpolators[row + kTaps + 1 + i] - low);
+    };
+    Complex weights[kTaps], turn = phasor(splat(own_[kRotation] * (t + kPast - 1)));
+    const Complex back = phasor(splat(-own_[kRotation]));
+    float past = 0, future = 0;
+    for (Index i = 0; i < kTaps; ++i, turn = turn * back) {
+      weights[i] = turn * splat(entry(i));
+      (whole + i < kPast ? past : future) += entry(i) * entry(i);
     }
-    const float known = trust + (1 - trust) * held;
     Floats gain{}, variance{};
     const Slice<float> missed = work_.stages.data;
     for (Index m = 0; m < kModes; m += kLanes) {
-      const Floats growth = missed_.get(whole, m).re * (1 - t) + missed_.get(whole + 1, m).re * t;
-      const Complex powers = missed_.get(kMostAhead + 1, m);
-      const Floats unknown = greater(known * known * lesser(powers.re * growth * trust + 1.0F - trust, powers.im) +
-                                         (1 - known * known) * powers.im - 1.0F,
-                                     Floats{});
+      Floats growth{};  // what each innovation that is yet to come adds to the error
+      for (Index next = 1; next <= last; ++next) {
+        Complex reach{};
+        for (Index i = greater(next + kPast - 1 - whole, Index{0}); i < kTaps; ++i)
+          reach = response_.get(whole + i + 1 - kPast - next, m) * weights[i] + reach;
+        growth += power_of(reach);
+      }
+      const Complex powers = powers_.get(0, m);
+      const Floats signal = greater(powers.im - 1.0F, Floats{}), error = greater(powers.re, splat(1));
+      const Floats unknown = lesser(
+          greater(error * growth - future + past * (1.0F - 1.0F / error), Floats{}) + entry(kTaps) * signal, signal);
       put_at(missed, m, unknown);
       for (Index s = 0; s < series_; ++s) {
         Complex mode{};
-        for (int i = 0; i < 4; ++i) mode = path_.get(s * (kMostAhead + 2) + whole + i, m) * weights[i] + mode;
+        for (Index i = 0; i < kTaps; ++i) mode = path_.get(s * kPath + whole + i, m) * weights[i] + mode;
         work_.modes.put(s, m, mode);
         gain += power_of(mode) + unknown;
         variance += unknown * (2.0F * power_of(mode) + unknown);
@@ -156,10 +166,10 @@ class Predictor {
     kNoiseCount,
     kStepRate,
     kCentre,
+    kSlopeRe,
+    kSlopeIm,
     kRotation,
-    kTrust,
-    kBend,
-    kCycles,
+    kDoppler,
     kSurprised,
     kJumps,
     kLikeSquare,
@@ -235,22 +245,38 @@ class Predictor {
     if (jumps != jumped && own_[kHeard] < 2 * kJumpMemory) restart();
   }
 
-  // The mean delay of `rows` [link, tone], from ever longer lags: the short ones are unambiguous and the long ones
-  // exact.
-  FASTCHAN_INLINE float delay_of(const Rows& rows, Index longest = 2) const {
-    float delay = 0;
-    for (Index lag = 1; lag <= lesser(longest, setup_.hop_tones / 2); lag *= 4) {
-      Complex sum{};
-      for (Index i = 0; i + lag < setup_.hop_tones; i += kLanes) {
-        Complex own{};
-        for (Index link = 0; link < setup_.links(); ++link)
-          own = rows.lanes(link, i) * conjugate(rows.lanes(link, i + lag)) + own;
-        const Floats apart = load<Floats>(setup_.frequencies + (i + lag)) - load<Floats>(setup_.frequencies + i);
-        sum = own * phasor(part_turn_of(apart * -delay)) + sum;
-      }
-      delay += turns_of(sum) * static_cast<float>(setup_.hop_tones - 1) / static_cast<float>(lag);
+  // Of `rows` [link, tone] with themselves `lag` tones on, once `delay` is taken out.
+  FASTCHAN_INLINE Complex slope_of(const Rows& rows, Index lag, float delay) const {
+    Complex sum{};
+    for (Index i = 0; i + lag < setup_.hop_tones; i += kLanes) {
+      Complex own{};
+      for (Index link = 0; link < setup_.links(); ++link)
+        own = rows.lanes(link, i) * conjugate(rows.lanes(link, i + lag)) + own;
+      const Floats apart = load<Floats>(setup_.frequencies + (i + lag)) - load<Floats>(setup_.frequencies + i);
+      sum = own * phasor(part_turn_of(apart * -delay)) + sum;
     }
+    return sum;
+  }
+
+  // The mean delay, from ever longer lags: the short ones are unambiguous and the long ones exact.
+  FASTCHAN_INLINE float delay_of(const Rows& rows) const {
+    float delay = 0;
+    for (Index lag = 1; lag <= setup_.hop_tones / 2; lag *= 4)
+      delay +=
+          turns_of(slope_of(rows, lag, delay)) * static_cast<float>(setup_.hop_tones - 1) / static_cast<float>(lag);
     return delay;
+  }
+
+  // The modes lie about the mean delay of the recent SRS, and move only once it has left them by two.
+  FASTCHAN_INLINE void centre() const {
+    const Complex slope = slope_of(work_.tones, 1, 0);
+    own_[kSlopeRe] += lane_sum(slope.re) - own_[kSlopeRe] / kNoiseMemory;
+    own_[kSlopeIm] += lane_sum(slope.im) - own_[kSlopeIm] / kNoiseMemory;
+    const float delay =
+        turns_of({splat(own_[kSlopeRe]), splat(own_[kSlopeIm])}) * static_cast<float>(setup_.hop_tones - 1);
+    if (__builtin_fabsf(delay - own_[kCentre]) > 2 * static_cast<float>(setup_.blocks)) restart();
+    if (own_[kCount] == 0) own_[kCentre] = delay;
+    turn_by(own_[kCentre]);
   }
 
   static FASTCHAN_INLINE Floats part_turn_of(Floats turns) {
@@ -280,7 +306,7 @@ class Predictor {
     const Index links = setup_.links(), ports = setup_.receiver.ports;
     if (own_[kAhead] < 1) extrapolate(1);
     for (Index s = 0; s < series_; ++s) {
-      for (Index m = 0; m < kModes; m += kLanes) work_.modes.put(s, m, path_.get(s * (kMostAhead + 2) + 2, m));
+      for (Index m = 0; m < kModes; m += kLanes) work_.modes.put(s, m, path_.get(s * kPath + kPast, m));
     }
     for (int round = 0; round < 2; ++round) {
       for (Index s = 0; s < series_; ++s) {
@@ -294,7 +320,7 @@ class Predictor {
         for (Index i = setup_.hop_tones; i < work_.products.width; ++i)
           work_.products.re(link, i) = work_.products.im(link, i) = 0;
       }
-      if (round == 0) turn_by(delay_of(work_.products, setup_.hop_tones));
+      if (round == 0) turn_by(delay_of(work_.products));
     }
     for (Index first = 0; first < links; first += ports) {
       Complex sum{};
@@ -336,10 +362,10 @@ class Predictor {
     return error;
   }
 
-  // A path holds the last two samples, and then the predictions.
+  // A path holds the last samples, and then the predictions.
   FASTCHAN_INLINE void append(Index s, Index m, Complex sample) const {
-    path_.put(s * (kMostAhead + 2), m, path_.get(s * (kMostAhead + 2) + 1, m));
-    path_.put(s * (kMostAhead + 2) + 1, m, sample);
+    for (Index i = s * kPath; i < s * kPath + kPast - 1; ++i) path_.put(i, m, path_.get(i + 1, m));
+    path_.put(s * kPath + kPast - 1, m, sample);
   }
 
   // The prediction stands for an SRS that is missing.
@@ -362,63 +388,69 @@ class Predictor {
       const auto to = [&](Index stage, Complex value) { stages.put(stage, m, value); };
       for (Index s = 0; s < series_; ++s) {
         const auto kept = [&](Index stage) { return backward_.get(s * kStages + stage, m); };
-        path_.put(s * (kMostAhead + 2) + 2, m, advance(m, Complex{}, kept, to));
+        path_.put(s * kPath + kPast, m, advance(m, Complex{}, kept, to));
         for (Index step = 1; step < steps; ++step)
-          path_.put(s * (kMostAhead + 2) + 2 + step, m, advance(m, Complex{}, from, to));
+          path_.put(s * kPath + kPast + step, m, advance(m, Complex{}, from, to));
       }
     }
     own_[kAhead] = static_cast<float>(steps);
   }
 
-  // How the power of the error grows with each period ahead: the energy of the lattice's impulse response so far.
-  FASTCHAN_INLINE void find_growth() const {
+  // The lattice's impulse response, and the classical spectrum that is closest to the correlation of all modes.
+  FASTCHAN_INLINE void find_spectrum() const {
     const Rows& stages = work_.stages;
+    Complex sums[kPast] = {};
+    Floats powers{}, squares{}, energies{};
     for (Index m = 0; m < kModes; m += kLanes) {
       const auto from = [&](Index stage) { return stages.lanes(stage, m); };
       const auto to = [&](Index stage, Complex value) { stages.put(stage, m, value); };
-      Floats energy = power_of(advance(m, {splat(1), Floats{}}, [](Index) { return Complex{}; }, to));
-      for (Index step = 1; step <= kMostAhead; ++step) {
-        missed_.put(step, m, {energy, Floats{}});
-        energy += power_of(advance(m, Complex{}, from, to));
+      response_.put(0, m, advance(m, {splat(1), Floats{}}, [](Index) { return Complex{}; }, to));
+      for (Index step = 1; step < kMostAhead; ++step) response_.put(step, m, advance(m, Complex{}, from, to));
+      for (Index lag = 0; lag < kPast; ++lag) sums[lag] = sums[lag] + lagged_.get(lag, m);
+      const Floats signal = greater(powers_.get(0, m).im - 1.0F, splat(1e-6F));
+      energies += lagged_.get(kPast, m).re;
+      powers += signal;
+      squares += signal * signal;
+    }
+    const float power = lane_sum(powers), energy = lane_sum(energies) + 1e-9F;
+    // Aligning a channel of few modes makes it like its prediction, whatever it is.
+    const float fewness = lane_sum(squares) / (power * power) /
+                          __builtin_sqrtf(static_cast<float>(setup_.blocks * setup_.receiver.ports));
+    const float chance = own_[kJumps] * (0.2F + 0.64F * fewness);
+    for (Complex& sum : sums) {
+      sum = {splat(lane_sum(sum.re) / energy), splat(lane_sum(sum.im) / energy)};
+      sum = sum *
+            root(lesser(greater(power_of(sum) - chance, Floats{}) / (1 - chance), splat(1)) / (power_of(sum) + 1e-9F));
+    }
+    constexpr Index kTurns = 32;
+    float least = 1e30F;
+    for (Index first = 0; first < kTurns; first += kLanes) {
+      const Floats turns = part_turn_of(places_from(first) / static_cast<float>(kTurns));
+      Floats seen[kPast], misfit = splat(1e30F), doppler{};
+      for (Index lag = 0; lag < kPast; ++lag)
+        seen[lag] = (sums[lag] * phasor(part_turn_of(turns * -static_cast<float>(lag + 1)))).re;
+      for (Index own = 0; own < setup_.dopplers; ++own) {
+        Floats sum = 0.04F * turns * turns;  // a frequency offset needs evidence
+        for (Index lag = 0; lag < kPast; ++lag) {
+          const float classical = setup_.correlations[own * kPast + lag];
+          sum += classical / static_cast<float>(lag + 1) * (classical - 2.0F * seen[lag]);
+        }
+        doppler = sum < misfit ? splat(static_cast<float>(own)) : doppler;
+        misfit = lesser(sum, misfit);
+      }
+      for (int lane = 0; lane < kLanes; ++lane) {
+        if (get(misfit, lane) >= least) continue;
+        least = get(misfit, lane);
+        own_[kDoppler] = get(doppler, lane);
+        own_[kRotation] = get(turns, lane);
       }
     }
-  }
-
-  // How the channel behaves between two SRS, from the first two stages and the errors of all.
-  FASTCHAN_INLINE void find_spectrum() const {
-    Complex first{}, second{};
-    Floats energies{}, powers{}, squares{}, errors{};
-    for (Index m = 0; m < kModes; m += kLanes) {
-      const Complex sums = energies_.get(0, m), own = missed_.get(kMostAhead + 1, m);
-      const Floats power = greater(own.im - 1.0F, splat(1e-6F));
-      first = first + products_.get(0, m);
-      second = second + products_.get(1, m);
-      energies += greater(sums.re / 2.0F - sums.im, splat(1e-9F));
-      powers += power;
-      squares += power * power;
-      errors += greater(own.re - 1.0F, Floats{});
-    }
-    const float energy = lane_sum(energies), power = lane_sum(powers);
-    const auto likeness = [&](Complex sum) {
-      return lane_sum(sum.re) / energy * (lane_sum(sum.re) / energy) +
-             lane_sum(sum.im) / energy * (lane_sum(sum.im) / energy);
-    };
-    // Aligning a channel of few modes makes it like its prediction, whatever it is.
-    const float chance = own_[kJumps] * 0.8F * lane_sum(squares) / (power * power) /
-                         __builtin_sqrtf(static_cast<float>(setup_.blocks * setup_.receiver.ports));
-    const float near = own_[kCount] > 2 ? lesser(greater(likeness(first) - chance, 0.0F) / (1 - chance), 1.0F) : 1;
-    const float missed = lane_sum(errors) / power / (1 - chance);
-    // Aliasing leaves a squared correlation of at most 0.17, and no gap in the spectrum to predict by.
-    own_[kTrust] = lesser(greater(greater((near - 0.15F) / 0.15F, (0.55F - missed) / 0.25F), 0.0F), 1.0F);
-    own_[kBend] = 1.2F * (1 - __builtin_sqrtf(near));
-    own_[kRotation] = turns_of({first.re + 0.15F * energies, first.im});
-    // The classical correlation falls as one over the root of the Doppler, in cycles a period.
-    own_[kCycles] = greater(0.075F / (near + likeness(second) * (1 - own_[kJumps]) + 1e-3F), 0.55F);
   }
 
   FASTCHAN_INLINE void start() const {
     for (Index m = 0; m < kModes; m += kLanes) {
       Floats power{};
+      for (Index lag = 0; lag <= kPast; ++lag) lagged_.put(lag, m, Complex{});
       for (Index stage = 0; stage < kStages; ++stage) {
         reflections_.put(stage, m, {splat(stage == 0 ? 1 : 0), Floats{}});
         products_.put(stage, m, Complex{});
@@ -427,12 +459,10 @@ class Predictor {
           backward_.put(s * kStages + stage, m, stage == 0 ? work_.modes.lanes(s, m) : Complex{});
       }
       for (Index s = 0; s < series_; ++s) {
-        append(s, m, work_.modes.lanes(s, m));
-        append(s, m, work_.modes.lanes(s, m));
+        for (Index i = 0; i < kPast; ++i) path_.put(s * kPath + i, m, work_.modes.lanes(s, m));
         power += power_of(work_.modes.lanes(s, m));
       }
-      missed_.put(kMostAhead + 1, m,
-                  {1.0F + power * (0.02F / static_cast<float>(series_)), power / static_cast<float>(series_)});
+      powers_.put(0, m, {1.0F + power * (0.02F / static_cast<float>(series_)), power / static_cast<float>(series_)});
     }
     own_[kSeenSquare] = own_[kModelSquare] = 0;
   }
@@ -443,10 +473,18 @@ class Predictor {
     own_[kAhead] = 0;
     if (count == 0) start();
     // The first errors are those of stages that had not settled, so at first the past fades faster than it grows.
-    const float keep = 1 - 1 / lesser(1 + count / 2, kLatticeMemory), rate = 1 / lesser(1 + count / 4, kErrorMemory);
+    const float keep = 1 - 1 / lesser(1 + 0.8F * count, kLatticeMemory), rate = 1 / lesser(1 + count / 4, kErrorMemory);
     const Index stages = static_cast<Index>(lesser(count, static_cast<float>(kStages)));
     Floats seen{}, expected{}, variance{}, errors{}, usual{}, means{};
     for (Index m = 0; m < kModes && count > 0; m += kLanes) {
+      for (Index lag = 0; lag <= kPast; ++lag) {
+        Complex sum = lagged_.get(lag, m) * splat(keep);
+        for (Index s = 0; s < series_; ++s) {
+          const Complex past = path_.get(s * kPath + kPast - 1 - lag % kPast, m);
+          sum = (lag < kPast ? work_.modes.lanes(s, m) : past) * conjugate(past) + sum;
+        }
+        lagged_.put(lag, m, sum);
+      }
       // Rows from `series_` on carry the backward errors from stage to stage.
       for (Index s = 0; s < series_; ++s) {
         append(s, m, work_.modes.lanes(s, m));
@@ -468,23 +506,26 @@ class Predictor {
         products_.put(stage, m, product);
         energies_.put(stage, m, {energy, sums.im + series});
         // A coefficient counts as far as it stands above what chance would make of so many samples.
+        // Deep stages hold little, and wait for more of them.
         const Complex found = product * (2.0F / energy);
         const Floats weight = power_of(found) * (sums.im + series), doubt = greater(1.0F - power_of(found), Floats{});
-        reflections_.put(stage, m, found * (weight / (weight + doubt + 1e-9F)));
+        const Floats depth = 20.0F * static_cast<float>(stage) / (sums.im + series);
+        reflections_.put(stage, m, found * (weight / (weight + doubt * (1.0F + depth * depth) + 1e-9F)));
       }
-      const Floats before = missed_.get(kMostAhead + 1, m).re, mean = missed_.get(kMostAhead + 1, m).im;
+      const Floats before = powers_.get(0, m).re, mean = powers_.get(0, m).im;
       Floats power{}, own{};
       for (Index s = 0; s < series_; ++s) {
         if (stages < kStages) backward_.put(s * kStages + stages, m, work_.modes.lanes(series_ + s, m));
-        const Complex sample = path_.get(s * (kMostAhead + 2) + 1, m), error = work_.modes.lanes(s, m);
+        const Complex sample = path_.get(s * kPath + kPast - 1, m), error = work_.modes.lanes(s, m);
+        // Of an error's power 1 is noise, and so much of it is taken off the sample.
+        path_.put(s * kPath + kPast - 1, m, sample - error * (1.0F / greater(before, splat(1))));
         power += power_of(error) / series;
         own += power_of(sample);
         expected += power_of(sample - error) + before;
         variance += before * (2.0F * power_of(sample - error) + before);
       }
-      missed_.put(
-          kMostAhead + 1, m,
-          {before + rate * (power - before), mean + (own / series - mean) / lesser(count + 1, 4 * kErrorMemory)});
+      powers_.put(
+          0, m, {before + rate * (power - before), mean + (own / series - mean) / lesser(count + 1, 4 * kErrorMemory)});
       seen += own;
       errors += power;
       usual += before;
@@ -504,10 +545,7 @@ class Predictor {
       const float nepers = -get(minus_log(splat(ratio + 1e-9F)), 0);
       own_[kSurprised] += (nepers * (count > 16 ? 1.0F : 0.0F) - own_[kSurprised]) / 4;
     }
-    if (count < kStages || static_cast<Index>(count) % 16 == 0) {
-      find_growth();
-      find_spectrum();
-    }
+    if (count < kStages || static_cast<Index>(count) % 16 == 0) find_spectrum();
     own_[kCount] = own_[kCount] > 8 * kLatticeMemory ? 4 * kLatticeMemory : own_[kCount];
   }
 
@@ -536,9 +574,9 @@ class Predictor {
   Index series_;
   Pointer<Index> marks_;
   Pointer<float> own_;
-  // `energies_` holds the number of samples as its imaginary part. `missed_` holds the growth of the error's power with
-  // each period ahead, and then that power for one, with the mode's own as its imaginary part.
-  Kept reflections_, products_, energies_, missed_, backward_, path_, previous_;
+  // `energies_` holds the number of samples as its imaginary part. `powers_` holds the power of a mode's error one
+  // period ahead, with its own as the imaginary part. `lagged_` holds its correlation at each lag, and last at 0.
+  Kept reflections_, products_, energies_, response_, powers_, lagged_, backward_, path_, previous_;
   Pointer<float> jamming_;
 };
 

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +9,19 @@ from fastchan.cli import options as o
 from fastchan.cli.findings import antenna_names, flag_names, say_findings
 
 _ROWS_SHOWN, _SRS_CHECKED = 12, 1024
-_SIMULATION_ONLY = "types", "candidates", "snr", "slots", "seed", "policies", "report", "model", "tables", "jumps"
+_SIMULATION_ONLY = (
+    "types",
+    "candidates",
+    "snr",
+    "slots",
+    "seed",
+    "policies",
+    "report",
+    "model",
+    "tables",
+    "jumps",
+    "n78",
+)
 
 
 def run(
@@ -22,7 +35,12 @@ def run(
     snr: o.Snrs = "0:30:5",
     slots: Annotated[int, Option(help="Slots scored for each type and SNR.")] = 20_000,
     seed: Annotated[int, Option(help="The same seed gives the same fading and noise.")] = 0,
-    policies: Annotated[str, Option(help="Separated by commas.")] = "known,recognized,random,olla,predictive",
+    policies: Annotated[
+        str | None, Option(help="Of known, recognized, random, olla, olla-sinr, wiener and predictive, with commas.")
+    ] = None,
+    n78: Annotated[
+        bool, Option("--n78", help="The n78 cell: 104 RB at 30 kHz, DDDSU, 4 antennas, and an SRS every 10 slots.")
+    ] = False,
     report: Annotated[str, Option(help="long-term, wideband or per-subcarrier.")] = "long-term",
     model: Annotated[Path | None, Option(help="A network from `fastchan train`, to recognise with.")] = None,
     tables: Annotated[Path | None, Option(help="Write the MI-to-MCS tables to this .csv.")] = None,
@@ -59,10 +77,12 @@ def run(
 
     from fastchan import link, phy, wct
     from fastchan._files import replacing
+    from fastchan.link.baselines import BASELINES
     from fastchan.link.plots import averaged
+    from fastchan.link.policies import POLICIES
     from fastchan.wct.captures import in_standard_order, read_array
 
-    period_slots = 2 if period_slots is None and not file else period_slots
+    period_slots = (10 if n78 else 2) if period_slots is None and not file else period_slots
     sizes = {"num_rb": num_rb, "comb": comb, "num_symbols": num_symbols}
     layout = o.srs_options(None, spacing_khz, period_slots=period_slots, **sizes)
     srs = o.tones_of(tones, period_ms, layout, True) or phy.SRS(**layout)
@@ -71,23 +91,29 @@ def run(
         setup = link.Link(srs, y.shape[1], delay_ms, mcs_table, bler_target, max_transmissions=transmissions)
         _adapt(y, setup, outputs or [], as_json)
         return
-    num_rx, impairments = 2 if num_rx is None else num_rx, phy.Impairments(per_occasion=True) if jumps else None
-    assumed = o.type_names(candidates or types, num_rx)
-    table = link.compare(
-        o.type_names(types, num_rx),
-        o.numbers("--snr", snr),
-        slots,
-        seed=seed,
-        candidates=assumed,
-        srs=srs,
+    setup = link.Link(srs)
+    if n78:
+        setup = link.Link.n78()
+        setup = replace(setup, srs=replace(setup.srs, **layout))
+    setup = replace(
+        setup,
+        num_rx=setup.num_rx if num_rx is None else num_rx,
         delay_ms=delay_ms,
-        report=report,
-        num_rx=num_rx,
         mcs_table=mcs_table,
         bler_target=bler_target,
         max_transmissions=transmissions,
-        impairments=impairments,
-        policies=o.names(policies),
+        impairments=phy.Impairments(per_occasion=True) if jumps else None,
+    )
+    assumed = o.type_names(candidates or types, setup.num_rx)
+    table = link.compare(
+        o.type_names(types, setup.num_rx),
+        o.numbers("--snr", snr),
+        slots,
+        seed=seed,
+        link=setup,
+        candidates=assumed,
+        report=report,
+        policies=o.names(policies) if policies else [*BASELINES, "predictive"] if n78 else POLICIES,
         recognizer=model and wct.load(model),
     )
     for output in outputs or []:
@@ -97,7 +123,6 @@ def run(
             with replacing(output) as temporary:
                 table.to_csv(temporary, index=False)
     if tables:
-        setup = link.Link(srs, num_rx, delay_ms, mcs_table, bler_target, impairments=impairments)
         with replacing(tables) as temporary:
             pd.concat([link.calibrate(name, setup, report).to_frame() for name in assumed]).to_csv(
                 temporary, index=False

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fastchan import _jobs as jobs
 from fastchan._backend import Backend, Resident, backend_for
+from fastchan.link.interpolation import correlations, interpolators
 from fastchan.link.model import Link
 from fastchan.phy.estimation.delay_spectrum import delay_spectrum
 from fastchan.phy.estimation.front_end import Occasions
@@ -74,6 +75,9 @@ def setup_of(link: Link) -> tuple[Resident[jobs.AdapterSetup], int, int]:
         analysis=split(bases.conj().mT),
         synthesis=split(bases),
         judging=split(on_judged),
+        dopplers=len(correlations()),
+        correlations=correlations(),
+        interpolators=interpolators(),
         period=srs.period_slots * max(band.hops // band.pieces_a_slot, 1),
         records=link.delay_slots + _LATE_SLOTS,
         data_lead=link.data_symbols / 28 - (float(srs.symbols.mean()) + 0.5) / 14,

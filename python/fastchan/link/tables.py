@@ -15,6 +15,7 @@ from fastchan._arrays import Vector
 from fastchan._checks import one_of
 from fastchan._files import PathLike, replacing
 from fastchan._progress import tracked
+from fastchan._threads import side_by_side
 from fastchan.link.information import information_bits
 from fastchan.link.model import Link
 from fastchan.link.observations import LONG_TERM_S, REPORTS
@@ -92,13 +93,16 @@ def _calibrate(channel: Channel, link: Link) -> dict[str, MCSTable]:
         _SLOTS_SCORED,
         min(round(seconds / slot_s), 2**21 * link.srs.period_slots // link.srs.num_subcarriers // link.num_rx),
     )
-    effective, reports = [], []
-    for snr_db in tracked(_SNRS_DB.tolist(), f"Calibrating {channel}"):
+    scored = {snr: skipped + np.sort(rng.choice(length, _SLOTS_SCORED, replace=False)) for snr in _SNRS_DB.tolist()}
+
+    def sample(snr_db: float) -> tuple[Vector, list[Vector]]:
         # Evaluation uses other streams, whatever its seed.
         run = Trajectory(link, channel, np.full(skipped + length, snr_db), 0, f"calibration/{snr_db}")
-        slots = skipped + np.sort(rng.choice(length, _SLOTS_SCORED, replace=False))
-        effective.append(run.quality_db(slots)[:, 0])
-        reports.append([run.heard.report(kind)[run.heard.latest[slots]] for kind in REPORTS])
+        heard, slots = run.heard, scored[snr_db]
+        return run.quality_db(slots)[:, 0], [heard.report(kind)[heard.latest[slots]] for kind in REPORTS]
+
+    samples = zip(tracked(list(scored), f"Calibrating {channel}"), side_by_side(sample, scored), strict=True)
+    effective, reports = zip(*(own for _, own in samples), strict=True)
 
     # The report that each slot would have needed: its own, plus how far its SNR fell short.
     shortfall = schemes.needed_db(rng.random(len(_SNRS_DB) * _SLOTS_SCORED)) - np.vstack(effective)[:, schemes.order]

@@ -54,6 +54,10 @@ def aliasing_limit_hz(srs: Layout) -> float:
     return 0.5 / srs.period_s
 
 
+def _padded(count: int) -> int:
+    return -(-count // _WIDEST_LANES) * _WIDEST_LANES
+
+
 def _lagged(running: Running, name: str, values: Any) -> list[Any]:
     """For each lag, the values of that many slots earlier."""
     joined = running.with_earlier(name, values, _LAGS[-1])
@@ -82,7 +86,7 @@ class _Ripple(NamedTuple):
     """Of |h|² over tones, less each slot's power. Its correlation is that of h squared, whatever the phase."""
 
     energy: Any  # [slot, term]
-    products: list[Any]  # [slot, term] for each lag
+    products: Any  # [lag, slot, term]
     blur: Vector  # [slot]: the noise's part of each term's energy
     snr: Vector  # [slot]: the power over the noise
     links: Vector  # [slot]: those in use
@@ -93,47 +97,43 @@ class _Ripple(NamedTuple):
         # In the cosine transform a ripple has few terms, and the rest, which hold only noise, can be left out.
         terms = scipy_module("fft", gains).dct(gains / power[:, None, None], norm="ortho", overwrite_x=True)
         terms[..., 0] = 0
-        energy, *products = (
-            np.einsum("nld,nld->nd", terms, own) for own in [terms, *_lagged(running, "ripple", terms)]
-        )
+        count, _, size = terms.shape
+        products = array_module(terms).zeros((1 + len(_LAGS), count, _padded(size)), np.float32)
+        for place, own in enumerate([terms, *_lagged(running, "ripple", terms)]):
+            products[place, :, :size] = np.einsum("nld,nld->nd", terms, own)
         share = np.minimum(noise / power, 1) * heard
         blur = gains.shape[1] ** 2 / links * share * (2 - share)
-        return cls(energy, products, blur, power / np.maximum(noise, 1e-37), links)
+        return cls(products[0], products[1:], blur, power / np.maximum(noise, 1e-37), links)
 
 
-def _envelope(
-    running: Running, ripple: _Ripple, scale: Vector, pairs: _Pairs, count: Vector, is_wanted: bool = True
-) -> tuple[Vector, Vector]:
-    """The correlation of the ripple, each slot's times its `scale`. Unless it `is_wanted`, only the totals move on."""
-    xp, blur = array_module(scale), ripple.blur * scale**2
-    blurs, before = running.sums("blur", blur), running.total("energy")
-    running.add("energy", ((scale**2).astype(np.float32) @ ripple.energy).astype(float))
-    least = blurs * (3 + 20 / np.sqrt(count * ripple.links)) + 1e-9
-    # Energies only grow, so a term that ends the batch under the least limit was never kept.
-    used = xp.flatnonzero((running.total("energy") > least.min()) & is_wanted)
-
-    def sums(values: Any, totals: Any) -> Any:
-        """[term, slot], of those used; cumsum is several times as fast along rows."""
-        return np.cumsum(values, axis=1, dtype=float) + (totals + xp.zeros(ripple.energy.shape[1]))[used, None]
-
-    kept = sums(ripple.energy.T[used] * scale**2, before) > least
-    energy, terms = (
-        ripple.energy * (scale**2).astype(np.float32)[:, None] - blur.astype(np.float32)[:, None],
-        kept.sum(axis=0),
-    )
-    seen, error = xp.empty((2, len(scale), len(_LAGS)))
-    earlier = zip(_lagged(running, "scale", scale), _lagged(running, "own", energy), ripple.products, strict=True)
-    for place, (earlier_scale, earlier_energy, products) in enumerate(earlier):
-        weights, half = (scale * earlier_scale).astype(np.float32), pairs.both[:, place].astype(np.float32) / 2
-        product = (sums(products.T[used] * weights, running.total(f"product {place}")) * kept).sum(axis=0)
-        powers = (energy.T[used] + earlier_energy.T[used]) * half
-        power = (sums(powers, running.total(f"power {place}")) * kept).sum(axis=0)
-        running.add(f"product {place}", (weights @ products).astype(float))
-        running.add(f"power {place}", (half @ energy + half @ earlier_energy).astype(float))
-        power[power <= 0] = np.nan
-        seen[:, place] = np.minimum(product / power, 1)
-        error[:, place] = 1e-3 + blurs / power * (0.15 * terms + 2 * np.sqrt(terms / pairs.so_far[:, place]))
-    return seen, error
+def _envelope(running: Running, ripple: _Ripple, scale: Vector, pairs: _Pairs, count: Vector) -> tuple[Vector, Vector]:
+    """The correlation of the ripple, each slot's times its `scale`."""
+    xp, blur, terms = array_module(scale), ripple.blur * scale**2, ripple.energy.shape[1]
+    blurs, energy = running.sums("blur", blur), ripple.energy * (scale**2).astype(np.float32)[:, None]
+    weights = scale[:, None] * np.stack(_lagged(running, "scale", scale), axis=1) * pairs.both
+    totals, out = running.total("terms") + xp.zeros((len(_LAGS), 3, terms)), xp.empty((3, len(scale), len(_LAGS)))
+    with backend_for(scale) as backend:
+        backend.run(
+            jobs.RippleSums(
+                count=len(scale),
+                earlier=_LAGS[-1],
+                terms=terms,
+                lags=len(_LAGS),
+                gaps=backend.array(_LAGS, np.int64),
+                energy=running.with_earlier("energy", energy, _LAGS[-1]),
+                blur=running.with_earlier("blurs", blur.astype(np.float32), _LAGS[-1]),
+                products=ripple.products,
+                weights=weights.astype(np.float32),
+                least=(blurs * (3 + 20 / np.sqrt(count * ripple.links)) + 1e-9).astype(np.float32),
+                totals=totals,
+                out=out,
+            )
+        )
+    running.keep("terms", totals)
+    kept, product, power = out
+    power[power <= 0] = np.nan
+    error = 1e-3 + blurs[:, None] / power * (0.15 * kept + 2 * np.sqrt(kept / pairs.so_far))
+    return np.minimum(product / power, 1), error
 
 
 def _fading(running: Running, gains: NDArray[np.float32], noise: Vector, slots: Vector) -> Vector:
@@ -227,7 +227,7 @@ class Correlator:
         is_held &= moves & ~jumps & ~is_flat
         magnitude, error = _from_lag_zero(np.where(is_flat[:, None], np.nan, coherent), error)
         by_envelope = jumps | is_held
-        over_noise = _envelope(self._by_noise, ripple, ripple.snr * heard, pairs, slots, bool(by_envelope.any()))
+        over_noise = _envelope(self._by_noise, ripple, ripple.snr * heard, pairs, slots)
         if by_envelope.any():
             by_power, by_noise = (
                 np.stack(_from_lag_zero(np.sqrt(seen.clip(0)), blur))
@@ -252,7 +252,7 @@ def doppler_scores(magnitude: Vector, error: Vector, layout: Layout, dopplers_hz
     `magnitude` and `error` are those of `Correlations`, at its first lags or at all.
     """
     lags = _LAGS[: magnitude.shape[1]]
-    padded = np.resize(dopplers_hz, -(-len(dopplers_hz) // _WIDEST_LANES) * _WIDEST_LANES)
+    padded = np.resize(dopplers_hz, _padded(len(dopplers_hz)))
     deficits = 1 - abs(special.j0(2 * np.pi * layout.period_s * np.outer(lags, padded)))
     with backend_for(magnitude) as backend:
         scores = backend.xp.empty((len(magnitude), len(padded)), np.float32)

@@ -15,8 +15,8 @@ class Running:
         """Over the batches so far."""
         return self._kept.get(name, 0)
 
-    def add(self, name: str, total: Array) -> None:
-        self._kept[name] = self.total(name) + total
+    def keep(self, name: str, total: Array) -> None:
+        self._kept[name] = total
 
     def sums(self, name: str, values: Array) -> Array:
         """Row i is the sum over every slot up to this batch's slot i, in double precision."""
