@@ -1,3 +1,5 @@
+from .analysis.acceptance import Acceptance as Acceptance
+from .analysis.acceptance import check as check
 from .analysis.comparison import Comparison as Comparison
 from .analysis.comparison import compare as compare
 from .analysis.coverage import Coverage as Coverage

@@ -64,9 +64,7 @@ class Sheet:
 
     @property
     def heading(self) -> str:
-        """The network and floor, as far as they have names."""
-        network, floor = self.key
-        return " · ".join(filter(None, [str(network) * any(network), floor and f"floor {floor}"]))
+        return self.key.heading
 
     @property
     def classes(self) -> "Classes":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from fastchan.maps.spatial import projection
 
 _POLYGONS = (3, 6)  # shapely's numbers for a polygon and for several
+_ZONE_FIELDS = ("^name$", "name", "zone|cluster|district|label|title", "id$")  # that may name one, best first
 
 
 def reprojected(shapes: Any, source: str | None, crs: str | None, name: str) -> Any:
@@ -28,17 +30,17 @@ def reprojected(shapes: Any, source: str | None, crs: str | None, name: str) -> 
         raise ValueError(f"{name} does not hold positions in {source}: {error}") from None
 
 
-def read_polygons(
+def _polygon_layers(
     path: str | os.PathLike[str], crs: str | None, box: tuple[float, ...] | None = None
-) -> tuple[NDArray[Any], dict[str, NDArray[Any]]]:
-    """The polygons of the first layer that has any, and their fields. `box` is the part that matters, in `crs`.
+) -> Iterator[tuple[NDArray[Any], dict[str, NDArray[Any]]]]:
+    """The polygons of each layer that has any, and their fields. `box` is the part that matters, in `crs`.
 
     With no `crs` the coordinates are taken as they stand.
     """
     import pyogrio
     import shapely
 
-    local = Path(path).resolve(strict=True)  # GDAL would fetch a URL
+    local, columns = Path(path).resolve(strict=True), None  # GDAL would fetch a URL
     try:
         for layer, _ in pyogrio.list_layers(local):
             source, window = pyogrio.read_info(local, layer=layer)["crs"], box
@@ -50,12 +52,31 @@ def read_polygons(
             shapes = shapely.from_wkb([] if packed is None else packed, on_invalid="fix")
             if (kept := np.isin(shapely.get_type_id(shapes), _POLYGONS)).any():
                 columns = {str(name): field[kept] for name, field in zip(meta["fields"], fields, strict=True)}
-                return shapely.make_valid(reprojected(shapes[kept], source, crs, str(path))), columns
+                yield shapely.make_valid(reprojected(shapes[kept], source, crs, str(path))), columns
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise ValueError(
             f"{path} is no GIS file that can be read, such as GeoJSON, KML or GeoPackage: {error}"
         ) from None
-    raise ValueError(f"{path} holds no polygon{' near the survey' * (box is not None)}")
+    if columns is None:
+        raise ValueError(f"{path} holds no polygon{' near the survey' * (box is not None)}")
+
+
+def read_polygons(
+    path: str | os.PathLike[str], crs: str | None, box: tuple[float, ...] | None = None
+) -> tuple[NDArray[Any], dict[str, NDArray[Any]]]:
+    """Those of the first layer that has any."""
+    return next(_polygon_layers(path, crs, box))
+
+
+def read_zones(path: str | os.PathLike[str], crs: str | None) -> list[tuple[str, Any]]:
+    """Every polygon, since each folder of a KML file is a layer, with its name; or else its number, from 1."""
+    zones: list[tuple[str, Any]] = []
+    for shapes, columns in _polygon_layers(path, crs):
+        fields = [columns[own] for word in _ZONE_FIELDS for own in columns if re.search(word, own, re.IGNORECASE)]
+        for shape, *labels in zip(shapes, *fields, strict=True):
+            names = (str(own).strip().removesuffix(".0") for own in labels if own is not None and own == own)
+            zones.append((next(filter(None, names), str(len(zones) + 1)), shape))
+    return zones
 
 
 def area_of(within: Any, crs: str | None) -> Any:

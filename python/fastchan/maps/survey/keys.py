@@ -16,3 +16,8 @@ class Network(NamedTuple):
 class MapKey(NamedTuple):
     network: Network
     floor: str
+
+    @property
+    def heading(self) -> str:
+        """The network and floor, as far as they have names."""
+        return " · ".join(filter(None, [str(self.network) * any(self.network), self.floor and f"floor {self.floor}"]))
