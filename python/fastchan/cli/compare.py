@@ -4,18 +4,22 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from fastchan._checks import one_of
 from fastchan.cli import options as o
 from fastchan.cli import outputs as out
-from fastchan.cli.map_report import describe_log, place_text
+from fastchan.cli.map_report import place_text, read_survey, say_ending
 
 Survey = Annotated[Path, Argument(help="A log, a folder of logs, or a database (.nc).")]
 
 
 def run(
     before: Survey,
-    after: Survey,
+    after: Annotated[Path | None, Argument(help="The later survey; or none, with --by.")] = None,
+    by: Annotated[str | None, Option(help="Rank each operator, technology, band or phone on common ground.")] = None,
+    only: Annotated[list[str] | None, Option(help="With --by: a name to rank; repeat it for the others.")] = None,
     outputs: Annotated[
-        list[Path] | None, Option("--output", "-o", help=".html, .png, .pdf, .svg or .tif; repeatable.")
+        list[Path] | None,
+        Option("--output", "-o", help=".html, .png, .pdf, .svg or .tif, and with --by .gpkg or .geojson; repeatable."),
     ] = None,
     threshold: o.Threshold = None,
     cells: o.Cells = None,
@@ -33,38 +37,88 @@ def run(
     tiles_credit: o.TilesCredit = "",
     as_json: o.Json = False,
 ) -> None:
-    """Show what changed between two surveys, and which changes exceed their uncertainty."""
-    outputs = outputs or []
+    """Show what changed between two surveys, or rank a survey's operators; and which differences are clear."""
+    outputs, paths = outputs or [], [before] if after is None else [before, after]
+    if by is None and (after is None or only):
+        raise ValueError("give two surveys to see what changed, or one and --by operator, technology, band or phone")
+    if by is not None:
+        one_of("--by", by, ("operator", "technology", "band", "phone"))
+        if cells:
+            raise ValueError("--by ranks the served level, and takes no --cell")
     for output in outputs:
-        o.check_output(output, (".html", *out.PICTURES, *out.RASTERS))
-    o.check_distinct(outputs, [*(path for path in (before, after) if not path.is_dir()), background])
+        o.check_output(output, (".html", *out.PICTURES, *out.RASTERS, *(out.VECTORS if by else ())))
+    o.check_distinct(outputs, [*(path for path in paths if not path.is_dir()), background])
     streets = out.streets_of(tiles, tiles_credit)
     under = out.background_of(background, background_scale, background_origin)
 
     from fastchan import maps
 
-    def survey(path: Path) -> Any:
-        if path.suffix.lower() == ".nc":
-            return maps.ChannelDatabase.load(path)
-        describe_log(log := maps.read_log(path, quantity=quantity, scans=scans, outages=outages), quiet=as_json)
-        o.check_distinct(outputs, log.files)
-        return log
+    def survey(*files: Path) -> Any:
+        return read_survey(list(files), outputs, as_json, quantity=quantity, scans=scans, outages=outages)
 
     choice: dict[str, Any] = {"technology": technology, "operator": operator, "floor": floor, "quantity": quantity}
-    comparison = maps.compare(survey(before), survey(after), threshold, cell_ids=cells or None, **choice)
-    title = title or f"From {out.title_of([before])} to {out.title_of([after])}"
-    for write in out.writers(comparison, outputs, title, under):
+    found: Any
+    if by is not None:
+        found = maps.rank(survey(*paths), by, threshold, only=only or None, **choice)
+        title = title or f"{out.title_of(paths)}, by {by}"
+    else:
+        found = maps.compare(survey(before), survey(paths[1]), threshold, cell_ids=cells or None, **choice)
+        title = title or f"From {out.title_of([before])} to {out.title_of(paths[1:])}"
+    for write in out.writers(found, outputs, title, under):
         write()
     for page in out.pages(outputs):
-        maps.write_comparison_page(comparison, page, title=title, background=under, **streets)
-    summary = comparison.summary() | {"outputs": list(map(str, outputs))}
+        write_page = maps.write_ranking_page if by else maps.write_comparison_page
+        write_page(found, page, title=title, background=under, **streets)
+    summary = found.summary() | {"outputs": list(map(str, outputs))}
     if as_json:
         print(json.dumps(summary, indent=2))
     else:
-        _say(summary)
+        (_say_ranking if by else _say_change)(summary)
+        say_ending(summary)
 
 
-def _say(summary: dict[str, Any]) -> None:
+def _say_ranking(summary: dict[str, Any]) -> None:
+    from fastchan.maps.analysis.ranking import amount
+
+    o.say(summary["sentence"])
+    o.say(
+        f"On {summary['common_places']:,} squares of {summary['place_m']:.3g} m that all measured"
+        + f", in {summary['network']}" * bool(summary["network"])
+        + f"; the map of the best covers {o.area_text(summary['mapped_km2'])}"
+    )
+    o.say()
+    shares = {"Covered": "covered", "No service": "no_service", "Best on": "best", "Clearly on": "clearly_best"}
+    o.say_table(
+        ["Rank", summary["by"].capitalize(), f"Mean {summary['unit']}".strip(), *shares, "Samples", "Outings"],
+        (
+            [
+                row["rank"],
+                row["name"],
+                amount(row["mean"]),
+                *(f"{row[f'{own}_share']:.1%}" for own in shares.values()),
+                f"{row['samples']:,}",
+                row["outings"],
+            ]
+            for row in summary["ranking"]
+        ),
+    )
+    o.say()
+    o.say_table(
+        ["Better", "Worse", "Lead", "95% interval", "Clear"],
+        (
+            [
+                row["better"],
+                row["worse"],
+                amount(row["lead"]),
+                f"{amount(row['low'])} to {amount(row['high'])}",
+                "yes" if row["clear"] else "no",
+            ]
+            for row in summary["differences"]
+        ),
+    )
+
+
+def _say_change(summary: dict[str, Any]) -> None:
     from fastchan.maps.logs.quantities import unit_of_differences
 
     shares, unit = summary["shares"], summary["unit"]
@@ -88,7 +142,3 @@ def _say(summary: dict[str, Any]) -> None:
             o.say(f"Holes {name} at {summary['threshold_db']:g} {unit}, on {shares[f'hole {name}']:.1%}; the first:")
         for hole in holes[:5]:
             o.say(f"  {place_text(hole)} ({o.area_text(hole['area_m2'] / 1e6)})")
-    for note in summary["notes"]:
-        o.say(f"Note: {note}")
-    for output in summary["outputs"]:
-        o.say(f"Wrote {output}")

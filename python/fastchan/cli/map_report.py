@@ -1,9 +1,10 @@
 """The map commands' report, for people."""
 
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
-from fastchan.cli.options import area_text, say
+from fastchan.cli.options import area_text, check_distinct, say
 
 
 def _some(names: list[str], most: int = 6) -> str:
@@ -37,6 +38,26 @@ def describe_log(log: Any, quiet: bool) -> dict[str, Any]:
         "columns": log.columns,
         "notes": log.notes,
     }
+
+
+def read_survey(files: list[Path], outputs: list[Path], quiet: bool, **reading: Any) -> Any:
+    """One database, or a log that is then described."""
+    from fastchan import maps
+
+    if any(path.suffix.lower() == ".nc" for path in files):
+        if len(files) > 1:
+            raise ValueError("give one database, or logs; `fastchan map` adds logs to a database")
+        return maps.ChannelDatabase.load(files[0])
+    describe_log(log := maps.read_log(files, **reading), quiet)
+    check_distinct(outputs, log.files)
+    return log
+
+
+def say_ending(summary: dict[str, Any]) -> None:
+    for note in summary["notes"]:
+        say(f"Note: {note}")
+    for output in summary["outputs"]:
+        say(f"Wrote {output}")
 
 
 def _say_choice(report: dict[str, Any]) -> None:

@@ -3,6 +3,8 @@ from .analysis.acceptance import check as check
 from .analysis.comparison import Comparison as Comparison
 from .analysis.comparison import compare as compare
 from .analysis.coverage import Coverage as Coverage
+from .analysis.ranking import Ranking as Ranking
+from .analysis.ranking import rank as rank
 from .analysis.statistics import summarize as summarize
 from .database.database import ChannelDatabase as ChannelDatabase
 from .database.layer import Layer as Layer
@@ -23,10 +25,12 @@ from .output.background import Background as Background
 from .output.kmz import write_kmz as write_kmz
 from .output.page.page import write_comparison_page as write_comparison_page
 from .output.page.page import write_page as write_page
+from .output.page.ranking import write_ranking_page as write_ranking_page
 from .output.picture import draw as draw
 from .output.picture import write_picture as write_picture
 from .output.raster import write_geotiff as write_geotiff
 from .output.vectors import write_vectors as write_vectors
+from .output.verdicts import write_verdicts as write_verdicts
 from .spatial.grid import Binned as Binned
 from .spatial.grid import Grid as Grid
 from .spatial.grid import quantize as quantize

@@ -68,12 +68,13 @@ class Acceptance:
         lead = verdict.capitalize()
         if len(self.table) > 1:
             count = "all" if len(rows) == len(self.table) else f"{len(rows):,} of"
-            lead += f" on {count} {len(self.table):,} checks, of which the worst is"
+            lead += f" on {count} {len(self.table):,} checks"
+        lead += ": at worst," if len(rows) > 1 else ":"
         where = "" if row["zone"] == WHOLE else f" in {row['zone']}"
         if math.isnan(row["share"]):
-            return f"{lead}: nothing was measured{where} for {row['target']}."
+            return f"{lead} nothing was measured{where} for {row['target']}."
         text = (
-            f"{lead}: {row['target']} holds on {percent(row['share'])} of the {row['by']}{where} "
+            f"{lead} {row['target']} holds on {percent(row['share'])} of the {row['by']}{where} "
             f"({100 * self.confidence:g}% interval {percent(row['low'])} to {percent(row['high'])}), "
             f"and {100 * row['required']:g}% is required"
         )
@@ -100,10 +101,11 @@ def advice(row: Mapping[str, Any]) -> str:
     """What would settle a row of the table that cannot tell."""
     if math.isnan(row["share"]):
         return "it needs surveying"
+    where = "in new places" if row["by"] == "area" else "on new outings"
     if row["more_km"] > 0:
-        return f"about {row['more_km']:,g} km more, on new outings, would settle it"
+        return f"about {row['more_km']:,g} km more, {where}, would settle it"
     if row["more_samples"] > 0:
-        return f"about {row['more_samples']:,.0f} more samples, on new outings, would settle it"
+        return f"about {row['more_samples']:,.0f} more samples, {where}, would settle it"
     if row["unmapped"] > 0:
         return f"the {percent(row['unmapped'])} that is unmapped needs surveying"
     return "it is too close for more driving to settle"
@@ -152,9 +154,9 @@ def _judge(
     weights = _standing_in(part.weights, served, [(own.known[part.rows], own.holds[part.rows]) for own in tests])
     kept = weights > 0
     used, weights, km = part.rows[kept], weights[kept], float(rows["metres"].to_numpy()[part.rows].sum()) / 1000
-    clusters = clusters.take(used)
+    clusters, samples = clusters.take(used), int(np.all([own.known[part.rows] for own in tests], axis=0).sum())
     found = {"target": target.wording, "by": target.by, "required": target.share, "verdict": CANNOT_TELL}
-    found |= {"share": math.nan, "low": 0.0, "high": 1.0, "samples": len(used), "distance_km": round(km, 3)}
+    found |= {"share": math.nan, "low": 0.0, "high": 1.0, "samples": samples, "distance_km": round(km, 3)}
     found |= {"outings": len(pd.unique(clusters.outing)), "unmapped": part.unmapped}
     found |= {"more_km": math.nan, "more_samples": math.nan}
     if not len(used):
@@ -162,9 +164,9 @@ def _judge(
     passed = np.all([own.holds[used] for own in tests], axis=0).astype(float)
     share, weights = float(np.average(passed, weights=weights)), weights / weights.sum()
     worse, better = (np.all([own.shifted[side][used] | ~own.known[used] for own in tests], axis=0) for side in (0, 1))
-    variance = uncertainty.of_repeating(passed, weights, clusters, weights @ (better != worse) / 2)
+    variance = uncertainty.of_repeating(passed, weights, clusters, shifts := (better != worse) / 2)
     if part.unlikeness is not None:
-        variance = variance.plus(uncertainty.between((passed - share) * part.unlikeness[kept], weights, clusters.block))
+        variance = variance.plus(uncertainty.of_unseen(passed, weights, clusters, shifts, part.unlikeness[kept]))
     stretches = 1 / uncertainty.concentration(weights, uncertainty.numbered(clusters.block, clusters.run))
 
     def ends(growth: Any) -> tuple[Any, Any]:
@@ -177,7 +179,7 @@ def _judge(
     if verdict == CANNOT_TELL:
         lows, highs = ends(_GROWTH)
         if len(enough := _GROWTH[(lows >= target.share) | (highs < target.share)]):
-            name, size = ("more_km", km) if km else ("more_samples", len(used))
+            name, size = ("more_km", km) if km else ("more_samples", samples)
             found[name] = max(float(f"{(enough[0] - 1) * size:.2g}"), float(not km))
     return found | {"verdict": verdict, "share": share, "low": low, "high": high}
 
@@ -265,7 +267,9 @@ def check(
         for target in wanted:
             tests = [tested[own] for own in sorted(target.conditions, key=lambda own: (-tested[own].known.sum(), own))]
             found.append({"zone": name} | _judge(target, tests, parts[target.by], rows, clusters, confidence))
-            shapes.append(shapely.linestrings([*coverage.route, coverage.route[0]]).convex_hull if shape is None else shape)
+            shapes.append(
+                shapely.linestrings([*coverage.route, coverage.route[0]]).convex_hull if shape is None else shape
+            )
     if zones is not None and not any(own["samples"] for own in found):
         raise ValueError("no zone holds any of the survey's measurements; longitude comes before latitude")
     notes = [

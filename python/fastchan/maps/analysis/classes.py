@@ -20,6 +20,8 @@ SERVER_COLORS = [
     *("#332288", "#88ccee", "#44aa99", "#117733", "#999933", "#ddcc77"),
     *("#cc6677", "#882255", "#aa4499", "#ee8866", "#77aadd", "#ffaabb"),
 ]
+# Okabe and Ito's set without its black, and then one of Tol's.
+GROUP_COLORS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#332288"]
 
 
 def number_text(value: float) -> str:
@@ -53,6 +55,26 @@ class Classes(NamedTuple):
     def pixels(self, values: Any) -> NDArray[np.uint8]:
         """RGBA, clear where the value is unknown."""
         return rgba([*self.colors, NO_SERVICE_COLOR, "none"]).take(self.of(values), axis=0)
+
+
+class Named(Classes):
+    """Class i holds the whole number i, and `names` say what each stands for."""
+
+    names: list[str]
+
+    @classmethod
+    def listing(cls, names: list[str]) -> "Named":
+        named = cls([number + 0.5 for number in range(len(names) - 1)], GROUP_COLORS[: len(names)], "")
+        named.names = names
+        return named
+
+    @property
+    def labels(self) -> list[str]:
+        return self.names
+
+    @property
+    def pale_colors(self) -> list[str]:
+        return [to_hex(1 - 0.35 * (1 - shade)) for shade in to_rgba_array(self.colors)[:, :3]]
 
 
 def rgba(colors: Sequence[str]) -> NDArray[np.uint8]:
@@ -93,6 +115,11 @@ def change_classes(unit: str, changes: Any, better: str) -> Classes:
     return Classes.between(
         breaks, "RdYlBu" if better == "higher" else "RdYlBu_r", unit_of_differences(unit), (0.03, 0.97)
     )
+
+
+def lead_classes(unit: str, leads: Any) -> Classes:
+    breaks = [size for size in change_classes(unit, leads, "higher").breaks if size > 0]
+    return Classes.between(breaks, "Purples", unit_of_differences(unit), (0.25, 1))
 
 
 def _round_size(changes: Any) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -36,14 +36,24 @@ VERDICTS = {
     "hole opened": "#b2182b",
 }
 SAME, BETTER, WORSE, CLOSED, OPENED = range(len(VERDICTS))
-_Z99 = 2.576  # a map has many independent patches, so at 90% a tenth of an unchanged one would light up
+Z99 = 2.576  # a map has many independent patches, so at 90% a tenth of an unchanged one would light up
 _NEAR_SQUARES, _NEIGHBORS = 3, 48
 _CLEARLY = 0.75
 _BATCH_TILES = 64
 _MOST_LISTED = 20
 
 
-class _Passes:
+class Side(NamedTuple):
+    """What one map says of some places, to be set against another."""
+
+    value: Any  # in its unit
+    doubt: Any  # the variance of that
+    bent: Any  # on the scale where it is Gaussian, and more is better
+    variance: Any
+    confirmed: Mask  # by more than one pass
+
+
+class Passes:
     """How many passes each place's level rests on. One that goes by at a distance counts for less."""
 
     def __init__(self, coverage: Coverage) -> None:
@@ -66,6 +76,13 @@ class _Passes:
         beside = distances <= distances.min(axis=1, keepdims=True) + reach_m
         alone = (nearest[:, 0] >= 0) & ~(beside & (passes != nearest)).any(axis=1)
         return (is_nearest_of_pass * np.exp(-((distances / reach_m) ** 2))).sum(axis=1), alone
+
+    def side(self, coverage: Coverage, xy: Vector, planes: Planes) -> Side:
+        # Of the spread of a new pass about n others' mean, one part in n + 1 is the mean's own.
+        number, alone = self(xy)
+        share, scale, (value, std) = 1 / (number + 1), coverage.scale, coverage._values_of(planes)
+        bent = np.sign(scale.factor) * (planes[:, 0] / scale.factor + scale.offset)
+        return Side(value, share * std**2, bent, share * (planes[:, 1] / scale.factor) ** 2, ~alone)
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,31 +187,21 @@ def _phone_offset(before: Coverage, after: Coverage) -> tuple[float, str]:
 
 
 def _planes(
-    before: Coverage, after: Coverage, passes: list[_Passes], offset_db: float, xy: Vector, old: Planes
+    before: Coverage, after: Coverage, passes: list[Passes], offset_db: float, xy: Vector, old: Planes
 ) -> Planes:
     (there, new), out = _beside(before, after, xy), np.full(old.shape, np.nan, np.float32)
     new[:, 0] -= offset_db
     both = ~np.isnan(old[:, 0]) & ~np.isnan(new[:, 0])
     if not both.any():
         return out
-    values, bent, variances, doubts, holes, confirmed = [], [], [], [], [], []
-    for coverage, count, own_xy, planes in zip(
-        (before, after), passes, (xy[both], there[both]), (old[both], new[both]), strict=True
-    ):
-        # Of the spread of a new pass about n others' mean, one part in n + 1 is the mean's own.
-        number, alone = count(own_xy)
-        share, scale, (value, std) = 1 / (number + 1), coverage.scale, coverage._values_of(planes)
-        confirmed.append(~alone)
-        values.append(value)
-        doubts.append(share * std**2)
-        bent.append(np.sign(scale.factor) * (planes[:, 0] / scale.factor + scale.offset))
-        variances.append(share * (planes[:, 1] / scale.factor) ** 2)
-        holes.append(coverage._margins_of(planes) <= 0)
+    sides = passes[0].side(before, xy[both], old[both]), passes[1].side(after, there[both], new[both])
+    values, doubts, bent, variances, confirmed = zip(*sides, strict=True)
+    holes = [before._margins_of(old[both]) <= 0, after._margins_of(new[both]) <= 0]
     served = [own > -np.inf for own in values]
     with np.errstate(invalid="ignore"):
         change, z = values[1] - values[0], (bent[1] - bent[0]) / np.sqrt(variances[0] + variances[1] + 1e-12)
     verdict = np.select(
-        [z > _Z99, z < -_Z99],
+        [z > Z99, z < -Z99],
         [np.where(holes[0] & ~holes[1], CLOSED, BETTER), np.where(holes[1] & ~holes[0], OPENED, WORSE)],
         SAME,
     )
@@ -274,7 +281,7 @@ def compare(
             if reason
             else f"the maps stand for different phones, {old.phone} and {new.phone}, whose offset is part of the change"
         )
-    tiles, passes = Tiles.blank(old.tiles.recipe, old.tiles.keys), [_Passes(old), _Passes(new)]
+    tiles, passes = Tiles.blank(old.tiles.recipe, old.tiles.keys), [Passes(old), Passes(new)]
     for (centers, planes), (_, known) in zip(tiles.batches(_BATCH_TILES), old.tiles.batches(_BATCH_TILES), strict=True):
         planes[:] = _planes(old, new, passes, offset_db, centers, known)
     if not (used := ~np.isnan(tiles.planes[..., 2]).all(axis=(1, 2))).any():

@@ -14,9 +14,10 @@ from fastchan.maps.model.scale import Scale
 from fastchan.maps.spatial.squares import square_keys
 from fastchan.maps.survey.records import outings_of
 
-_OUTING_DB = 1.4  # how much higher or lower a whole outing is taken to read, until several show it
-_PRIOR_OUTINGS = 3.0  # that this belief is worth
-_BLOCK_REACHES = 2.0
+_OUTING_DB = 1.0  # how much higher or lower a whole outing is taken to read, until several show it
+_UNSEEN_DB = 2.5  # and likewise all the ground that lies far from the samples
+# Some surveys vary ten times as much as others, so an assumed variance has heavy tails, and soon yields to the data.
+_PRIOR_DEGREES, _PRIOR_WEIGHT = 3.0, 0.5
 
 
 class Variance(NamedTuple):
@@ -31,8 +32,8 @@ class Variance(NamedTuple):
 
     def moderated(self, prior: float) -> Variance:
         """Drawn towards `prior`, the more the fewer its degrees of freedom."""
-        degrees = self.degrees + _PRIOR_OUTINGS
-        return Variance((self.degrees * self.value + _PRIOR_OUTINGS * prior) / degrees, degrees)
+        value = (self.degrees * self.value + _PRIOR_WEIGHT * prior) / (self.degrees + _PRIOR_WEIGHT)
+        return Variance(value, self.degrees + _PRIOR_DEGREES)
 
     def half_width(self, confidence: float) -> float:
         return float(special.stdtrit(max(self.degrees, 1), (1 + confidence) / 2) * self.value**0.5)
@@ -44,13 +45,13 @@ class Clusters(NamedTuple):
     outing: Rows
     run: Rows  # its pass; one number for all rows off any route
     place: Rows  # a square as wide as a road
-    block: Rows  # a square wider than the shadowing is alike
+    block: Rows  # a square as wide as the map reaches
 
     @classmethod
     def of(cls, rows: pd.DataFrame, like: Coverage) -> Clusters:
         """With squares that suit the map `like`, and are the same for any rows."""
         side_m, xy = place_side_m(like), rows[["x", "y"]].to_numpy()
-        block_m = side_m * max(1, round(_BLOCK_REACHES * like.model.regions[0].reach_m / side_m))
+        block_m = side_m * max(1, round(like.model.regions[0].reach_m / side_m))
         return cls(outings_of(rows), rows["pass"].to_numpy(np.intp), square_keys(xy, side_m), square_keys(xy, block_m))
 
     def take(self, rows: Rows | Mask) -> Clusters:
@@ -100,21 +101,26 @@ def outing_shifts(name: str, values: Vector) -> tuple[Vector, Vector]:
     if not np.isfinite(values).any():
         return values, values
     scale = Scale.suiting(name, values)
-    # Whole-numbered readings lie anywhere within their step, which matters once they are moved.
     low, high = (scale.inverse(scale.forward(values) + side * _OUTING_DB) for side in (-1, 1))
     return low, high
 
 
-def of_repeating(values: Vector, weights: Vector, clusters: Clusters, shift: float) -> Variance:
-    """Of the weighted mean, over repeats of the whole survey. An outing's usual offset moves it by `shift`."""
+def of_repeating(values: Vector, weights: Vector, clusters: Clusters, shifts: Vector) -> Variance:
+    """Of the weighted mean, over repeats of the survey. An outing's usual offset moves the values by `shifts`."""
     residuals = values - weights @ values
     errors, is_repeated = without_ground(values, weights, clusters.place, clusters.run)
     stretches = between(np.where(is_repeated, errors, residuals), weights, numbered(clusters.block, clusters.run))
-    prior = stretches.value + shift**2 * concentration(weights, clusters.outing)
+    prior = stretches.value + float(weights @ shifts) ** 2 * concentration(weights, clusters.outing)
     return between(residuals, weights, clusters.outing).moderated(prior)
 
 
-def of_offsets(values: Vector, weights: Vector, clusters: Clusters, shift: float) -> Variance:
+def of_unseen(values: Vector, weights: Vector, clusters: Clusters, shifts: Vector, unlikeness: Vector) -> Variance:
+    """From rows standing for ground that is unlike their own: in patches, and as a whole, as a survey's fringe is."""
+    patches = between((values - weights @ values) * unlikeness**0.5, weights, clusters.block)
+    return patches.plus(Variance(float(weights @ (shifts * unlikeness) * _UNSEEN_DB / _OUTING_DB) ** 2, _PRIOR_DEGREES))
+
+
+def of_offsets(values: Vector, weights: Vector, clusters: Clusters, shifts: Vector) -> Variance:
     """The part of the weighted mean's variance that lasts for whole outings, from the ground that they share."""
     errors, is_repeated = without_ground(values, weights, clusters.place, clusters.outing)
     share, seen = concentration(weights, clusters.outing), Variance(0.0, 0.0)
@@ -123,4 +129,4 @@ def of_offsets(values: Vector, weights: Vector, clusters: Clusters, shift: float
         sizes = np.bincount(outings, own)
         degrees = (1 / np.sum(sizes**2) - 1) * weights[is_repeated].sum()
         seen = Variance(share * float(np.sum(np.bincount(outings, own * errors[is_repeated]) ** 2 / sizes)), degrees)
-    return seen.moderated(share * shift**2)
+    return seen.moderated(share * float(weights @ shifts) ** 2)

@@ -41,3 +41,14 @@ def is_in_band(wanted: str, technology: str, band: str, carrier: str) -> bool:
     return logged == number or (
         not (logged and is_number) and number in bands_of(technology or asked_technology, carrier)
     )
+
+
+def band_name(technology: str, band: str, carrier: str) -> str:
+    """One spelling for a row's band, such as "B20" or "n78"; or its carrier, if the band is unknown."""
+    spelled, number = parse_band(band)
+    technology = technology or spelled
+    if number not in _BANDS.get(technology, {}):
+        number = next(iter(bands_of(technology, carrier)), number)
+    if number in _BANDS.get(technology, {}):
+        return {"LTE": "B{}", "NR": "n{}", "WiFi": "{} GHz"}.get(technology, "{}").format(number)
+    return number or (carrier and f"carrier {carrier}")

@@ -27,6 +27,7 @@ from fastchan.maps.analysis.classes import (
 )
 from fastchan.maps.analysis.comparison import VERDICTS, Comparison
 from fastchan.maps.analysis.coverage import Coverage
+from fastchan.maps.analysis.ranking import Ranking, amount
 from fastchan.maps.analysis.sheet import Window
 from fastchan.maps.output.background import Background
 from fastchan.maps.output.fonts import add_fallback_fonts
@@ -64,9 +65,10 @@ def _route(coverage: Coverage, window: Window) -> tuple[Any, Any]:
     return xy[inside], values[inside]
 
 
-def _widened(sheet: Coverage | Comparison, window: Window) -> Window:
+def _widened(sheet: Coverage | Comparison | Ranking, window: Window) -> Window:
     """The map of a long drive is narrower than a pixel, so what it has on the route is drawn as a band."""
-    grid, coverage = window.grid, sheet if isinstance(sheet, Coverage) else sheet.before
+    grid, coverage = window.grid, sheet.before if isinstance(sheet, Comparison) else sheet
+    coverage = next(iter(coverage.coverages.values())) if isinstance(coverage, Ranking) else coverage
     if (half_m := _LEAST_BAND * max(grid.shape) * grid.resolution / 2) <= coverage.model.regions[0].reach_m:
         return window
     centers, planes, route = grid.centers(), window.planes.reshape(-1, 4).copy(), coverage.route
@@ -150,13 +152,32 @@ def _comparison_panels(comparison: Comparison, window: Window) -> list[_Panel]:
     ]
 
 
-def draw(coverage: Coverage | Comparison, title: str = "", background: Background | None = None) -> Figure:
+def _ranking_panels(ranking: Ranking, window: Window) -> list[_Panel]:
+    (best, lead, clear, _), named = np.moveaxis(window.planes, -1, 0), ranking.classes
+    pale = named._replace(colors=named.pale_colors).pixels(best)
+    keys = [
+        Patch(
+            color=color,
+            label=f"{row.rank}. {_short(row.name, ('', ''))}\nmean {amount(row.mean)} {printable(ranking.unit)}",
+        )
+        for color, row in zip(named.colors, ranking.table.itertuples(), strict=True)
+    ]
+    keys.append(Patch(color="none", label="pale where the lead\nis not clear"))
+    keys += [Patch(color=NO_SERVICE_COLOR, label="none has service"), Patch(color=UNKNOWN_COLOR, label="not compared")]
+    leads = ranking.lead_classes
+    return [
+        _Panel(ranking.sentence, np.where(clear[..., None] == 1, named.pixels(best), pale), keys, f"Best {ranking.by}"),
+        _Panel("Lead over the next", leads.pixels(lead), _keys(leads), leads.unit),
+    ]
+
+
+def draw(coverage: Coverage | Comparison | Ranking, title: str = "", background: Background | None = None) -> Figure:
     """Draw a map with its route, threshold and scale bar, and beside it the uncertainty and the servers.
 
     Regions that lie far apart are drawn one below the other.
 
     Args:
-        coverage: A map, or a comparison.
+        coverage: A map, a comparison or a ranking.
         title: The heading.
         background: A picture to lie under the map.
 
@@ -181,6 +202,8 @@ def draw(coverage: Coverage | Comparison, title: str = "", background: Backgroun
         if isinstance(coverage, Coverage):
             route = _route(coverage, window)
             main, *small = _coverage_panels(coverage, window, len(route[0]) > 0)
+        elif isinstance(coverage, Ranking):
+            main, *small = _ranking_panels(coverage, window)
         else:
             main, *small = _comparison_panels(coverage, window)
         if aspect >= 0.5:
@@ -262,12 +285,12 @@ def _draw_marks(axes: Any, coverage: Coverage, window: Window, xy: Any, values: 
 
 
 def write_picture(
-    coverage: Coverage | Comparison, path: PathLike, title: str = "", background: Background | None = None
+    coverage: Coverage | Comparison | Ranking, path: PathLike, title: str = "", background: Background | None = None
 ) -> None:
     """Write what `draw` draws.
 
     Args:
-        coverage: A map, or a comparison.
+        coverage: A map, a comparison or a ranking.
         path: A PDF or an SVG if the name says so, and otherwise a PNG.
         title: The heading.
         background: A picture to lie under the map.

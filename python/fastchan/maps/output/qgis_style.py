@@ -22,7 +22,7 @@ def write_style(raster: Path, classes: Classes, has_outages: bool) -> None:
     )
     shader = SubElement(SubElement(renderer, "rastershader"), "colorrampshader", colorRampType="DISCRETE", clip="0")
     items = [(NO_SERVICE_LEVEL / 2, NO_SERVICE_COLOR, "no service")] * has_outages
-    labels = (f"{label} {classes.unit}" for label in classes.labels)
+    labels = (f"{label} {classes.unit}".strip() for label in classes.labels)
     for top, color, label in *items, *zip([*classes.breaks, "inf"], classes.colors, labels, strict=True):
         SubElement(shader, "item", value=str(top), color=color, alpha="255", label=printable(label))
     with replacing(path) as temporary:

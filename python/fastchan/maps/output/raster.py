@@ -22,7 +22,7 @@ def write_geotiff(coverage: Sheet, path: PathLike) -> None:
     one array is written sparse, at full detail.
 
     Args:
-        coverage: A map, or a comparison.
+        coverage: A map, a comparison or a ranking.
         path: The .tif file.
 
     Raises:

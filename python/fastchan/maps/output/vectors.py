@@ -13,6 +13,8 @@ from fastchan._files import PathLike, Terminated, replacing
 from fastchan.maps.analysis.areas import outlines, windows_of
 from fastchan.maps.analysis.classes import NO_SERVICE_COLOR
 from fastchan.maps.analysis.coverage import Coverage
+from fastchan.maps.analysis.ranking import BEST, CLEAR, Ranking
+from fastchan.maps.analysis.sheet import Sheet
 from fastchan.maps.database.tiles import Planes
 from fastchan.maps.logs.times import dated
 from fastchan.maps.spatial.projection import unproject
@@ -22,7 +24,7 @@ _BATCH_ROWS = 2000
 _LOCAL_METRES = 'LOCAL_CS["Local metres",UNIT["metre",1]]'
 
 
-def _patches(coverage: Coverage, numbers_of: Callable[[Planes], Any]) -> dict[int, Any]:
+def _patches(coverage: Sheet, numbers_of: Callable[[Planes], Any]) -> dict[int, Any]:
     import shapely
 
     found = defaultdict(list)
@@ -66,6 +68,16 @@ def _layers(coverage: Coverage) -> dict[str, pd.DataFrame]:
     }
     frames = {name: pd.DataFrame(table, columns=["geometry", *fields[name].split()]) for name, table in tables.items()}
     return frames | {"samples": pd.DataFrame(samples)}
+
+
+def _ranking_layers(ranking: Ranking) -> dict[str, pd.DataFrame]:
+    named, rows = ranking.classes, []
+    patches = _patches(ranking, lambda own: 2 * named.of(own[..., BEST]) + (own[..., CLEAR] == 1))
+    for number, shape in patches.items():
+        row, is_clear = divmod(number, 2)
+        colors = [*(named.colors if is_clear else named.pale_colors), NO_SERVICE_COLOR]
+        rows.append((shape, [*named.labels, "no service"][row], bool(is_clear), colors[row], shape.area))
+    return {"best": pd.DataFrame(rows, columns=["geometry", "best", "lead_is_clear", "fill", "area_m2"])}
 
 
 def _with_text(frame: pd.DataFrame) -> pd.DataFrame:
@@ -134,11 +146,11 @@ def write_layers(layers: dict[str, pd.DataFrame], crs: str | None, path: PathLik
         temporary.write_bytes(content.getbuffer())
 
 
-def write_vectors(coverage: Coverage, path: PathLike) -> None:
-    """Write the GIS layers `coverage`, `servers`, `holes` and `samples`.
+def write_vectors(coverage: Coverage | Ranking, path: PathLike) -> None:
+    """Write the GIS layers `coverage`, `servers`, `holes` and `samples`; or for a ranking, `best`.
 
     Args:
-        coverage: The map.
+        coverage: The map, or a ranking.
         path: A .gpkg, or a .geojson for a map that has a CRS.
 
     Raises:
@@ -147,4 +159,4 @@ def write_vectors(coverage: Coverage, path: PathLike) -> None:
     """
     if Path(path).suffix.lower() not in VECTORS:
         raise ValueError(f"cannot write {path}: its name must end in {' or '.join(VECTORS)}")
-    write_layers(_layers(coverage), coverage.crs, path)
+    write_layers(_ranking_layers(coverage) if isinstance(coverage, Ranking) else _layers(coverage), coverage.crs, path)

@@ -146,6 +146,7 @@ _SOURCES = (
     "report.css",
     "raster.js",
     "text.js",
+    "ranking.js",
     "report.js",
 )
 

@@ -17,6 +17,7 @@ function placeText(place) {
 
 // For each of the view's layers: its legend, and a cell's pixel.
 function layersOf(view, raster) {
+  if (view.kind === "ranking") return rankingLayers(view, raster);
   const noService = [data.colors.noService, view.fallsBack ? "no service, or only 2G or 3G" : "no service"];
   const classed = (heading, classes, valueOf) => {
     const pixel = classing(classes.breaks, classes.colors.map(pixelOf), pixelOf(data.colors.noService), 0);
@@ -73,6 +74,7 @@ function siteMarker(site) {
 
 // What can lie over the map: its Leaflet layer, if it needs one, and whether it starts out shown.
 function overlaysOf(view, raster) {
+  if (view.kind === "ranking") return {};
   if (view.kind === "comparison") return { "Holes opened": [outlines(view.opened, "#111"), true], "Holes closed": [outlines(view.closed, "#00c853"), true] };
   const fillsTheMap = raster.logged.length * view.resolution ** 2 > 0.25 * view.area;
   const advice = view.next.map((own, rank) => L.marker(latLng(own.at), { icon: badge(rank + 1) }).bindTooltip(make("span", {}, `${amount(own.gap)} m from a sample: ${placeText(own.at)}`)));
@@ -88,7 +90,7 @@ function overlaysOf(view, raster) {
 function refresh() {
   const { view, step } = state;
   const isCoverage = view.kind === "coverage";
-  $("figures").replaceChildren(...(isCoverage ? coverageFigures(view, step) : comparisonFigures(view)).filter(Boolean));
+  $("figures").replaceChildren(...(isCoverage ? coverageFigures(view, step) : view.kind === "ranking" ? rankingFigures(view) : comparisonFigures(view)).filter(Boolean));
   $("legend").replaceChildren(...state.layers[state.layer].legend());
   if (isCoverage) {
     $("threshold-text").value = withUnit(exact(view.thresholds[step]), view.unit);
@@ -117,6 +119,7 @@ function showHole(hole) {
 }
 
 function sectionsOf(view) {
+  if (view.kind === "ranking") return rankingSections(view);
   const limit = withUnit(exact(view.threshold), view.unit);
   if (view.kind === "comparison") {
     const about = `Ground that crossed ${limit}, or lost or gained service, by more than both maps are unsure.`;
@@ -171,6 +174,7 @@ async function show(view) {
   showChoices(view);
   options("layers", "radio", Object.keys(state.layers), (name) => name === state.layer, (name) => (state.layer = name));
   options("overlays", "checkbox", Object.keys(state.marks), (name) => state.overlays[name], (name, isShown) => (state.overlays[name] = isShown));
+  $("overlays").hidden = !Object.keys(state.marks).length;
   $("sections").replaceChildren(...sectionsOf(view).filter(Boolean));
   if (isElsewhere) map.fitBounds(boundsOf(view.bounds), { animate: false });
   refresh();
@@ -181,6 +185,7 @@ function describe(i) {
   const { view, raster, step } = state;
   const line = (text) => make("p", {}, text);
   const headline = (text) => make("p", {}, make("strong", { id: "clicked" }, text));
+  if (view.kind === "ranking") return rankingAt(view, raster, i, headline, line);
   if (view.kind === "comparison") {
     if (i < 0 || Number.isNaN(raster.verdict[i])) return [headline("Not compared here")];
     const service = { "-Infinity": "Service lost", "Infinity": "Service gained", "NaN": "Little or no service in both surveys" };
