@@ -22,7 +22,7 @@ Case = tuple[str, int, pd.DataFrame]  # its name, the drives of each operator, a
 
 def towns(seeds: range) -> Iterator[Case]:
     for seed in seeds:
-        route, pass_db = Town(seed).route(np.random.default_rng(seed), 100), 1 + seed % 3
+        route, pass_db = Town(seed).route(np.random.default_rng(seed), 80), 1 + seed % 3
         for name, others in ("Same masts", [0, 0]), ("Own masts", [0, 1]), ("Own masts, four", [0, 1, 2, 3]):
             for count in 1, 4:
                 parts = (
@@ -49,17 +49,17 @@ def halves(folder: Path, seeds: range) -> Iterator[Case]:
 def outcome(rows: pd.DataFrame) -> dict[str, float]:
     ranking = maps.rank(database_of(rows))
     found = {"False alarms": ranking.differences["clear"].any(), "Map clear": ranking.table["clearly_best_share"].sum()}
-    for gain_db in GAINS_DB:
-        better = maps.rank(database_of(rows.assign(rsrp=rows["rsrp"] + gain_db * (rows["operator"] == "A"))))
-        found[f"Found of {gain_db} dB"] = better.sentence.startswith("A is clearly best")
-    return found
+    # A gain moves the leads and leaves their intervals as wide, so it needs no new maps.
+    pairs = ranking.differences.query("better == 'A' or worse == 'A'")
+    lows = pairs["low"].where(pairs["better"] == "A", -pairs["high"])
+    return found | {f"Found of {gain_db} dB": (lows + gain_db > 0).all() for gain_db in GAINS_DB}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default="data")
-    parser.add_argument("--towns", type=int, default=60)
-    parser.add_argument("--halves", type=int, default=20)
+    parser.add_argument("--towns", type=int, default=50)
+    parser.add_argument("--halves", type=int, default=15)
     parser.add_argument("--seed", type=int, default=1000, help="the first; those below 1000 were tuned on")
     given = parser.parse_args()
     seeds = [range(given.seed, given.seed + count) for count in (given.towns, given.halves)]

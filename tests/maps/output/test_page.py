@@ -194,3 +194,19 @@ def test_the_comparison(show, tmp_path):
     assert (float(text.split()[0]), "hole opened" in text) == (pytest.approx(-25, abs=3), True)
     choose(page, "Map", "After")
     assert "dBm" in clicked(page, 1, 661)
+
+
+def test_a_ranking_shows_the_best_and_each_ones_map(show, tmp_path):
+    x = np.arange(0.0, 2000, 10)
+    levels = {"West": -70 - x / 50, NAME: -100 + x / 50}
+    parts = [pd.DataFrame({"x": x, "y": 0.0, "value_db": own, "operator": name}) for name, own in levels.items()]
+    ranking = maps.rank(maps.Log(pd.concat(parts, ignore_index=True)))
+    maps.write_ranking_page(ranking, tmp_path / "best.html")
+    page = show(tmp_path / "best.html")
+    assert page.inner_text("#ranking-verdict") == ranking.sentence
+    assert f"{NAME} over West" in page.inner_text("#differences")
+    assert [clicked(page, 0, east).split("\n")[0] for east in (100, 1900)] == ["West", NAME]
+    page.get_by_label("Lead").check()
+    assert "Lead over the next" in page.inner_text("#legend")
+    choose(page, "Map", "West")
+    assert float(clicked(page, 0, 1000).split()[0]) == pytest.approx(-90, abs=0.5)

@@ -134,15 +134,16 @@ def _standing_in(weights: Vector, served: Mask, tests: list[tuple[Mask, Mask]]) 
     return weights
 
 
-def _interval(share: float, variance: Variance, stretches: Any, confidence: float, growth: Any) -> tuple[Any, Any]:
-    """Jeffreys', for as many independent rows as would have this variance, in a survey `growth` times the size.
+def _interval(share: float, variance: Variance, count: Any, confidence: float) -> tuple[Any, Any]:
+    """Jeffreys', for as many independent rows as would have this variance.
 
-    Half a stretch of each outcome is added, so that a survey in which nothing failed is no surer than its length.
+    Half a stretch of each outcome is added to the `count`, so that a faultless survey is no surer than its length.
     """
-    count, tail = stretches * growth, (1 - confidence) / 2
+    tail = (1 - confidence) / 2
     middle = (count * share + 0.5) / (count + 1)
-    size = middle * (1 - middle) / (variance.value / growth + 0.5 / (count + 1) ** 2)
-    size = size * (special.ndtri(tail) / special.stdtrit(np.maximum(variance.degrees * growth, 1), tail)) ** 2
+    size = (
+        middle * (1 - middle) / ((variance.half_width(confidence) / special.ndtri(tail)) ** 2 + 0.5 / (count + 1) ** 2)
+    )
     low, high = (special.betaincinv(size * share + 0.5, size * (1 - share) + 0.5, end) for end in (tail, 1 - tail))
     return np.minimum(low, share), np.maximum(high, share)
 
@@ -168,10 +169,12 @@ def _judge(
     if part.unlikeness is not None:
         variance = variance.plus(uncertainty.of_unseen(passed, weights, clusters, shifts, part.unlikeness[kept]))
     stretches = 1 / uncertainty.concentration(weights, uncertainty.numbered(clusters.block, clusters.run))
+    outings = 1 / uncertainty.concentration(weights, clusters.outing)
 
     def ends(growth: Any) -> tuple[Any, Any]:
-        """Ground that is unmapped may all fail, or all pass."""
-        low, high = _interval(share, variance, stretches, confidence, growth)
+        """For a survey that many times the size. Ground that is unmapped may all fail, or all pass."""
+        grown = Variance(variance.value / growth, variance.degrees + (growth - 1) * outings)
+        low, high = _interval(share, grown, stretches * growth, confidence)
         return low * (1 - part.unmapped), high + (1 - high) * part.unmapped
 
     low, high = map(float, ends(1.0))

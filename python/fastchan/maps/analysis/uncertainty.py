@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,8 @@ from fastchan.maps.spatial.squares import square_keys
 from fastchan.maps.survey.records import outings_of
 
 _OUTING_DB = 1.0  # how much higher or lower a whole outing is taken to read, until several show it
-_UNSEEN_DB = 2.5  # and likewise all the ground that lies far from the samples
+_RIVAL_DB = 1.5  # the same where two receivers are set against each other, and their ground cancels
+_UNSEEN_DB = 2.5  # and for all the ground that lies far from the samples
 # Some surveys vary ten times as much as others, so an assumed variance has heavy tails, and soon yields to the data.
 _PRIOR_DEGREES, _PRIOR_WEIGHT = 3.0, 0.5
 
@@ -35,8 +36,8 @@ class Variance(NamedTuple):
         value = (self.degrees * self.value + _PRIOR_WEIGHT * prior) / (self.degrees + _PRIOR_WEIGHT)
         return Variance(value, self.degrees + _PRIOR_DEGREES)
 
-    def half_width(self, confidence: float) -> float:
-        return float(special.stdtrit(max(self.degrees, 1), (1 + confidence) / 2) * self.value**0.5)
+    def half_width(self, confidence: float) -> Any:
+        return special.stdtrit(np.maximum(self.degrees, 1), (1 + confidence) / 2) * self.value**0.5
 
 
 class Clusters(NamedTuple):
@@ -129,4 +130,4 @@ def of_offsets(values: Vector, weights: Vector, clusters: Clusters, shifts: Vect
         sizes = np.bincount(outings, own)
         degrees = (1 / np.sum(sizes**2) - 1) * weights[is_repeated].sum()
         seen = Variance(share * float(np.sum(np.bincount(outings, own * errors[is_repeated]) ** 2 / sizes)), degrees)
-    return seen.moderated(share * float(weights @ shifts) ** 2)
+    return seen.moderated(share * float(weights @ shifts * _RIVAL_DB / _OUTING_DB) ** 2)
