@@ -12,6 +12,7 @@ from scipy import stats
 from fastchan import maps
 from fastchan.maps.analysis import uncertainty
 from fastchan.maps.analysis.targets import parse_targets
+from fastchan.maps.logs.shapes import read_zones
 from fastchan.maps.output.figures import shares_passing
 from made_up_towns import Town
 
@@ -133,11 +134,11 @@ def test_a_faultless_survey_passes_only_once_it_is_long_enough(built):
     def check(rows):
         return maps.check(built(road(-75 + np.arange(rows) % 5)))
 
-    short = check(100)
+    short = check(400)
     assert (short.verdict, short.table["share"][0]) == ("cannot tell", 1)
     assert short.sentence.startswith("Cannot tell: RSRP > -110 dBm holds on 100.0% of the distance (90% interval")
-    rows = 100 + int(100 * short.table["more_km"][0])
-    assert [check(rows // 2).verdict, check(2 * rows).verdict] == ["cannot tell", "pass"]
+    rows = 400 + int(100 * short.table["more_km"][0])
+    assert [check(rows * 4 // 5).verdict, check(rows * 6 // 5).verdict] == ["cannot tell", "pass"]
 
 
 def test_the_advised_driving_settles_it_unless_the_share_is_at_the_target(built):
@@ -179,6 +180,14 @@ def test_spots_are_checked_by_samples(built):
         maps.check(database, zones={"far": shapely.box(5e4, 0, 6e4, 1)})
     with pytest.raises(ValueError, match="no usual threshold"):
         maps.check(built(spots.rename(columns={"rsrp": "value_db"})))
+
+
+def test_a_zone_that_cannot_be_read_is_not_dropped_in_silence(tmp_path):
+    shapes = [shapely.geometry.mapping(shapely.box(0, 0, 1, 1)), None]
+    features = [{"type": "Feature", "properties": {"cluster_no": 7}, "geometry": own} for own in shapes]
+    (path := tmp_path / "zones.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    with pytest.warns(UserWarning, match="1 features have no readable shape"):
+        assert [name for name, _ in read_zones(path, None)] == ["7"]
 
 
 def test_zones_come_from_every_folder_and_go_to_tables_and_layers(tmp_path):

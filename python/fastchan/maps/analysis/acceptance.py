@@ -206,6 +206,13 @@ def _zones(zones: PathLike | Mapping[str, Any] | None, crs: str | None) -> list[
     return read_zones(zones, crs)
 
 
+def _hull(coverage: Coverage) -> Any:
+    import shapely
+
+    hull = shapely.linestrings(np.r_[coverage.route, coverage.route[:1]]).convex_hull
+    return hull.buffer(coverage.tiles.recipe.resolution, quad_segs=2)
+
+
 def check(
     database: ChannelDatabase,
     targets: str | Iterable[str] | None = None,
@@ -247,8 +254,6 @@ def check(
         >>> maps.check(maps.ChannelDatabase.build(maps.Log(table)), "level >= -100 in 95%").verdict
         'fail'
     """
-    import shapely
-
     if not isinstance(database, ChannelDatabase):
         raise ValueError(f"expected a database from ChannelDatabase.build or load, not {type(database).__name__}")
     coverage = Coverage.of(database, None, None, technology, operator, floor)
@@ -270,9 +275,7 @@ def check(
         for target in wanted:
             tests = [tested[own] for own in sorted(target.conditions, key=lambda own: (-tested[own].known.sum(), own))]
             found.append({"zone": name} | _judge(target, tests, parts[target.by], rows, clusters, confidence))
-            shapes.append(
-                shapely.linestrings([*coverage.route, coverage.route[0]]).convex_hull if shape is None else shape
-            )
+        shapes += [_hull(coverage) if shape is None else shape] * len(wanted)
     if zones is not None and not any(own["samples"] for own in found):
         raise ValueError("no zone holds any of the survey's measurements; longitude comes before latitude")
     notes = [

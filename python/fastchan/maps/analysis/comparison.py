@@ -52,6 +52,13 @@ class Side(NamedTuple):
     variance: Any
     confirmed: Mask  # by more than one pass
 
+    @classmethod
+    def of(cls, coverage: Coverage, planes: Planes, passes: Vector, alone: Mask) -> Side:
+        # Of the spread of a new pass about n others' mean, one part in n + 1 is the mean's own.
+        share, scale, (value, std) = 1 / (passes + 1), coverage.scale, coverage._values_of(planes)
+        bent = np.sign(scale.factor) * (planes[:, 0] / scale.factor + scale.offset)
+        return cls(value, share * std**2, bent, share * (planes[:, 1] / scale.factor) ** 2, ~alone)
+
 
 class Passes:
     """How many passes each place's level rests on. One that goes by at a distance counts for less."""
@@ -70,19 +77,12 @@ class Passes:
             near = self._tree.neighbors(backend, backend.array(xy), _NEIGHBORS)
         near = np.take_along_axis(near, np.argsort(self._passes[near], axis=1, kind="stable"), axis=1)
         is_nearest_of_pass = np.diff(self._passes[near], axis=1, prepend=-2) != 0
-        distances = np.linalg.norm(self._xy[near] - xy[:, None], axis=2)
+        distances = np.sqrt(sum((self._xy[:, axis].take(near) - xy[:, axis, None]) ** 2 for axis in (0, 1)))
         reach_m, passes = _NEAR_SQUARES * self._side_m, self._passes[near]
         nearest = np.take_along_axis(passes, distances.argmin(axis=1)[:, None], axis=1)
         beside = distances <= distances.min(axis=1, keepdims=True) + reach_m
         alone = (nearest[:, 0] >= 0) & ~(beside & (passes != nearest)).any(axis=1)
         return (is_nearest_of_pass * np.exp(-((distances / reach_m) ** 2))).sum(axis=1), alone
-
-    def side(self, coverage: Coverage, xy: Vector, planes: Planes) -> Side:
-        # Of the spread of a new pass about n others' mean, one part in n + 1 is the mean's own.
-        number, alone = self(xy)
-        share, scale, (value, std) = 1 / (number + 1), coverage.scale, coverage._values_of(planes)
-        bent = np.sign(scale.factor) * (planes[:, 0] / scale.factor + scale.offset)
-        return Side(value, share * std**2, bent, share * (planes[:, 1] / scale.factor) ** 2, ~alone)
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,7 +194,7 @@ def _planes(
     both = ~np.isnan(old[:, 0]) & ~np.isnan(new[:, 0])
     if not both.any():
         return out
-    sides = passes[0].side(before, xy[both], old[both]), passes[1].side(after, there[both], new[both])
+    sides = Side.of(before, old[both], *passes[0](xy[both])), Side.of(after, new[both], *passes[1](there[both]))
     values, doubts, bent, variances, confirmed = zip(*sides, strict=True)
     holes = [before._margins_of(old[both]) <= 0, after._margins_of(new[both]) <= 0]
     served = [own > -np.inf for own in values]

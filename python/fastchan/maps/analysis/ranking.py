@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastchan._arrays import Rows, Vector
+from fastchan._arrays import Rows, Vector, group_means
 from fastchan._checks import one_of
 from fastchan.maps.analysis import uncertainty
-from fastchan.maps.analysis.comparison import Z99, Passes
+from fastchan.maps.analysis.comparison import Z99, Passes, Side
 from fastchan.maps.analysis.contenders import KINDS, contenders_of
 from fastchan.maps.analysis.coverage import Coverage
 from fastchan.maps.analysis.sheet import Band, Sheet
@@ -28,6 +28,7 @@ from fastchan.maps.logs.log import Log
 from fastchan.maps.logs.quantities import unit_of_differences
 from fastchan.maps.logs.technologies import technology_name
 from fastchan.maps.logs.transmitters import is_operator
+from fastchan.maps.spatial.squares import square_numbers
 
 if TYPE_CHECKING:
     from fastchan.maps.analysis.classes import Classes, Named
@@ -211,8 +212,12 @@ def _best(coverages: list[Coverage], passes: list[Passes], xy: Vector) -> Planes
     planes, out = np.stack([own.tiles.at(xy) for own in coverages]), np.full((len(xy), 4), np.nan, np.float32)
     if not (known := ~np.isnan(planes[..., 0]).any(axis=0)).any():
         return out
+    # Counting passes is most of the work, and the count changes little over two cells.
+    squares = square_numbers(coverages[0].tiles.recipe.cells_of(xy[known]), 2)
+    middles = np.ascontiguousarray(group_means(squares, xy[known].T)[0])
     sides = [
-        count.side(own, xy[known], part[known]) for own, count, part in zip(coverages, passes, planes, strict=True)
+        Side.of(own, part[known], *(found[squares] for found in count(middles)))
+        for own, count, part in zip(coverages, passes, planes, strict=True)
     ]
     sign = 1 if coverages[0].better == "higher" else -1
     value, bent, variance, confirmed = (

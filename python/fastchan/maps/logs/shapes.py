@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,8 @@ def _polygon_layers(
                 window = transform_bounds(crs, source, *box)
             meta, _, packed, fields = pyogrio.raw.read(local, layer=layer, bbox=window, force_2d=True)
             shapes = shapely.from_wkb([] if packed is None else packed, on_invalid="fix")
+            if broken := int(shapely.is_missing(shapes).sum()):
+                warnings.warn(f"{path}: {broken:,} features have no readable shape, and are left out", stacklevel=2)
             if (kept := np.isin(shapely.get_type_id(shapes), _POLYGONS)).any():
                 columns = {str(name): field[kept] for name, field in zip(meta["fields"], fields, strict=True)}
                 yield shapely.make_valid(reprojected(shapes[kept], source, crs, str(path))), columns

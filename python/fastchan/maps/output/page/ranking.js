@@ -18,7 +18,7 @@ function rankingLayers(view, raster) {
 function rankingFigures(view) {
   const cards = view.summary.ranking.map((own) =>
     figure(`rank-${own.rank}`, `${own.rank}. ${own.name}`, "measured", `a mean ${view.name} of ${withUnit(amount(own.mean), view.unit)}, with ${percent(own.covered_share)} ${side(view)} ${exact(own.threshold)}`));
-  return [make("h2", { id: "ranking-verdict", style: "grid-column: 1 / -1" }, view.summary.sentence), ...cards];
+  return [make("div", { class: "ranks" }, make("h2", { id: "ranking-verdict" }, view.summary.sentence), ...cards)];
 }
 
 function rankingSections({ summary, unit }) {
