@@ -38,6 +38,9 @@ def users_files(tmp_path, monkeypatch):
     columns = ["Latitude", "Longitude", "Altitude", "LAC", "LAC", "LAC", "Node", "RSRP (dBm)"]
     table[columns].to_csv("cellmapper.csv", header=False, index=False)
     Path("sites.csv").write_text("id,lat,lon,azimuth\n5001-11,48.209,16.37,60\n")
+    rival = table.assign(Operator="00102", Operatorname="Rival", Timestamp=table["Timestamp"].str.replace(".16", ".17"))
+    pd.concat([table, rival]).to_csv("operators.csv", index=False)
+    Path("zones.geojson").write_text('{"type": "Polygon", "coordinates": [[[16, 48], [17, 48], [16, 49], [16, 48]]]}')
     np.save("capture.npy", phy.sound("EPA5", phy.SRS(), 30, 10, 0, continuous=True))
 
 

@@ -138,7 +138,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default="data")
     parser.add_argument("--towns", type=int, default=40)
-    parser.add_argument("--halves", type=int, default=25)
+    parser.add_argument("--halves", type=int, default=60)
     parser.add_argument("--seed", type=int, default=1000, help="the first; those below 1000 were tuned on")
     given = parser.parse_args()
     seeds = range(given.seed, given.seed + given.towns)

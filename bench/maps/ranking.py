@@ -60,7 +60,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default="data")
     parser.add_argument("--towns", type=int, default=50)
     parser.add_argument("--halves", type=int, default=15)
-    parser.add_argument("--seed", type=int, default=1000, help="the first; those below 1000 were tuned on")
+    parser.add_argument("--seed", type=int, default=2000, help="the first; those below 2000 were tuned on")
     given = parser.parse_args()
     seeds = [range(given.seed, given.seed + count) for count in (given.towns, given.halves)]
     cases = (case for source in (towns(seeds[0]), halves(given.data, seeds[1])) for case in source)

@@ -38,6 +38,7 @@ MOST_RANKED = 8
 _MOST_CONTENDERS = 30  # each of which is mapped
 _CONFIDENCE = 0.95  # for all the pairs at once
 _LEAST_COMMON = 0.5  # of the ground that the best-matched two share
+_BLOCK_REACHES = 2  # a lead lasts for as long as the nearest masts stay the same
 _BATCH_TILES = 64
 
 
@@ -285,7 +286,7 @@ def rank(
     like = max(coverages.values(), key=lambda own: len(own.rows))
     if any(own._usual.threshold is None for own in coverages.values()):  # each one's own median is no yardstick
         coverages = {name: replace(own, threshold_db=like.threshold_db) for name, own in coverages.items()}
-    clusters = {name: Clusters.of(own.rows, like) for name, own in coverages.items()}
+    clusters = {name: Clusters.of(own.rows, like, _BLOCK_REACHES) for name, own in coverages.items()}
     names, common = _common_ground({name: np.unique(own.place) for name, own in clusters.items()}, by, only is not None)
     found = _scores([coverages[name] for name in names], [clusters[name] for name in names], common)
     scores = dict(sorted(zip(names, found, strict=True), key=lambda own: (-own[1].by_place.mean(), own[0])))

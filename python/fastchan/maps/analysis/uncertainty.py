@@ -46,13 +46,13 @@ class Clusters(NamedTuple):
     outing: Rows
     run: Rows  # its pass; one number for all rows off any route
     place: Rows  # a square as wide as a road
-    block: Rows  # a square as wide as the map reaches
+    block: Rows  # a square as wide as the map reaches, or a few times that
 
     @classmethod
-    def of(cls, rows: pd.DataFrame, like: Coverage) -> Clusters:
+    def of(cls, rows: pd.DataFrame, like: Coverage, reaches: int = 1) -> Clusters:
         """With squares that suit the map `like`, and are the same for any rows."""
         side_m, xy = place_side_m(like), rows[["x", "y"]].to_numpy()
-        block_m = side_m * max(1, round(like.model.regions[0].reach_m / side_m))
+        block_m = side_m * max(1, round(reaches * like.model.regions[0].reach_m / side_m))
         return cls(outings_of(rows), rows["pass"].to_numpy(np.intp), square_keys(xy, side_m), square_keys(xy, block_m))
 
     def take(self, rows: Rows | Mask) -> Clusters:
