@@ -217,8 +217,8 @@ def _best(coverages: list[Coverage], passes: list[Passes], xy: Vector) -> Planes
     squares = square_numbers(coverages[0].tiles.recipe.cells_of(xy[known]), 2)
     middles = np.ascontiguousarray(group_means(squares, xy[known].T)[0])
     sides = [
-        Side.of(own, part[known], *(found[squares] for found in count(middles)))
-        for own, count, part in zip(coverages, passes, planes, strict=True)
+        Side.of(own, part[known], number[squares], alone[squares])
+        for own, part, (number, alone) in zip(coverages, planes, (count(middles) for count in passes), strict=True)
     ]
     sign = 1 if coverages[0].better == "higher" else -1
     value, bent, variance, confirmed = (
