@@ -130,6 +130,29 @@ def test_ground_that_every_lap_shares_adds_no_doubt_but_an_outings_offset_does(b
     assert width(np.linspace(-97, -103, 400)) > 0.5
 
 
+def test_stretches_that_differ_widen_one_drives_interval_and_outings_that_differ_that_of_several(built):
+    def width(*drives):
+        row = row_of(built(*(road(own, day) for day, own in enumerate(drives))), "rsrp >= -100")
+        return row["high"] - row["low"]
+
+    assert width(np.tile(np.repeat([-80, -120], 100), 5)) > 0.25 > 2 * width(np.tile([-80, -120], 500))
+    slope = np.linspace(-80, -120, 400)
+    assert width(*(slope + offset for offset in (-6, 6) * 3)) > 3 * width(*[slope] * 6)
+
+
+def test_each_pass_counts_alike_at_a_place():
+    same, runs = np.zeros(4, int), np.array([0, 0, 0, 1])
+    weights = uncertainty.even_weights(np.ones(4), uncertainty.Clusters(same, runs, same, same))
+    assert weights == pytest.approx([1 / 6, 1 / 6, 1 / 6, 1 / 2])
+
+
+def test_unseen_ground_may_differ_as_a_whole_however_many_blocks_it_has():
+    same, values = np.zeros(1000, int), np.tile([0.0, 1], 500)
+    clusters = uncertainty.Clusters(same, same, same, np.arange(1000) // 2)
+    found = uncertainty.of_unseen(values, np.full(1000, 1e-3), clusters, np.full(1000, 0.04), np.full(1000, 0.5))
+    assert found.value**0.5 == pytest.approx(2.5 * 0.04 * 0.5)
+
+
 def test_a_faultless_survey_passes_only_once_it_is_long_enough(built):
     def check(rows):
         return maps.check(built(road(-75 + np.arange(rows) % 5)))

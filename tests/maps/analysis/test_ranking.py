@@ -52,6 +52,16 @@ def test_a_lead_is_judged_by_how_much_outings_differ(built):
     assert not is_clear([-1, 1, 5, 7], [-4, -2, 2, 4])
 
 
+@pytest.mark.parametrize("x", [X, X[:8]])
+def test_a_lead_that_other_ground_could_reverse_is_not_clear(built, x):
+    """Even where the ground is too short to show how much it varies."""
+    leads = np.where(x < 0.6 * x[-1], 18, -15)
+    drives = [road(-90 + leads * (day % 2), day, x, operator="AB"[day % 2]) for day in range(8)]
+    pair = maps.rank(built(*drives)).differences.iloc[0]
+    assert pair["lead"] > 3
+    assert not pair["clear"]
+
+
 def test_more_pairs_need_larger_leads(built):
     database = built(*(road(-90 - 3 * day, day, operator=name) for day, name in enumerate("ABCD")))
     pair, every = (maps.rank(database, only=only).differences.iloc[0] for only in (["a", "B"], None))
