@@ -55,7 +55,7 @@ def test_a_lead_is_judged_by_how_much_outings_differ(built):
 @pytest.mark.parametrize("x", [X, X[:8]])
 def test_a_lead_that_other_ground_could_reverse_is_not_clear(built, x):
     """Even where the ground is too short to show how much it varies."""
-    leads = np.where(x < 0.6 * x[-1], 18, -15)
+    leads = np.where(x < 0.6 * x[-1], 20, -15)
     drives = [road(-90 + leads * (day % 2), day, x, operator="AB"[day % 2]) for day in range(8)]
     pair = maps.rank(built(*drives)).differences.iloc[0]
     assert pair["lead"] > 3
