@@ -9,6 +9,8 @@ import pytest
 import rasterio
 
 from fastchan import maps
+from fastchan.maps.analysis.ranking import _differences, _Score
+from fastchan.maps.analysis.uncertainty import Variance
 from fastchan.maps.logs.bands import band_name
 
 X = np.arange(0.0, 3000, 10)
@@ -52,14 +54,18 @@ def test_a_lead_is_judged_by_how_much_outings_differ(built):
     assert not is_clear([-1, 1, 5, 7], [-4, -2, 2, 4])
 
 
-@pytest.mark.parametrize("x", [X, X[:8]])
-def test_a_lead_that_other_ground_could_reverse_is_not_clear(built, x):
-    """Even where the ground is too short to show how much it varies."""
-    leads = np.where(x < 0.6 * x[-1], 20, -15)
-    drives = [road(-90 + leads * (day % 2), day, x, operator="AB"[day % 2]) for day in range(8)]
+def test_a_lead_that_other_ground_could_reverse_is_not_clear(built):
+    leads = np.where(X < 1800, 20, -15)
+    drives = [road(-90 + leads * (day % 2), day, operator="AB"[day % 2]) for day in range(8)]
     pair = maps.rank(built(*drives)).differences.iloc[0]
-    assert pair["lead"] > 3
+    assert pair["lead"] > 5
     assert not pair["clear"]
+
+
+def test_one_block_cannot_show_that_a_lead_holds_elsewhere():
+    levels, sure = np.array([0.0, 5, 10]), Variance(1e-6, 10)
+    scores = {"A": _Score(levels + 3, sure, {}), "B": _Score(levels, sure, {})}
+    assert not _differences(scores, np.zeros(3, int))["clear"][0]
 
 
 def test_more_pairs_need_larger_leads(built):
