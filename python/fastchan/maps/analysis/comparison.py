@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -36,14 +36,31 @@ VERDICTS = {
     "hole opened": "#b2182b",
 }
 SAME, BETTER, WORSE, CLOSED, OPENED = range(len(VERDICTS))
-_Z99 = 2.576  # a map has many independent patches, so at 90% a tenth of an unchanged one would light up
+Z99 = 2.576  # a map has many independent patches, so at 90% a tenth of an unchanged one would light up
 _NEAR_SQUARES, _NEIGHBORS = 3, 48
 _CLEARLY = 0.75
 _BATCH_TILES = 64
 _MOST_LISTED = 20
 
 
-class _Passes:
+class Side(NamedTuple):
+    """What one map says of some places, to be set against another."""
+
+    value: Any  # in its unit
+    doubt: Any  # the variance of that
+    bent: Any  # on the scale where it is Gaussian, and more is better
+    variance: Any
+    confirmed: Mask  # by more than one pass
+
+    @classmethod
+    def of(cls, coverage: Coverage, planes: Planes, passes: Vector, alone: Mask) -> Side:
+        # Of the spread of a new pass about n others' mean, one part in n + 1 is the mean's own.
+        share, scale, (value, std) = 1 / (passes + 1), coverage.scale, coverage._values_of(planes)
+        bent = np.sign(scale.factor) * (planes[:, 0] / scale.factor + scale.offset)
+        return cls(value, share * std**2, bent, share * (planes[:, 1] / scale.factor) ** 2, ~alone)
+
+
+class Passes:
     """How many passes each place's level rests on. One that goes by at a distance counts for less."""
 
     def __init__(self, coverage: Coverage) -> None:
@@ -60,7 +77,7 @@ class _Passes:
             near = self._tree.neighbors(backend, backend.array(xy), _NEIGHBORS)
         near = np.take_along_axis(near, np.argsort(self._passes[near], axis=1, kind="stable"), axis=1)
         is_nearest_of_pass = np.diff(self._passes[near], axis=1, prepend=-2) != 0
-        distances = np.linalg.norm(self._xy[near] - xy[:, None], axis=2)
+        distances = np.sqrt(sum((self._xy[:, axis].take(near) - xy[:, axis, None]) ** 2 for axis in (0, 1)))
         reach_m, passes = _NEAR_SQUARES * self._side_m, self._passes[near]
         nearest = np.take_along_axis(passes, distances.argmin(axis=1)[:, None], axis=1)
         beside = distances <= distances.min(axis=1, keepdims=True) + reach_m
@@ -170,31 +187,21 @@ def _phone_offset(before: Coverage, after: Coverage) -> tuple[float, str]:
 
 
 def _planes(
-    before: Coverage, after: Coverage, passes: list[_Passes], offset_db: float, xy: Vector, old: Planes
+    before: Coverage, after: Coverage, passes: list[Passes], offset_db: float, xy: Vector, old: Planes
 ) -> Planes:
     (there, new), out = _beside(before, after, xy), np.full(old.shape, np.nan, np.float32)
     new[:, 0] -= offset_db
     both = ~np.isnan(old[:, 0]) & ~np.isnan(new[:, 0])
     if not both.any():
         return out
-    values, bent, variances, doubts, holes, confirmed = [], [], [], [], [], []
-    for coverage, count, own_xy, planes in zip(
-        (before, after), passes, (xy[both], there[both]), (old[both], new[both]), strict=True
-    ):
-        # Of the spread of a new pass about n others' mean, one part in n + 1 is the mean's own.
-        number, alone = count(own_xy)
-        share, scale, (value, std) = 1 / (number + 1), coverage.scale, coverage._values_of(planes)
-        confirmed.append(~alone)
-        values.append(value)
-        doubts.append(share * std**2)
-        bent.append(np.sign(scale.factor) * (planes[:, 0] / scale.factor + scale.offset))
-        variances.append(share * (planes[:, 1] / scale.factor) ** 2)
-        holes.append(coverage._margins_of(planes) <= 0)
+    sides = Side.of(before, old[both], *passes[0](xy[both])), Side.of(after, new[both], *passes[1](there[both]))
+    values, doubts, bent, variances, confirmed = zip(*sides, strict=True)
+    holes = [before._margins_of(old[both]) <= 0, after._margins_of(new[both]) <= 0]
     served = [own > -np.inf for own in values]
     with np.errstate(invalid="ignore"):
         change, z = values[1] - values[0], (bent[1] - bent[0]) / np.sqrt(variances[0] + variances[1] + 1e-12)
     verdict = np.select(
-        [z > _Z99, z < -_Z99],
+        [z > Z99, z < -Z99],
         [np.where(holes[0] & ~holes[1], CLOSED, BETTER), np.where(holes[1] & ~holes[0], OPENED, WORSE)],
         SAME,
     )
@@ -274,7 +281,7 @@ def compare(
             if reason
             else f"the maps stand for different phones, {old.phone} and {new.phone}, whose offset is part of the change"
         )
-    tiles, passes = Tiles.blank(old.tiles.recipe, old.tiles.keys), [_Passes(old), _Passes(new)]
+    tiles, passes = Tiles.blank(old.tiles.recipe, old.tiles.keys), [Passes(old), Passes(new)]
     for (centers, planes), (_, known) in zip(tiles.batches(_BATCH_TILES), old.tiles.batches(_BATCH_TILES), strict=True):
         planes[:] = _planes(old, new, passes, offset_db, centers, known)
     if not (used := ~np.isnan(tiles.planes[..., 2]).all(axis=(1, 2))).any():
