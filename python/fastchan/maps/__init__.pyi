@@ -1,6 +1,8 @@
 from .analysis.comparison import Comparison as Comparison
 from .analysis.comparison import compare as compare
 from .analysis.coverage import Coverage as Coverage
+from .analysis.diagnosis.diagnosis import Diagnosis as Diagnosis
+from .analysis.diagnosis.diagnosis import diagnose as diagnose
 from .analysis.statistics import summarize as summarize
 from .database.database import ChannelDatabase as ChannelDatabase
 from .database.layer import Layer as Layer
