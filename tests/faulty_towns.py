@@ -59,7 +59,9 @@ class FaultyTown(Town):
             servers = [levels[:, 0].argmax()]
             for own in levels.T[1:]:
                 best, server = own.argmax(), servers[-1]
-                servers.append(best if own[best] > own[server] + margins[server, best] or own[server] < -125 else server)
+                servers.append(
+                    best if own[best] > own[server] + margins[server, best] or own[server] < -125 else server
+                )
             rsrp = levels[servers, rows]
             table = pd.DataFrame(xy + rng.normal(0, 1.5, xy.shape), columns=["x", "y"]).assign(
                 time=pd.Timestamp(2026, 5, 4, 9) + pd.to_timedelta(86400 * number + rows, "s"),
@@ -83,7 +85,7 @@ class FaultyTown(Town):
         """In a disc around one of the `driven` positions; None if the town has no room for it."""
         center, radius_m = driven[rng.integers(len(driven))], rng.uniform(150, 250)
         before, names = Town(self.seed, self.blocks, self.spacing_m, self.shadowing_db), list(self.sites)
-        levels = before.levels(inside := driven[np.hypot(*(driven - center).T) < radius_m])
+        levels = before.levels(driven[np.hypot(*(driven - center).T) < radius_m])
         best, strongest = np.median(levels.max(axis=0)), np.argsort(-np.median(levels, axis=1))
 
         def disc(xy):

@@ -100,6 +100,7 @@ def run(
 
     from fastchan import maps
     from fastchan._threads import both, side_by_side
+    from fastchan.maps.analysis.diagnosis.diagnosis import diagnoses_for
     from fastchan.maps.logs.quantities import known_unit, quantity_in
 
     reading: dict[str, Any] = {"value": value, "lat": lat, "lon": lon, "x": x, "y": y, "cell_id": cell_id, "time": time}
@@ -163,8 +164,10 @@ def run(
     title = title or out.title_of(files) + (f": {names[0]}" if len(names) == 1 and names != ["all"] else "")
     if filters:
         title += f" ({'; '.join(_filter_text(name, given) for name, given in filters.items())})"
+    has_layers = any(path.suffix.lower() in out.VECTORS for path in outputs)
+    diagnosis = diagnoses_for(database, [coverage] * has_layers).get(coverage.key)
     # The writers are loaded here, since two threads that import at once can see half a module.
-    writers, summarize = out.writers(coverage, outputs, title, under), maps.summarize
+    writers, summarize = out.writers(coverage, outputs, title, under, diagnosis), maps.summarize
     report, _ = both(
         lambda: summarize(database, coverage, validate, device, models=as_json),
         lambda: list(side_by_side(call, writers)),

@@ -37,7 +37,9 @@ def title_of(files: list[Path]) -> str:
     return files[0].resolve().name + f" and {len(files) - 1} more" * (len(files) > 1)
 
 
-def writers(sheet: Any, outputs: list[Path], title: str, background: Any = None) -> list[Callable[[], None]]:
+def writers(
+    sheet: Any, outputs: list[Path], title: str, background: Any = None, diagnosis: Any = None
+) -> list[Callable[[], None]]:
     """For all but pages and databases."""
     from fastchan import maps
 
@@ -50,7 +52,7 @@ def writers(sheet: Any, outputs: list[Path], title: str, background: Any = None)
         elif suffix == ".kmz":
             found.append(partial(maps.write_kmz, sheet, output, title))
         elif suffix in VECTORS:
-            found.append(partial(maps.write_vectors, sheet, output))
+            found.append(partial(maps.write_vectors, sheet, output, diagnosis))
     return found
 
 

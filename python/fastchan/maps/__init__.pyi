@@ -20,6 +20,7 @@ from .kriging.shadowing import Shadowing as Shadowing
 from .kriging.trend import Trend as Trend
 from .logs.log import Log as Log
 from .output.background import Background as Background
+from .output.diagnosis import write_diagnosis as write_diagnosis
 from .output.kmz import write_kmz as write_kmz
 from .output.page.page import write_comparison_page as write_comparison_page
 from .output.page.page import write_page as write_page

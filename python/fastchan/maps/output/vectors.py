@@ -1,4 +1,4 @@
-"""Samples, coverage classes, holes and server areas as GeoPackage or GeoJSON."""
+"""Samples, coverage classes, holes, server areas and the causes of bad ones as GeoPackage or GeoJSON."""
 
 import io
 from collections import defaultdict
@@ -13,6 +13,7 @@ from fastchan._files import PathLike, Terminated, replacing
 from fastchan.maps.analysis.areas import outlines, windows_of
 from fastchan.maps.analysis.classes import NO_SERVICE_COLOR
 from fastchan.maps.analysis.coverage import Coverage
+from fastchan.maps.analysis.diagnosis.diagnosis import Diagnosis
 from fastchan.maps.database.tiles import Planes
 from fastchan.maps.logs.times import dated
 from fastchan.maps.spatial.projection import unproject
@@ -68,6 +69,21 @@ def _layers(coverage: Coverage) -> dict[str, pd.DataFrame]:
     return frames | {"samples": pd.DataFrame(samples)}
 
 
+def flattened(table: pd.DataFrame) -> pd.DataFrame:
+    """One of a diagnosis, for a file: with a `rank` from 1, its lists as text, and a `geometry`."""
+    import shapely
+
+    lists = {name: table[name].map("; ".join).astype(str) for name in ("cell_ids", "causes") if name in table}
+    shapes = table["geometry"] if "geometry" in table else shapely.points(table[["x", "y"]].to_numpy(float))
+    table = table.assign(**lists, geometry=shapes).round(dict.fromkeys(table, 3) | {"lat": 7, "lon": 7})
+    table.insert(0, "rank", np.arange(1, len(table) + 1))
+    return table
+
+
+def diagnosis_layers(diagnosis: Diagnosis) -> dict[str, pd.DataFrame]:
+    return {"causes": flattened(diagnosis.areas), "handovers": flattened(diagnosis.handovers)}
+
+
 def _with_text(frame: pd.DataFrame) -> pd.DataFrame:
     """Arrow gives a column of nothing but None no type, and GDAL refuses that."""
     return frame.astype({name: "string" for name in frame if frame[name].isna().all() and frame[name].dtype == object})
@@ -103,7 +119,7 @@ def write_layers(layers: dict[str, pd.DataFrame], crs: str | None, path: PathLik
         if interrupts:
             raise interrupts[0]
 
-    layers = {name: frame for name, frame in layers.items() if len(frame)}
+    layers = {name: frame for name, frame in layers.items() if len(frame)} or layers
     with replacing(path) as temporary:
         if Path(path).suffix.lower() == ".gpkg":
             for name, frame in layers.items():
@@ -134,12 +150,13 @@ def write_layers(layers: dict[str, pd.DataFrame], crs: str | None, path: PathLik
         temporary.write_bytes(content.getbuffer())
 
 
-def write_vectors(coverage: Coverage, path: PathLike) -> None:
+def write_vectors(coverage: Coverage, path: PathLike, diagnosis: Diagnosis | None = None) -> None:
     """Write the GIS layers `coverage`, `servers`, `holes` and `samples`.
 
     Args:
         coverage: The map.
         path: A .gpkg, or a .geojson for a map that has a CRS.
+        diagnosis: From `diagnose`, to add the layers `causes` and `handovers`.
 
     Raises:
         ValueError: GeoJSON is asked of a map in local metres.
@@ -147,4 +164,4 @@ def write_vectors(coverage: Coverage, path: PathLike) -> None:
     """
     if Path(path).suffix.lower() not in VECTORS:
         raise ValueError(f"cannot write {path}: its name must end in {' or '.join(VECTORS)}")
-    write_layers(_layers(coverage), coverage.crs, path)
+    write_layers(_layers(coverage) | (diagnosis_layers(diagnosis) if diagnosis else {}), coverage.crs, path)

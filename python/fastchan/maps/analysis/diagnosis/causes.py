@@ -1,5 +1,7 @@
 """The bad areas, each with its cause and the evidence for it."""
 
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,8 @@ from scipy import sparse
 from fastchan._arrays import Mask, Rows, Vector
 from fastchan.maps.analysis.diagnosis.estimates import PASS_DB, PASS_SHARE, means_by
 from fastchan.maps.analysis.diagnosis.ground import LEAD, LINK_SIDES, RIVAL_DB, Ground, links_of
-from fastchan.maps.analysis.diagnosis.handovers import LATE, Events
-from fastchan.maps.analysis.diagnosis.overshoot import Homes
+from fastchan.maps.analysis.diagnosis.handovers import HYSTERESIS_DB, LATE, Events
+from fastchan.maps.analysis.diagnosis.overshoot import Homes, node_of
 from fastchan.maps.analysis.diagnosis.wording import cells_text, counted, distance_text, mean_text
 from fastchan.maps.logs.groups import rows_by_group
 
@@ -23,26 +25,53 @@ NO_SERVICE, WEAK, INTERFERENCE, CROWDED, OVERSHOOT = CAUSES = (
 )
 _MOST_DB = 10.0  # of a margin that counts, so that one pass cannot outvote the rest; no service is this far below
 _LEAST_SIDES, _LEAST_DB_SIDES = 2.5, 10.0  # an area's length, and that times its depth; noise makes smaller ones
-_CROWD = 2.6  # servers, in effect: a border has two
-_CROWD_DB = 2.5  # so many servers are a fault already this far above the threshold
-_LEAST_SHARE = 0.08  # of an area, for a cell to be named
+_CROWD, _CROWD_DB = 2.5, 2.0  # so many servers, where a border has two, are a fault already so far above the threshold
+_GOOD_DB = 5.0  # a level that is closer to its technology's threshold leaves no room for any interference
+_LEAST_SHARE = 0.15  # of the leading cell's, for another to be named
+
+Shares = dict[str, float]  # by cell
 
 
-def _servers_in_effect(ground: Ground) -> Vector:
-    """[square]: 1 / Σ share², of the cells that contend around it."""
-    around = ground.near @ ground.contenders
-    return around.sum(axis=1) ** 2 / (around * around).sum(axis=1).clip(1e-30) * ground.is_cellular
-
-
-def _claim(ground: Ground, margins: Vector, areas: Rows) -> Mask:
-    """Number, in `areas`, the free squares where the rows' margins stay under 0 far and deep enough; and mark them."""
-    margins = margins.clip(-_MOST_DB, _MOST_DB)
-    bad = np.flatnonzero((ground.smoothed(margins) <= 0) & (areas < 0))
+def _patches_under(ground: Ground, margins: Vector, is_free: Mask, least: float = _LEAST_DB_SIDES) -> Rows:
+    """[square]: a number for each patch of free squares whose margins stay under 0 far and deep enough; else -1."""
+    margins, found = margins.clip(-_MOST_DB, _MOST_DB), np.full(len(is_free), -1)
+    bad = np.flatnonzero((ground.smoothed(margins) <= 0) & is_free)
     patches, lengths = ground.patches(bad, 0 * bad), ground.lengths_m[bad] / ground.side_m
     depths = -ground.by_square(margins)[bad]
-    kept = (np.bincount(patches, lengths) >= _LEAST_SIDES) & (np.bincount(patches, lengths * depths) >= _LEAST_DB_SIDES)
-    areas[bad[kept[patches]]] = areas.max() + kept.cumsum()[patches[kept[patches]]]
-    return np.ones(kept.sum(), bool)
+    kept = (np.bincount(patches, lengths) >= _LEAST_SIDES) & (np.bincount(patches, lengths * depths) >= least)
+    found[bad] = np.where(kept, kept.cumsum() - 1, -1)[patches]
+    return found
+
+
+def _crowded(ground: Ground, is_free: Mask) -> Rows:
+    """As `_patches_under`: where several cells contend, and are enough to explain the quality."""
+    around = ground.near @ (ground.near @ ground.contenders)
+    servers = around.sum(axis=1) ** 2 / (around * around).sum(axis=1).clip(1e-30) * ground.is_cellular  # 1 / Σ share²
+    margins = ground.quality_margins - _CROWD_DB * (servers - 1).clip(0, 1)[ground.squares]
+    patches = _patches_under(ground, margins, is_free, _LEAST_DB_SIDES + 2 * _CROWD_DB)
+    servers, margin, quality = (
+        means_by(patches + 1, own, ground.lengths_m, patches.max() + 2)[1:]
+        for own in (servers, ground.by_square(ground.quality_margins), ground.by_square(ground.quality))
+    )
+    is_ratio = bool(ground.measure and ground.measure.name == "SINR")
+    explains = (quality if is_ratio else margin) > -10 * np.log10((servers - 1).clip(1)) - HYSTERESIS_DB
+    kept = (servers >= np.where(margin > -0.5, 2, _CROWD)) & explains
+    return np.r_[np.where(kept, kept.cumsum() - 1, -1), -1][patches]
+
+
+def _find_areas(ground: Ground, homes: Homes) -> tuple[Rows, Any]:
+    """Each square's area or -1, and each area's cause. The earlier cause has the first claim to a square."""
+    areas, causes = np.full(len(ground.centers), -1), list[str]()
+    for cause, find in (
+        (WEAK, partial(_patches_under, ground, ground.level_margins)),
+        (OVERSHOOT, partial(_patches_under, ground, np.where(homes.is_far, -_MOST_DB, _MOST_DB))),
+        (CROWDED, partial(_crowded, ground)),
+        (INTERFERENCE, partial(_patches_under, ground, ground.quality_margins)),
+    ):
+        patches = find(areas < 0)
+        areas = np.where(patches >= 0, len(causes) + patches, areas)
+        causes += [cause] * (patches.max() + 1)
+    return areas, np.array(causes, object)
 
 
 def _outlines(ground: Ground, squares: Rows, areas: Rows) -> Any:
@@ -56,139 +85,126 @@ def _outlines(ground: Ground, squares: Rows, areas: Rows) -> Any:
     return np.array([shapely.union_all(bands[own]) for own in rows_by_group(areas[one])], object)
 
 
-def _leaders(weights: Any) -> list[tuple[Rows, Vector]]:
-    """For each row of [area, cell], the cells that have a fair share of it, largest first, and those shares."""
-    found = []
-    for start, stop in zip(weights.indptr[:-1], weights.indptr[1:], strict=True):
-        shares = weights.data[start:stop] / weights.data[start:stop].sum()
-        order = np.lexsort((weights.indices[start:stop], -shares))[: max(3, (shares >= _LEAST_SHARE).sum())]
-        order = order[shares[order] >= _LEAST_SHARE / 4]
-        found.append((weights.indices[start:stop][order], shares[order]))
+def _leaders(weights: Any, names: pd.Index) -> list[Shares]:
+    """For each row of [area, cell], the cells that have a fair share of it, largest first."""
+    found, labels = [], names.tolist()
+    for start, stop in pairwise(weights.indptr):
+        cells, shares = weights.indices[start:stop], weights.data[start:stop] / weights.data[start:stop].sum()
+        order = np.lexsort((cells, -shares))
+        found.append({labels[cells[own]]: shares[own] for own in order if shares[own] >= _LEAST_SHARE * shares.max()})
     return found
 
 
+def _involved(ground: Ground, groups: Rows, count: int, cells: Rows, chosen: Mask) -> list[Shares]:
+    """For each area, the leading `cells` of its `chosen` rows."""
+    rows = np.flatnonzero(chosen & (groups >= 0) & (cells >= 0))
+    weights = sparse.csr_array((ground.weights[rows], (groups[rows], cells[rows])), (count, len(ground.names)))
+    return _leaders(weights, ground.names)
+
+
+def _evidence(ground: Ground, area: Any) -> tuple[str, list[str]]:
+    """For a row of the table with its working columns: the sentence, and the cells involved."""
+    coverage, cells = ground.coverage, list(area.servers)
+    where = f"over {float(f'{area.area_m2:.2g}'):,.0f} m²"
+    if np.isfinite(area.length_m):
+        where = f"along {distance_text(area.length_m)} on {counted(area.passes, 'pass')}"
+    level, quality = (
+        f"{name} is {mean_text(mean, high - mean, unit)}" if np.isfinite(mean) else ""
+        for name, mean, high, unit in (
+            (coverage.name or "the level", area.served_db, area.served_high_db, coverage.unit),
+            (ground.measure and ground.measure.name, area.quality_db, area.quality_high_db, "dB"),
+        )
+    )
+    state, served = " and ".join(filter(None, [level, quality])), f" from {cells_text(cells)}" * bool(cells)
+    lost = "no service" + ", or only 2G or 3G," * coverage.falls_back
+    lost += f" for {min(area.no_service_share, 0.99):.0%} of the way" * bool(level)
+    if area.cause == NO_SERVICE:
+        beside = f"{level} beside it" if level else "no weak signal leads into it"
+        return f"there is {lost} {where}; {beside}, so the log cannot show why", cells
+    if area.cause == WEAK and area.no_service_share >= 0.5:
+        return f"there is {lost} {where}, and on the rest {level}{served}", cells
+    if area.cause == WEAK and area.served_db <= coverage.threshold_db:
+        return f"{level}{served} {where}" + f", and there is {lost}" * bool(area.no_service_share >= 0.005), cells
+    if area.cause == WEAK:
+        return f"{quality} {where}, where {level.replace(' is ', ' is only ', 1)}{served}", cells
+    if area.cause == LATE:
+        old, new = list(area.kept), list(area.takers)
+        turn = f"where the phone keeps {cells_text(old)} too long before it changes to {cells_text(new)}"
+        return f"{state} {where}, {turn}", list(dict.fromkeys(old + new))
+    if area.cause == OVERSHOOT:
+        cells = list(area.strays)[:1]
+        home = "its site" if cells[0] in coverage.sites else "the main ground of its mast"
+        far = f"{distance_text(area.home_m)} from {home} and beyond other masts"
+        far += ", unless another cell has its id" * (node_of(cells[0]) == cells_text(cells))
+        state = level if ground.measure is LEAD else state
+        return f"cell {cells_text(cells)} serves {where}, {far}; {state}", cells
+    if area.cause == CROWDED:
+        cells, verb = list(area.contenders), "contend" if len(ground.heard) else "take turns"
+        share = f"and the commonest at each place has a share of only {area.top_share:.0%}"
+        return f"cells {cells_text(cells)} {verb} {where}, {share}; {state}", cells
+    rivals = [name for name in area.contenders if name not in cells] if len(ground.heard) else []
+    heard = f"; also heard within {RIVAL_DB:g} dB: {cells_text(rivals)}" * bool(rivals)
+    return f"{quality} {where}, although {level}{served}{heard}", cells + rivals
+
+
 def area_table(ground: Ground, homes: Homes, events: Events, awaits_handover: Mask) -> pd.DataFrame:
-    """Worst first: by length times depth below the thresholds."""
-    coverage, lengths_m, in_effect = ground.coverage, ground.lengths_m, _servers_in_effect(ground)
-    level_margins = ground.level_margins.clip(-_MOST_DB, _MOST_DB)
-    quality_margins = ground.quality_margins - _CROWD_DB * (in_effect >= _CROWD)[ground.squares]
-    far_margins = np.where(homes.is_far, -_MOST_DB, _MOST_DB)
-    areas = np.full(len(ground.centers), -1)
-    sizes = [len(_claim(ground, own, areas)) for own in (level_margins, far_margins, quality_margins)]
-    causes, count = np.repeat(np.array([WEAK, OVERSHOOT, INTERFERENCE], object), sizes), sum(sizes)
-    squares, groups = np.flatnonzero(areas >= 0), areas[ground.squares]
-    rows = np.flatnonzero(groups >= 0)
-
-    def over_rows(values: Vector | Mask) -> Vector:
-        return means_by(groups[rows], np.asarray(values[rows], float), ground.weights[rows], count)
-
-    def over_squares(values: Vector) -> Vector:
-        return np.bincount(areas[squares], (lengths_m * values)[squares], count)
-
+    """Worst first: by length, times depth below the threshold, times confidence."""
+    coverage, (areas, causes) = ground.coverage, _find_areas(ground, homes)
+    count, squares, groups = len(causes), np.flatnonzero(areas >= 0), areas[ground.squares]
+    members = sparse.csr_array((np.ones(len(squares)), (areas[squares], squares)), (count, len(areas)))
     level, quality = (ground.estimate(groups, own, count, PASS_DB) for own in (ground.level, ground.quality))
     silent, far = (ground.estimate(groups, own, count, PASS_SHARE) for own in (ground.level == -np.inf, homes.is_far))
-    length_m = over_squares(np.ones(len(areas)))
-    causes[(causes == WEAK) & (silent.mean > 0) & ~(level.mean <= coverage.threshold_db)] = NO_SERVICE
-    causes[(causes == INTERFERENCE) & (over_squares(in_effect) >= _CROWD * length_m)] = CROWDED
-    is_late = over_rows(awaits_handover) > over_rows(ground.is_bad) / 2
-    is_weak = np.isin(causes, [WEAK, NO_SERVICE])
-    margins = np.where(np.r_[is_weak, False][groups], level_margins, quality_margins.clip(-_MOST_DB, _MOST_DB))
+    is_weak, is_crowded = (np.r_[causes == own, False][groups] for own in (WEAK, CROWDED))
+    margins = np.where(is_weak, ground.level_margins, ground.quality_margins - _CROWD_DB * is_crowded)
+    margins = margins.clip(-_MOST_DB, _MOST_DB)
+
+    def over_rows(values: Any) -> Vector:
+        return means_by(groups + 1, np.asarray(values, float), ground.weights, count + 1)[1:]
+
+    causes[(causes == WEAK) & (silent.mean > 0) & ~(level.mean <= coverage.threshold_db + _GOOD_DB)] = NO_SERVICE
+    usual_db = min(coverage._usual.threshold or -np.inf, coverage.threshold_db)
+    causes[(causes == INTERFERENCE) & (level.mean < usual_db + _GOOD_DB)] = WEAK
+    causes[(over_rows(awaits_handover) > over_rows(ground.is_bad) / 2) & (causes != OVERSHOOT)] = LATE
     confidence = np.select(
         [causes == NO_SERVICE, causes == OVERSHOOT],
         [silent.chance_above(0.5), far.chance_above(0.5)],
         1 - ground.estimate(groups, margins, count, PASS_DB).chance_above(0),
     )
-    causes[is_late & (causes != OVERSHOOT)] = LATE
-    depths = np.nan_to_num(-ground.by_square(margins))
-    middle = np.column_stack([over_squares(axis) / length_m for axis in ground.centers.T])
-    off_middle = np.hypot(*(ground.centers[squares] - middle[areas[squares]]).T)
-    x, y = ground.centers[pd.Series(off_middle, squares).groupby(areas[squares]).idxmin().to_numpy(np.intp)].T
-
-    def by_cell(chosen: Rows, cells: Rows) -> list[tuple[Rows, Vector]]:
-        entries = ground.weights[chosen], (groups[chosen], cells)
-        return _leaders(sparse.csr_array(entries, (count, len(ground.names))))
-
-    members = sparse.csr_array((np.ones(len(squares)), (areas[squares], squares)), (count, len(areas)))
-    contenders = _leaders(members @ ground.contenders)
-    servers, strays, kept = (
-        by_cell(own, ground.servers[own])
-        for own in (rows[mask[rows]] for mask in (ground.servers >= 0, homes.is_far, awaits_handover))
-    )
-    waiting = rows[awaits_handover[rows]]
-    takers = by_cell(waiting, ground.servers[events.after[events.ends_bad_run[waiting]]])
-    gain_db = over_rows(np.where(awaits_handover, np.r_[events.gain_db, np.nan][events.ends_bad_run], np.nan))
-    is_driven = over_rows(coverage.rows["pass"].to_numpy() >= 0) > 0.5
-    shapes, level_reach, quality_reach = _outlines(ground, squares, areas[squares]), level.reach, quality.reach
-
-    def names(cells: Rows) -> list[str]:
-        return ground.names[cells].tolist()
-
-    def evidence(own: int) -> tuple[str, list[str]]:
-        """The sentence, and the cells involved."""
-        cause, cells = causes[own], names(servers[own][0])
-        where = f"along {distance_text(length_m[own])}" if is_driven[own] else f"over {shapes[own].area:,.0f} m²"
-        where += f" on {counted(silent.passes[own], 'pass')}" * bool(is_driven[own])
-        name = coverage.name or "level"
-        level_text = f"{name} is {mean_text(level.mean[own], level_reach[own], coverage.unit)}"
-        quality_text = ""
-        if ground.measure and np.isfinite(quality.mean[own]):
-            quality_text = f"{ground.measure.name} is {mean_text(quality.mean[own], quality_reach[own], 'dB')}"
-        state = " and ".join(filter(None, [level_text, quality_text]))
-        if cause == NO_SERVICE:
-            lost = "no service, or only 2G or 3G," if coverage.falls_back else "no service"
-            return (
-                f"There is {lost} for {silent.mean[own]:.0%} of the way {where}, "
-                "with no weak signal leading into it, so the log cannot show why"
-            ), cells
-        if cause == WEAK:
-            served = f", from {cells_text(cells)}" * bool(cells)
-            lost = f", and {silent.mean[own]:.0%} of the way has no service" * bool(silent.mean[own] >= 0.005)
-            return f"{level_text} {where}{served}{lost}", cells
-        if cause == LATE:
-            old, new = names(kept[own][0]), names(takers[own][0])
-            return (
-                f"{state} {where}, where the phone keeps {cells_text(old)} "
-                f"until {cells_text(new)} takes over {gain_db[own]:.0f} dB stronger"
-            ), list(dict.fromkeys(old + new))
-        if cause == OVERSHOOT:
-            cell = strays[own][0][0]
-            home = "its site" if homes.is_listed[cell] else "where it is strongest"
-            away = distance_text(np.hypot(x[own] - homes.xy[cell, 0], y[own] - homes.xy[cell, 1]))
-            return (
-                f"Cell {cells_text(names(strays[own][0][:1]))} serves {far.mean[own] * strays[own][1][0]:.0%} of the way "
-                f"{where}, {away} from {home} and beyond other cells; {state}"
-            ), names(strays[own][0][:1])
-        if cause == CROWDED:
-            cells = names(contenders[own][0])
-            verb = "contend" if len(ground.heard) else "take turns"
-            return (
-                f"Cells {cells_text(cells)} {verb} {where}, none with over {contenders[own][1][0]:.0%}; {state}"
-            ), cells
-        rivals = [name for name in names(contenders[own][0]) if name not in cells]
-        source = f"; also heard within {RIVAL_DB:g} dB: {cells_text(rivals)}" * bool(rivals)
-        served = f" from {cells_text(cells)}" * bool(cells)
-        return f"{quality_text} {where}, although {level_text}{served}{source}", cells + rivals
-
-    sentences, cell_ids = zip(*map(evidence, range(count)), strict=True) if count else ((), ())
+    length_m, shapes = members @ ground.lengths_m, _outlines(ground, squares, areas[squares])
+    middles = members @ (ground.centers * ground.lengths_m[:, None]) / length_m[:, None]
+    off_middle = pd.Series(np.hypot(*(ground.centers[squares] - middles[areas[squares]]).T), squares)
+    xy = ground.centers[off_middle.groupby(areas[squares]).idxmin().to_numpy(np.intp)]
     table = pd.DataFrame(
         {
             "cause": pd.array(causes, dtype=str),
             "confidence": confidence,
-            "cell_ids": pd.Series(cell_ids, dtype=object),
-            "evidence": pd.array([f"{own[0].upper()}{own[1:]}." for own in sentences], dtype=str),
-            "x": x,
-            "y": y,
-            "length_m": np.where(is_driven, length_m, np.nan),
+            "x": xy[:, 0],
+            "y": xy[:, 1],
+            "length_m": np.where(over_rows(coverage.rows["pass"] >= 0) > 0.5, length_m, np.nan),
             "area_m2": np.array([own.area for own in shapes]),
             "passes": silent.passes,
             "no_service_share": silent.mean,
-            "served_db": level.mean,
-            "served_low_db": level.mean - level_reach,
-            "served_high_db": level.mean + level_reach,
-            "quality_db": quality.mean,
-            "quality_low_db": quality.mean - quality_reach,
-            "quality_high_db": quality.mean + quality_reach,
+            **level.columns("served", "db"),
+            **quality.columns("quality", "db"),
             "geometry": shapes,
         }
     )
-    return table.iloc[np.argsort(-over_squares(depths.clip(0)) * confidence, kind="stable")].reset_index(drop=True)
+    strays = _involved(ground, groups, count, ground.servers, homes.is_far)
+    stray_xy = homes.xy[ground.names.get_indexer([next(iter(own), "") for own in strays])] if homes.is_far.any() else xy
+    takers = np.r_[ground.servers[events.after], -1][events.ends_bad_run]
+    around = (ground.near @ ground.contenders)[squares]
+    top_shares = around.max(axis=1).toarray() / around.sum(axis=1).clip(1e-30) if around.size else 0.0 * squares
+    working = table.assign(
+        servers=_involved(ground, groups, count, ground.servers, groups >= 0),
+        contenders=_leaders(members @ ground.contenders, ground.names),
+        kept=_involved(ground, groups, count, ground.servers, awaits_handover),
+        takers=_involved(ground, groups, count, takers, awaits_handover),
+        strays=strays,
+        top_share=means_by(areas[squares], top_shares, ground.lengths_m[squares], count),
+        home_m=np.hypot(*(xy - stray_xy).T),
+    )
+    found = [_evidence(ground, area) for area in working.itertuples()]
+    table.insert(2, "cell_ids", pd.Series([cells for _, cells in found], dtype=object))
+    table.insert(3, "evidence", pd.array([f"{text[0].upper()}{text[1:]}." for text, _ in found], dtype=str))
+    harm = members @ (ground.lengths_m * np.nan_to_num(-ground.by_square(margins)).clip(0))
+    return table.iloc[np.argsort(-harm * confidence, kind="stable")].reset_index(drop=True)

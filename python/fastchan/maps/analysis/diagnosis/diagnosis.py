@@ -32,7 +32,7 @@ class Diagnosis:
         handovers: For each `from_cell_id`, `to_cell_id` and place, worst first: the `handovers`, `ping_pongs` and
             `late` ones, and the mean `step_db` in level. `cause`, `confidence` and `evidence` are set for a fault.
         cells: For each `cell_id` that served: its length, means, `bad_share` and handovers, and the `causes` that name
-            it. Its place is its site, or else where it is strongest.
+            it. Its place is where it is strongest.
         lacks: What the log cannot show and why, in sentences.
         thresholds: By name, those of the level and of the quantity in `quality_db`, such as {"RSRP": -110, "SINR": 0}.
         key: The network and floor.
@@ -51,18 +51,13 @@ class Diagnosis:
 def _cell_table(ground: Ground, homes: Homes, areas: pd.DataFrame, handovers: pd.DataFrame) -> pd.DataFrame:
     count, served = len(ground.names), ground.servers >= 0
     per_metre = ground.lengths_m / np.bincount(ground.squares, ground.weights)
-    columns = {"cell_id": ground.names, "x": homes.xy[:, 0], "y": homes.xy[:, 1]}
+    columns = {"cell_id": ground.names, "x": homes.strongest[:, 0], "y": homes.strongest[:, 1]}
     columns["samples"] = np.bincount(ground.servers[served], minlength=count)
     length_m = np.bincount(ground.servers[served], (ground.weights * per_metre[ground.squares])[served], count)
     columns["length_m"] = np.where((ground.coverage.rows["pass"] >= 0).any(), length_m, np.nan)
-    for name, unit, values, prior_std, limits in (
-        ("served", "db", ground.level, PASS_DB, (-np.inf, np.inf)),
-        ("quality", "db", ground.quality, PASS_DB, (-np.inf, np.inf)),
-        ("bad", "share", ground.is_bad, PASS_SHARE / 2, (0, 1)),
-    ):
-        own = ground.estimate(ground.servers, values, count, prior_std)
-        ends = {"": own.mean, "_low": own.mean - own.reach, "_high": own.mean + own.reach}
-        columns |= {f"{name}{end}_{unit}": value.clip(*limits) for end, value in ends.items()}
+    columns |= ground.estimate(ground.servers, ground.level, count, PASS_DB).columns("served", "db")
+    columns |= ground.estimate(ground.servers, ground.quality, count, PASS_DB).columns("quality", "db")
+    columns |= ground.estimate(ground.servers, ground.is_bad, count, PASS_SHARE / 2).columns("bad", "share")
     old, new = (ground.names.get_indexer(handovers[name]) for name in ("from_cell_id", "to_cell_id"))
     columns["handovers_in"] = np.bincount(new, handovers["handovers"], count).astype(int)
     for name, counted in {"handovers_out": "handovers", "ping_pongs": "ping_pongs", "late": "late"}.items():
@@ -78,7 +73,7 @@ def _cell_table(ground: Ground, homes: Homes, areas: pd.DataFrame, handovers: pd
     return table.iloc[order[columns["samples"][order] > 0]].reset_index(drop=True)
 
 
-def _lacks(ground: Ground, homes: Homes, events: Events, is_scan: bool) -> list[str]:
+def _lacks(ground: Ground, events: Events, is_scan: bool) -> list[str]:
     has_ids, measure = len(ground.names) > 0, ground.measure
     is_cells = has_ids and ground.is_cellular
     name = measure.name if measure else ""
@@ -88,14 +83,15 @@ def _lacks(ground: Ground, homes: Homes, events: Events, is_scan: bool) -> list[
         "of a dominant server.": measure is None,
         f"The log has no SINR, so interference is judged by {name}, which also falls with the server's own load.": name
         in ("RSRQ", "Ec/No"),
-        "The log has no SINR or RSRQ, so it shows interference only from the neighbours that it heard.": measure is LEAD,
+        "The log has no SINR or RSRQ, so it shows interference only from the neighbours that it heard.": measure
+        is LEAD,
         "The log has no neighbours on a known carrier, so it cannot say which cell interferes.": is_cells
         and measure is not None
         and ground.heard.empty,
         "The log has no carriers, so it cannot tell a change of band from a change of site.": is_cells
         and (ground.carriers < 0).all(),
         "Without a list of sites, overshoot shows only where a cell was also driven near its mast.": is_cells
-        and not homes.is_listed.any(),
+        and not ground.coverage.sites,
         "The log does not say which transmitter of each scan served, so it cannot show handovers.": has_ids and is_scan,
         "The log has no times that order its rows, so it cannot show handovers.": has_ids
         and not is_scan
@@ -113,7 +109,7 @@ def _placed(table: pd.DataFrame, crs: str | None) -> pd.DataFrame:
     return table
 
 
-def diagnose_map(database: ChannelDatabase, coverage: Coverage, sinr_threshold_db: float | None = None) -> Diagnosis:
+def _diagnose_map(database: ChannelDatabase, coverage: Coverage, sinr_threshold_db: float | None = None) -> Diagnosis:
     """`coverage` is the database's served level."""
     records = database._survey.records_of(coverage.key)
     if len(neighbors := records[records["role"] == Role.NEIGHBOR]):
@@ -126,10 +122,21 @@ def diagnose_map(database: ChannelDatabase, coverage: Coverage, sinr_threshold_d
     cells = _cell_table(ground, homes, areas, handovers)
     thresholds = {coverage.name or "level": coverage.threshold_db}
     if ground.measure:
-        thresholds[ground.measure.name] = float(ground.measure.threshold or 0)
+        thresholds[ground.measure.name] = ground.quality_threshold
     areas, handovers, cells = (_placed(own, coverage.crs) for own in (areas, handovers, cells))
-    lacks = _lacks(ground, homes, events, is_scan)
+    lacks = _lacks(ground, events, is_scan)
     return Diagnosis(areas, handovers, cells, lacks, thresholds, coverage.key, coverage.crs)
+
+
+def diagnoses_for(database: ChannelDatabase, coverages: list[Coverage]) -> dict[MapKey, Diagnosis]:
+    """Of these maps' networks, at the thresholds of those that show the level or the SINR. Layers have none."""
+    found, served = {}, [own for own in coverages if own.is_served and own.key in database.maps]
+    for key in () if database.recipe.scale.name else dict.fromkeys(own.key for own in served):
+        alike = [own for own in served if own.key == key]
+        level = next((own for own in alike if own.model is database.maps[key].model), None)
+        sinr_db = next((own.threshold_db for own in alike if own.name == "SINR"), None)
+        found[key] = _diagnose_map(database, level or Coverage._of_map(database, key, None), sinr_db)
+    return found
 
 
 def diagnose(
@@ -170,7 +177,9 @@ def diagnose(
     if name := database.recipe.scale.name:
         raise ValueError(f"causes are found from signal levels, and this database maps {name}: use a log with levels")
     limit_db = None if sinr_threshold_db is None else number("sinr_threshold_db", sinr_threshold_db)
-    found = diagnose_map(database, Coverage.of(database, threshold_db, None, technology, operator, floor), limit_db)
+    found = _diagnose_map(database, Coverage.of(database, threshold_db, None, technology, operator, floor), limit_db)
     if limit_db is not None and "SINR" not in found.thresholds:
-        raise ValueError(f"a threshold for SINR is given, and most rows of this network ({found.key.network}) have none")
+        raise ValueError(
+            f"a threshold for SINR is given, and most rows of this network ({found.key.network}) have none"
+        )
     return found

@@ -49,5 +49,10 @@ class Estimate(NamedTuple):
         """Half of the 90% interval."""
         return special.stdtrit(self.freedom, 0.95) * self.error
 
+    def columns(self, name: str, unit: str) -> dict[str, Vector]:
+        """The mean and the ends of its interval, for a table."""
+        ends = {"": self.mean, "_low": self.mean - (reach := self.reach), "_high": self.mean + reach}
+        return {f"{name}{end}_{unit}": own.clip(0, 1) if unit == "share" else own for end, own in ends.items()}
+
     def chance_above(self, limit: float) -> Vector:
         return special.stdtr(self.freedom, (self.mean - limit) / self.error)

@@ -107,23 +107,19 @@ class Ground:
         return group_means(self.squares, self.xy.T)[0]
 
     @cached_property
-    def _visits(self) -> Rows:
-        return pd.factorize(self.squares * (self.passes.max() + 1) + self.passes)[0]
-
-    @cached_property
-    def _metres(self) -> Vector:
-        """Off any route, a square's rows share its side."""
-        rows, spread = self.coverage.rows, self.side_m / np.bincount(self._visits)[self._visits]
-        return np.where(rows["pass"] >= 0, rows["metres"].to_numpy(float).clip(1e-3 * spread), spread)
-
-    @cached_property
     def weights(self) -> Vector:
-        return self._metres * self.coverage.rows["weight"].to_numpy()
+        """The metres that a row stands for, less with age. Off any route, a phone's rows in a square share its side."""
+        rows, visits = self.coverage.rows, pd.factorize(self.squares * (self.passes.max() + 1) + self.passes)[0]
+        spread = self.side_m / np.bincount(visits)[visits]
+        metres = np.where(rows["pass"] >= 0, rows["metres"].to_numpy(float).clip(1e-3 * spread), spread)
+        return metres * rows["weight"].to_numpy()
 
     @cached_property
     def lengths_m(self) -> Vector:
-        """[square]: the way through it, however often it was driven."""
-        return self.by_square(np.bincount(self._visits, self._metres)[self._visits])
+        """[square]: its part of the shortest tree through them all, however often or sparsely it was logged."""
+        tree = sparse.csgraph.minimum_spanning_tree(links_of(self.centers, LINK_SIDES * self.side_m))
+        tree = tree + tree.T
+        return (tree.sum(axis=1) + self.side_m * (2 - tree.sign().sum(axis=1)).clip(0)) / 2
 
     def by_square(self, values: Vector | Mask) -> Vector:
         return means_by(self.squares, np.asarray(values, float), self.weights, len(self.centers))
@@ -167,7 +163,11 @@ class Ground:
             cells, carriers, servers = self._numbers(neighbors), np.r_[self.carriers, -1], self.servers[rows]
             kept = (carriers[cells] == carriers[servers]) & (carriers[cells] >= 0) & (cells != servers)
             kept &= np.hypot(*(xy - self.xy[rows]).T) < self.side_m / 2
-            rows, cells, excess_db = rows[kept], cells[kept], (neighbors["value_db"].to_numpy() - self.level[rows])[kept]
+            rows, cells, excess_db = (
+                rows[kept],
+                cells[kept],
+                (neighbors["value_db"].to_numpy() - self.level[rows])[kept],
+            )
         table = pd.DataFrame({"row": rows, "cell": cells, "excess_db": excess_db})
         return table.groupby(["row", "cell"], as_index=False, sort=False).mean()
 
@@ -206,12 +206,16 @@ class Ground:
         return self._quality[1]
 
     @property
+    def quality_threshold(self) -> float:
+        return float((self.measure and self.measure.threshold) or 0)
+
+    @property
     def level_margins(self) -> Vector:
         return self.level - self.coverage.threshold_db
 
     @property
     def quality_margins(self) -> Vector:
-        return self.quality - (self.measure and self.measure.threshold or 0.0)
+        return self.quality - self.quality_threshold
 
     @cached_property
     def is_bad(self) -> Mask:

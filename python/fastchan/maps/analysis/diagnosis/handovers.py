@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from fastchan._arrays import Mask, Rows, Vector
-from fastchan.maps.analysis.diagnosis.estimates import PASS_DB, Estimate, means_by
+from fastchan.maps.analysis.diagnosis.estimates import PASS_DB, PASS_SHARE, Estimate, means_by
 from fastchan.maps.analysis.diagnosis.ground import Ground
 from fastchan.maps.analysis.diagnosis.wording import cells_text, counted, mean_text
 from fastchan.maps.logs.groups import run_sizes, run_starts
@@ -15,11 +15,15 @@ from fastchan.maps.survey.tracks import find_tracks
 
 PING_PONG, LATE = "ping-pong", "late handover"
 RETURN_S = 5.0  # a return within this is a ping-pong, and levels this close in time compare
-_LATE_DB = 6.0  # twice the usual hysteresis
+# A handover adds the new cell's lead once to the level and twice to the SINR. The usual hysteresis of 3 dB gives 9.
+_LATE_DB = 20.0
+_LATE_SHARE = 0.25  # of a place's handovers
+HYSTERESIS_DB = 2.0  # that the SINR falls by while any phone waits to hand over
 _GAP_S, _GAP_STEPS = 10.0, 3  # after a longer silence, a new server was not handed over to
 _PLACE_SIDES = 4.0
 _RETURNS_A_PASS = 1.5  # an island of shadow on a street gives one, and at times a second
 _SURE = 0.9
+_FEW_PASSES = 4  # among more, a single late handover is an accident
 
 
 class Events(NamedTuple):
@@ -27,7 +31,7 @@ class Events(NamedTuple):
 
     before: Rows  # the last row on the old cell
     after: Rows
-    gain_db: Vector  # the new cell's level less the old one's; NaN if they were logged far apart in time
+    step_db: Vector  # the new cell's level less the old one's; NaN if they were logged far apart in time
     returns: Mask  # whether the phone was soon back on the old cell
     ends_bad_run: Rows  # [row]: for a bad row, the handover that ended its run of bad rows on one cell; else -1
     step_s: float  # the usual time between rows; NaN without times
@@ -49,14 +53,14 @@ def find_events(ground: Ground, is_served: bool) -> Events:
     returns = np.zeros(len(last), bool)
     returns[:-1] = (np.diff(legs[last]) == 0) & (np.diff(seconds[last + 1]) <= RETURN_S)
     returns[:-1] &= servers[last[:-1]] == servers[last[1:] + 1]
-    gain_db = np.where(waits[last] <= RETURN_S, np.diff(ground.level[rows])[last], np.nan)
+    step_db = np.where(waits[last] <= RETURN_S, np.diff(ground.level[rows])[last], np.nan)
 
     runs, ending = run_starts(legs, servers, ground.is_bad[rows]), np.full(len(rows), -1)
     ending[last] = np.arange(len(last))
     sizes, by_moment = run_sizes(runs, len(rows)), np.full(len(tracks.rows), -1)
     by_moment[kept] = np.where(ground.is_bad[rows], ending[runs + sizes - 1].repeat(sizes), -1)
     ends_bad_run = tracks.by_row(by_moment[starts].repeat(run_sizes(starts, len(by_moment))))
-    return Events(rows[last], rows[last + 1], gain_db, returns, ends_bad_run, step_s)
+    return Events(rows[last], rows[last + 1], step_db, returns, ends_bad_run, step_s)
 
 
 def _ones(rows: Rows, columns: Rows, shape: tuple[int, int]) -> sparse.csr_array:
@@ -67,12 +71,27 @@ def _returns_a_pass(ground: Ground, events: Events, places: Rows, count: int) ->
     """Over all passes through the squares of each place's handovers, and in both directions."""
     squares, passes = len(ground.centers), ground.passes.max() + 1
     through = _ones(places, ground.squares[events.after], (count, squares))
-    place, number = (through @ _ones(ground.squares, ground.passes, (squares, passes))).nonzero()
+    metres = sparse.csr_array((ground.weights, (ground.squares, ground.passes)), (squares, passes))
+    place, number, weights = sparse.find(through.sign() @ metres)
     visits = pd.Index(place.astype(np.intp) * passes + number)
     found = np.bincount(visits.get_indexer(places * passes + ground.passes[events.after]), events.returns, len(visits))
-    ones = np.ones(len(found))
-    poisson_std = means_by(place, found, ones, count).clip(0.5) ** 0.5
-    return Estimate.of(place.astype(np.intp), number, found, ones, count, poisson_std)
+    poisson_std = means_by(place, found, weights, count).clip(0.5) ** 0.5
+    return Estimate.of(place.astype(np.intp), number, found, weights, count, poisson_std)
+
+
+def _are_late(ground: Ground, events: Events) -> Mask:
+    """Those that came once the link was bad, and then brought much relief."""
+    rise_db = ground.quality[events.after] - ground.quality[events.before]
+    has_sinr = np.isfinite(rise_db) & bool(ground.measure and ground.measure.name == "SINR")
+    was_bad = (ground.level_margins <= 0) | (ground.quality_margins <= -HYSTERESIS_DB)
+    return was_bad[events.before] & (events.step_db + np.where(has_sinr, rise_db, events.step_db) > _LATE_DB)
+
+
+def _mean_of(values: Vector, groups: Rows, count: int) -> Estimate:
+    """Of single handovers, which are taken to scatter as all of the survey's do."""
+    each, ones = np.arange(len(groups)), np.ones(len(groups))
+    scatter_db = Estimate.of(0 * groups, each, values, ones, 1, PASS_DB).error * np.isfinite(values).sum() ** 0.5
+    return Estimate.of(groups, each, values, ones, count, scatter_db)
 
 
 def handover_table(ground: Ground, events: Events) -> tuple[pd.DataFrame, Mask]:
@@ -82,50 +101,56 @@ def handover_table(ground: Ground, events: Events) -> tuple[pd.DataFrame, Mask]:
     places = ground.patches(ground.squares[events.after], pairs, _PLACE_SIDES)
     groups, keys = pd.factorize(2 * places + (old < new))
     first, count, ones = np.unique(groups, return_index=True)[1], len(keys), np.ones(len(groups))
-    is_late = (events.gain_db > _LATE_DB) & ground.is_bad[events.before]
+    is_late = _are_late(ground, events)
     total, ping_pongs, late = (np.bincount(groups, own, count).astype(int) for own in (ones, events.returns, is_late))
-
-    gain = Estimate.of(groups, np.arange(len(groups)), events.gain_db, ones, count, PASS_DB)
     rate = Estimate(*(own[keys // 2] for own in _returns_a_pass(ground, events, places, places.max(initial=-1) + 1)))
     both_ways = np.bincount(keys // 2, ping_pongs)[keys // 2].astype(int)
-    chances = rate.chance_above(_RETURNS_A_PASS), gain.chance_above(_LATE_DB)
-    # A ping-pong is a fault of the pair, so it is given once.
+    late_share = Estimate.of(groups, np.arange(len(groups)), 1.0 * is_late, ones, count, PASS_SHARE)
+    chances = rate.chance_above(_RETURNS_A_PASS), late_share.chance_above(_LATE_SHARE)
+    # A ping-pong goes both ways, and is given once.
     bounces = (chances[0] > _SURE) & (2 * ping_pongs + keys % 2 > both_ways)
-    lags = (chances[1] > _SURE) & (2 * late > total) & ~bounces
+    # It is the old cell that holds on, whichever takes over and wherever.
+    recurs = (np.bincount(old, is_late)[old[first]] > 1) | (rate.passes <= _FEW_PASSES)
+    lags = (late_share.mean > _LATE_SHARE) & recurs & ~bounces
+
+    def mean(values: Vector, weights: Vector | Mask = ones) -> Vector:
+        return means_by(groups, values, 1.0 * weights, count)
+
     table = pd.DataFrame(
         {
             "from_cell_id": ground.names[old[first]],
             "to_cell_id": ground.names[new[first]],
-            "x": means_by(groups, ground.xy[events.after, 0], ones, count),
-            "y": means_by(groups, ground.xy[events.after, 1], ones, count),
+            "x": mean(ground.xy[events.after, 0]),
+            "y": mean(ground.xy[events.after, 1]),
             "passes": rate.passes,
             "handovers": total,
             "ping_pongs": ping_pongs,
             "late": late,
-            "step_db": gain.mean,
-            "step_low_db": gain.mean - gain.reach,
-            "step_high_db": gain.mean + gain.reach,
+            **_mean_of(events.step_db, groups, count).columns("step", "db"),
             "cause": np.select([bounces, lags], [PING_PONG, LATE], ""),
             "confidence": np.select([bounces, lags], chances, np.nan),
         }
     )
-    level, quality = (means_by(groups, own[events.before], ones, count) for own in (ground.level, ground.quality))
-    evidence, coverage, reaches = [""] * count, ground.coverage, (rate.reach, gain.reach)
+    levels, qualities = (
+        np.array([mean(values[rows], is_late) for rows in (events.before, events.after)]).T
+        for values in (ground.level, ground.quality)
+    )
+    evidence, rate_reach = [""] * count, rate.reach
     for own in np.flatnonzero(bounces | lags):
         one, other = (cells_text([ground.names[cells[first[own]]]]) for cells in (old, new))
         if bounces[own]:
             evidence[own] = (
-                f"The phone went between {one} and {other} and was back within {RETURN_S:g} s "
-                f"{counted(both_ways[own], 'time')} in {counted(rate.passes[own], 'pass')}, "
-                f"or {mean_text(rate.mean[own], reaches[0][own], 'times')} a pass."
+                f"The phone changed between {one} and {other} and was back within {RETURN_S:g} s, "
+                f"{counted(both_ways[own], 'time')} in {counted(rate.passes[own], 'pass')}: "
+                f"{mean_text(rate.mean[own], rate_reach[own], 'times')} on a whole pass."
             )
             continue
-        state = f"{level[own]:z.0f} {coverage.unit}"
-        if ground.measure and np.isfinite(quality[own]):
-            state += f" and a {ground.measure.name} of {quality[own]:z.0f} dB"
+        rises = f"{ground.coverage.name or 'the level'} went from {levels[own, 0]:z.0f} to {levels[own, 1]:z.0f} "
+        rises += ground.coverage.unit
+        if ground.measure and np.isfinite(qualities[own]).all():
+            rises += f" and {ground.measure.name} from {qualities[own, 0]:z.0f} to {qualities[own, 1]:z.0f} dB"
         evidence[own] = (
-            f"The phone kept {one} down to {state}, and {other} was {mean_text(gain.mean[own], reaches[1][own], 'dB')} "
-            f"stronger when it took over; {late[own]} of {counted(total[own], 'handover')} came late."
+            f"The phone kept {one} too long in {late[own]} of {counted(total[own], 'handover')} to {other}: {rises}."
         )
     table["evidence"] = pd.array(evidence, dtype=str)
     order = np.lexsort((-total, -(ping_pongs + late), ~(bounces | lags)))

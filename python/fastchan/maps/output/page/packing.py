@@ -11,6 +11,7 @@ from fastchan._arrays import Vector
 from fastchan.maps.spatial.projection import project, unproject
 
 _DEGREE = 5  # of the polynomial: right to centimetres over a UTM zone
+_MOST_CORNERS = 400
 _EARTH_M = 6_378_137.0  # Web Mercator's radius
 
 
@@ -61,6 +62,12 @@ class Frame:
         # Continuous across the 180th meridian.
         east = _EARTH_M * np.radians((lon - self._middle_lon + 180) % 360 - 180 + self._middle_lon)
         return np.column_stack([east, project(lat, 0 * lon, "EPSG:3857")[:, 1]])
+
+    def outline(self, shape: Any, resolution: float) -> list[list[float]]:
+        """A polygon's outer ring, with a few hundred corners at most."""
+        ring = shape.exterior.simplify(max(resolution / 2, shape.exterior.length / (10 * _MOST_CORNERS)))
+        corners: list[list[float]] = self.places(ring.coords).round(2).tolist()
+        return corners
 
     def as_data(self) -> dict[str, Any]:
         return {"middle": self.middle.tolist(), "size": self.size, "polynomials": self._coefficients.tolist()}

@@ -17,6 +17,7 @@ from fastchan._threads import side_by_side
 from fastchan.maps.analysis.classes import NO_SERVICE_COLOR, OUTLINE_COLOR
 from fastchan.maps.analysis.comparison import Comparison
 from fastchan.maps.analysis.coverage import Coverage
+from fastchan.maps.analysis.diagnosis.diagnosis import Diagnosis, diagnoses_for
 from fastchan.maps.analysis.statistics import validated
 from fastchan.maps.database.database import ChannelDatabase
 from fastchan.maps.database.tiles import SIDE
@@ -146,6 +147,7 @@ _SOURCES = (
     "report.css",
     "raster.js",
     "text.js",
+    "causes.js",
     "report.js",
 )
 
@@ -159,6 +161,7 @@ def write_page(
     background: Background | None = None,
     log: Log | None = None,
     held_out: Data | bool | None = True,
+    diagnosis: Diagnosis | None = None,
     tiles: str | None = None,
     tiles_credit: str = "",
 ) -> None:
@@ -172,6 +175,7 @@ def write_page(
         background: A picture to lie under the map.
         log: The log that was read, to show how many rows were dropped and why.
         held_out: True to measure the first map's accuracy, False not to, or the figures that `summarize` gave.
+        diagnosis: From `diagnose`, to show for its network in place of one at the maps' own thresholds.
         tiles: The address of street tiles, with {z}, {x} and {y}, in place of OpenStreetMap's.
         tiles_credit: The credit that their provider asks for.
 
@@ -181,11 +185,14 @@ def write_page(
     """
     streets, first, notes = streets_of(tiles, tiles_credit), coverage or Coverage.of(database), list[str]()
     score = validated(database, first) if held_out is True else held_out or None
-    others = _other_maps(database, first, notes) if first.is_served else ()
-    views = list(
-        side_by_side(lambda own: coverage_view(own, _choice(own), score if own is first else None), [first, *others])
-    )
-    _write(path, views, title, background, streets, notes, log)
+    coverages = [first, *(_other_maps(database, first, notes) if first.is_served else ())]
+    diagnoses = {diagnosis.key: diagnosis} if diagnosis else {}
+    diagnoses |= diagnoses_for(database, [own for own in coverages if own.key not in diagnoses])
+
+    def view_of(own: Coverage) -> View:
+        return coverage_view(own, _choice(own), score if own is first else None, diagnoses.get(own.key))
+
+    _write(path, list(side_by_side(view_of, coverages)), title, background, streets, notes, log)
 
 
 def write_comparison_page(

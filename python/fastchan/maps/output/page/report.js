@@ -79,7 +79,8 @@ function overlaysOf(view, raster) {
   return {
     "Measured route": [route, !fillsTheMap],
     "Threshold's edge": [null, true],
-    ...(view.holes.length && { "Holes": [outlines(view.holes, "#111"), false] }),
+    ...causeOverlays(view, latLng, showFinding),
+    ...(view.holes.length && { [holesName(view)]: [outlines(view.holes, "#111"), false] }),
     ...(view.sites.length && { "Sites": [L.layerGroup(view.sites.map(siteMarker)), true] }),
     ...(advice.length && { "Where to measure next": [L.layerGroup(advice), false] }),
   };
@@ -116,6 +117,14 @@ function showHole(hole) {
   $("map").scrollIntoView({ block: "nearest" });
 }
 
+function showFinding(finding) {
+  showHole({ outline: finding.outline ?? [finding.at] });
+  const top = (finding.outline ?? [finding.at]).reduce((one, other) => (other[1] > one[1] ? other : one));
+  L.popup().setLatLng(latLng(top)).setContent(findingText(finding)).openOn(map);
+}
+
+const holesName = (view) => (view.hasListedHoles ? "Other holes" : "Holes");
+
 function sectionsOf(view) {
   const limit = withUnit(exact(view.threshold), view.unit);
   if (view.kind === "comparison") {
@@ -123,9 +132,11 @@ function sectionsOf(view) {
     return [holesSection("opened", "Holes opened", about, view.opened, placeText, showHole), holesSection("closed", "Holes closed", about, view.closed, placeText, showHole)];
   }
   const more = view.numHoles > view.holes.length ? ` These are the first ${view.holes.length} of ${count(view.numHoles)}.` : "";
-  const about = `Ground with no service, or not ${side(view)} ${limit}: the largest first, and last those that no sample confirms.${more}`;
+  const about = `Ground${view.hasListedHoles ? " outside the bad areas" : ""} with no service, or not ${side(view)} ${limit}: the largest first, and last those that no sample confirms.${more}`;
   return [
-    holesSection("holes", "Holes", about, view.holes, placeText, showHole),
+    moreAreasSection(view, showFinding),
+    handoversSection(view, showFinding),
+    (view.holes.length > 0 || !view.causes) && holesSection("holes", holesName(view), about, view.holes, placeText, showHole),
     section("distribution", "Distribution", note("The share at or below each value."), make("div", { id: "chart" })),
     cellsSection(view),
     accuracySection(view),
@@ -169,6 +180,8 @@ async function show(view) {
   const thinned = view.step > 1 ? ` To keep this page small it shows one cell in each ${exact(view.resolution * view.step)} m; the figures use them all.` : "";
   $("map-note").textContent = `The map is an estimate, in cells of ${exact(view.resolution)} m.${thinned}${view.fallsBack ? " No service includes ground where the phone fell back to 2G or 3G." : ""}`;
   showChoices(view);
+  showVerdict(view);
+  showWorst(view, showFinding);
   options("layers", "radio", Object.keys(state.layers), (name) => name === state.layer, (name) => (state.layer = name));
   options("overlays", "checkbox", Object.keys(state.marks), (name) => state.overlays[name], (name, isShown) => (state.overlays[name] = isShown));
   $("sections").replaceChildren(...sectionsOf(view).filter(Boolean));

@@ -10,16 +10,18 @@ from fastchan.maps.analysis.areas import Area
 from fastchan.maps.analysis.classes import PROBABILITY_CLASSES, Classes, server_colors
 from fastchan.maps.analysis.comparison import CLOSED, OPENED, VERDICTS, Comparison
 from fastchan.maps.analysis.coverage import Coverage
+from fastchan.maps.analysis.diagnosis.diagnosis import Diagnosis
 from fastchan.maps.analysis.sheet import Sheet
 from fastchan.maps.analysis.statistics import places_to_measure
 from fastchan.maps.database.tiles import SIDE, Planes
 from fastchan.maps.kriging.shadowing import Z90
 from fastchan.maps.output.figures import cell_table, shares_passing
+from fastchan.maps.output.page.causes import causes_data
 from fastchan.maps.output.page.packing import Frame, in_steps, packed, to_digits
 
 Data = dict[str, Any]
 
-_MOST_HOLES, _MOST_TRANSMITTERS, _MOST_CORNERS = 30, 500, 400
+_MOST_HOLES, _MOST_TRANSMITTERS = 30, 500
 _DB_STEP = 1 / 16
 _THRESHOLDS = 100
 
@@ -52,15 +54,11 @@ def _areas(areas: list[Area], frame: Frame, sheet: Sheet) -> list[Data]:
         value = float(sheet._bands(sheet.tiles.at(np.array([area.place])))[0].values[0])
         return value if np.isfinite(value) else None
 
-    def outline(area: Area) -> list[list[float]]:
-        ring = area.shape.exterior.simplify(max(resolution / 2, area.shape.exterior.length / (10 * _MOST_CORNERS)))
-        return frame.places(ring.coords).round(2).tolist()
-
     return [
         {
             "area": own.area_m2,
             "samples": own.samples,
-            "outline": outline(own),
+            "outline": frame.outline(own.shape, resolution),
             "at": frame.places(own.place)[0].tolist(),
             "worst": worst(own),
             "noService": own.no_service_m2,
@@ -88,6 +86,7 @@ class View:
             "bounds": self.frame.places([low - recipe.resolution, high + recipe.resolution]).tolist(),
             "regions": [self.frame.places(recipe.centers(np.array(box))).tolist() for box in sheet.regions[:12]],
             "classes": _classes(sheet.classes),
+            "verdict": None,  # or {"state": "pass", "fail" or "cannot tell", "text": a sentence}
         }
 
     @property
@@ -108,7 +107,22 @@ class View:
         return self.data | {"step": step, "arrays": arrays}
 
 
-def coverage_view(coverage: Coverage, choice: dict[str, str], held_out: Data | None = None) -> View:
+def _other_holes(coverage: Coverage, diagnosis: Diagnosis | None) -> list[Area]:
+    """Those that are not already among the bad areas."""
+    import shapely
+
+    if diagnosis is None or not coverage.holes or (coverage.name or "level") not in diagnosis.thresholds:
+        return coverage.holes
+    areas = diagnosis.areas
+    if not coverage.scale.name:  # interference nearby does not explain a hole in the level
+        areas = areas[~(areas["served_db"] > coverage.threshold_db) | (areas["no_service_share"] > 0.25)]
+    listed = set(shapely.STRtree(areas["geometry"]).query([own.shape for own in coverage.holes], "intersects")[0])
+    return [own for place, own in enumerate(coverage.holes) if place not in listed]
+
+
+def coverage_view(
+    coverage: Coverage, choice: dict[str, str], held_out: Data | None = None, diagnosis: Diagnosis | None = None
+) -> View:
     scale = coverage.scale
 
     def planes(own: Planes) -> dict[str, Any]:
@@ -132,6 +146,7 @@ def coverage_view(coverage: Coverage, choice: dict[str, str], held_out: Data | N
     view, thresholds = View(coverage, choice, planes), np.array(_thresholds(coverage))
     shares, frame, recipe = shares_passing(coverage, thresholds), view.frame, coverage.tiles.recipe
     (colors, largest), table = server_colors(coverage.server_ranks), cell_table(coverage)
+    holes = _other_holes(coverage, diagnosis)
     view.data |= {
         "kind": "coverage",
         "spreadClasses": _classes(coverage.spread_classes),
@@ -155,8 +170,10 @@ def coverage_view(coverage: Coverage, choice: dict[str, str], held_out: Data | N
         "fallsBack": coverage.falls_back,
         "cells": [row | {"cell_id": printable(row["cell_id"])} for row in table[:_MOST_TRANSMITTERS]],
         "numCells": len(table),
-        "holes": _areas(coverage.holes, frame, coverage),
-        "numHoles": len(coverage.holes),
+        "holes": _areas(holes, frame, coverage),
+        "numHoles": len(holes),
+        "hasListedHoles": len(holes) < len(coverage.holes),
+        "causes": diagnosis and causes_data(diagnosis, frame, recipe.resolution),
         "sites": [
             {"name": printable(name), "at": frame.places(site[:2])[0].tolist(), "azimuth": site.azimuth_deg}
             for name, site in coverage.sites.items()
