@@ -41,6 +41,7 @@ nav:
       - how-to/quantities.md
       - how-to/sites.md
       - how-to/outputs.md
+      - how-to/diagnose.md
       - how-to/compare.md
       - how-to/arrays.md
   - How to work with channels:
@@ -67,6 +68,7 @@ nav:
       - reference/channels.md
   - Methods and figures:
       - methods/served-level.md
+      - methods/causes.md
       - methods/estimators.md
       - methods/sites.md
       - methods/fading.md

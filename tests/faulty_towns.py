@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import shapely
+from scipy import signal
 
 from made_up_towns import STREET_M, Town
 
@@ -47,8 +49,6 @@ class FaultyTown(Town):
 
     def log(self, routes, first=0, neighbors=0):
         """As `drives`, with each pair's own margin, and with a row for each of the strongest `neighbors`."""
-        from scipy import signal
-
         names, tables = np.array(list(self.sites)), []
         margins = np.array([[self.margins_db.get((one, other), 3.0) for other in names] for one in names])
         for number, xy in enumerate(routes, first):
@@ -76,10 +76,6 @@ class FaultyTown(Town):
                 own = table.assign(cell_id=names[other], rsrp=heard, sinr=np.nan, serving=0, earfcn=1300)
                 tables.append(own[(heard >= -125) & (rsrp >= -125)])
         return pd.concat(tables, ignore_index=True)
-
-    def site_list(self):
-        rows = [(name, site.x, site.y, site.azimuth_deg) for name, site in self.sites.items()]
-        return pd.DataFrame(rows, columns=["cell_id", "x", "y", "azimuth"])
 
     def plant(self, fault, rng, driven):
         """In a disc around one of the `driven` positions; None if the town has no room for it."""
@@ -143,8 +139,6 @@ def drawn_town(seed):
 
 def findings_of(diagnosis):
     """Areas and handovers alike, with `cause`, `cell_ids` and `shape`."""
-    import shapely
-
     found = diagnosis.handovers[diagnosis.handovers["cause"] != ""]
     pairs = found[["from_cell_id", "to_cell_id"]].to_numpy().tolist()
     found = found.assign(cell_ids=pairs, geometry=shapely.points(found[["x", "y"]].to_numpy(float)))
@@ -153,8 +147,6 @@ def findings_of(diagnosis):
 
 def is_named(fault, planted, findings):
     """Whether a finding lies in the disc, with the right cause and cells. Of equal cells, three are enough."""
-    import shapely
-
     near = findings[shapely.distance(findings["geometry"], shapely.Point(planted.center)) <= planted.radius_m]
     named = near.loc[near["cause"] == fault, "cell_ids"]
     return any(len(set(planted.cells) & set(own)) >= min(3, len(planted.cells)) for own in named)

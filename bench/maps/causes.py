@@ -16,6 +16,7 @@ import argparse
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
 
@@ -34,10 +35,10 @@ def diagnosed(town: FaultyTown, routes: list[np.ndarray], kind: str, scratch: Pa
     if kind == "opaque":
         names = {name: f"c{number}" for number, name in enumerate(town.sites)}
     table.replace({"cell_id": names}).to_csv(scratch / "log.csv", index=False)
-    town.site_list().to_csv(scratch / "sites.csv", index=False)
-    sites = scratch / "sites.csv" if kind == "full" else None
-    # Coarse cells save time, and the areas do not come from the map.
-    found = maps.diagnose(maps.ChannelDatabase.build(maps.read_log(scratch / "log.csv"), 40, sites=sites))
+    # The findings come from the records and not from the map, so that has coarse cells and is fitted without sites.
+    database = maps.ChannelDatabase.build(maps.read_log(scratch / "log.csv"), 40)
+    database.recipe = replace(database.recipe, sites=list(town.sites.items()) * (kind == "full"))
+    found = maps.diagnose(database)
     back = {own: name for name, own in names.items()}
     found.areas["cell_ids"] = [[back.get(name, name) for name in own] for own in found.areas["cell_ids"]]
     found.handovers.replace(back, inplace=True)
@@ -83,7 +84,8 @@ def made_up(options: argparse.Namespace, scratch: Path) -> None:
     if towns := list(islice(clean_towns(options.seed), options.clean)):
         false = pd.concat([findings_of(diagnosed(*own, options.log, scratch))["cause"] for own in towns])
         drawn = towns[-1][0].seed - options.seed + 1
-        print(f"{len(false)} false findings in {len(towns)} clean towns, of {drawn} drawn: {dict(false.value_counts().items())}")
+        print(f"{len(false)} false findings in {len(towns)} clean towns, of {drawn} drawn")
+        print(false.value_counts().to_dict())
 
 
 def halves(folder: Path, scratch: Path) -> Iterator[tuple[str, list[list[Path]]]]:

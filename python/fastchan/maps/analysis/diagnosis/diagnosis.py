@@ -14,6 +14,7 @@ from fastchan.maps.analysis.diagnosis.handovers import RETURN_S, Events, find_ev
 from fastchan.maps.analysis.diagnosis.overshoot import Homes, find_homes
 from fastchan.maps.database.choosing import Floor
 from fastchan.maps.database.database import ChannelDatabase
+from fastchan.maps.logs.technologies import SHORT_RANGE
 from fastchan.maps.spatial.projection import unproject
 from fastchan.maps.survey.keys import MapKey
 from fastchan.maps.survey.scans import Role
@@ -114,7 +115,9 @@ def _diagnose_map(database: ChannelDatabase, coverage: Coverage, sinr_threshold_
     records = database._survey.records_of(coverage.key)
     if len(neighbors := records[records["role"] == Role.NEIGHBOR]):
         neighbors = (own := database.maps[coverage.key].current(records))[own["role"] == Role.NEIGHBOR]
+    # The strongest of a scan stands in for a server, but was never handed over to.
     is_scan = bool(4 * (neighbors["may_serve"] > 0).sum() > len(coverage.rows))
+    is_scan |= coverage.key.network.technology in set(SHORT_RANGE) - {"WiFi"}
     ground = Ground(coverage, neighbors, sinr_threshold_db)
     homes, events = find_homes(ground), find_events(ground, not is_scan)
     handovers, awaits_handover = handover_table(ground, events)

@@ -1,9 +1,10 @@
 """Means over passes, and how sure they are. The rows of one pass share their error, so they count once."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import special
 
 from fastchan._arrays import Rows, Vector
@@ -12,7 +13,7 @@ PASS_DB, PASS_SHARE = 3.0, 0.4  # how much passes are taken to differ in a level
 _PRIOR_PASSES = 3  # that this belief is worth
 
 
-def means_by(groups: Rows, values: Vector, weights: Vector, count: int) -> Vector:
+def means_by(groups: Rows, values: NDArray[Any], weights: NDArray[Any], count: int) -> Vector:
     """Of the finite values; NaN where a group has none."""
     weights = weights * (known := np.isfinite(values))
     with np.errstate(invalid="ignore"):
@@ -29,17 +30,19 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of(
-        cls, groups: Rows, passes: Rows, values: Vector, weights: Vector, count: int, prior_std: float | Vector
+        cls, groups: Rows, passes: Rows, values: NDArray[Any], weights: Vector, count: int, prior_std: float | Vector
     ) -> "Estimate":
         """From rows. Those of group -1, or without a finite value, are left out."""
         kept, span = (groups >= 0) & np.isfinite(values), passes.max(initial=0) + 1
         visits, keys = pd.factorize(groups[kept] * span + passes[kept])
-        groups, sizes = keys // span, np.bincount(visits, weights[kept])
+        groups, sizes = keys // span, np.bincount(visits, weights[kept]).astype(float)
         own = means_by(visits, values[kept], weights[kept], len(keys))
         mean = means_by(groups, own, sizes, count)
         with np.errstate(invalid="ignore"):  # a pass that only clips the place counts for little
             effective = np.bincount(groups, sizes, count) ** 2 / np.bincount(groups, sizes**2, count)
         squares = effective * means_by(groups, (own - mean[groups]) ** 2, sizes, count)
+        if np.ndim(prior_std) == 0:  # the other groups may show that passes differ more
+            prior_std = max(prior_std, (np.nansum(squares) / (np.nansum(effective - 1) + _PRIOR_PASSES)) ** 0.5)
         freedom = effective - 1 + _PRIOR_PASSES
         error = np.sqrt((squares + _PRIOR_PASSES * prior_std**2) / freedom / effective)
         return cls(mean, error, freedom, np.bincount(groups, minlength=count))

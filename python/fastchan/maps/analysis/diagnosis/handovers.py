@@ -9,7 +9,7 @@ from scipy import sparse
 from fastchan._arrays import Mask, Rows, Vector
 from fastchan.maps.analysis.diagnosis.estimates import PASS_DB, PASS_SHARE, Estimate, means_by
 from fastchan.maps.analysis.diagnosis.ground import Ground
-from fastchan.maps.analysis.diagnosis.wording import cells_text, counted, mean_text
+from fastchan.maps.analysis.diagnosis.wording import cells_text, counted
 from fastchan.maps.logs.groups import run_sizes, run_starts
 from fastchan.maps.survey.tracks import find_tracks
 
@@ -21,7 +21,7 @@ _LATE_SHARE = 0.25  # of a place's handovers
 HYSTERESIS_DB = 2.0  # that the SINR falls by while any phone waits to hand over
 _GAP_S, _GAP_STEPS = 10.0, 3  # after a longer silence, a new server was not handed over to
 _PLACE_SIDES = 4.0
-_RETURNS_A_PASS = 1.5  # an island of shadow on a street gives one, and at times a second
+_BOUNCE_S, _BOUNCES_A_PASS = 2.0, 1 / 3  # a longer stay may be a real island of the other cell's ground
 _SURE = 0.9
 _FEW_PASSES = 4  # among more, a single late handover is an accident
 
@@ -32,7 +32,7 @@ class Events(NamedTuple):
     before: Rows  # the last row on the old cell
     after: Rows
     step_db: Vector  # the new cell's level less the old one's; NaN if they were logged far apart in time
-    returns: Mask  # whether the phone was soon back on the old cell
+    return_s: Vector  # until the phone was back on the old cell; inf if its next handover was another
     ends_bad_run: Rows  # [row]: for a bad row, the handover that ended its run of bad rows on one cell; else -1
     step_s: float  # the usual time between rows; NaN without times
 
@@ -50,9 +50,8 @@ def find_events(ground: Ground, is_served: bool) -> Events:
     follows = waits <= np.fmax(_GAP_S, _GAP_STEPS * step_s)
     legs = np.r_[0, ~follows][: len(rows)].cumsum()
     last = np.flatnonzero(follows & (np.diff(servers) != 0))
-    returns = np.zeros(len(last), bool)
-    returns[:-1] = (np.diff(legs[last]) == 0) & (np.diff(seconds[last + 1]) <= RETURN_S)
-    returns[:-1] &= servers[last[:-1]] == servers[last[1:] + 1]
+    is_back = (np.diff(legs[last]) == 0) & (servers[last[:-1]] == servers[last[1:] + 1])
+    return_s = np.r_[np.where(is_back, np.diff(seconds[last + 1]).round(), np.inf), np.inf][: len(last)]
     step_db = np.where(waits[last] <= RETURN_S, np.diff(ground.level[rows])[last], np.nan)
 
     runs, ending = run_starts(legs, servers, ground.is_bad[rows]), np.full(len(rows), -1)
@@ -60,21 +59,21 @@ def find_events(ground: Ground, is_served: bool) -> Events:
     sizes, by_moment = run_sizes(runs, len(rows)), np.full(len(tracks.rows), -1)
     by_moment[kept] = np.where(ground.is_bad[rows], ending[runs + sizes - 1].repeat(sizes), -1)
     ends_bad_run = tracks.by_row(by_moment[starts].repeat(run_sizes(starts, len(by_moment))))
-    return Events(rows[last], rows[last + 1], step_db, returns, ends_bad_run, step_s)
+    return Events(rows[last], rows[last + 1], step_db, return_s, ends_bad_run, step_s)
 
 
 def _ones(rows: Rows, columns: Rows, shape: tuple[int, int]) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape)
 
 
-def _returns_a_pass(ground: Ground, events: Events, places: Rows, count: int) -> Estimate:
-    """Over all passes through the squares of each place's handovers, and in both directions."""
-    squares, passes = len(ground.centers), ground.passes.max() + 1
+def _rate_a_pass(ground: Ground, events: Events, chosen: Mask, places: Rows) -> Estimate:
+    """Of the `chosen` handovers at each place, over all passes through the squares of its handovers."""
+    count, squares, passes = places.max(initial=-1) + 1, len(ground.centers), ground.passes.max() + 1
     through = _ones(places, ground.squares[events.after], (count, squares))
     metres = sparse.csr_array((ground.weights, (ground.squares, ground.passes)), (squares, passes))
     place, number, weights = sparse.find(through.sign() @ metres)
     visits = pd.Index(place.astype(np.intp) * passes + number)
-    found = np.bincount(visits.get_indexer(places * passes + ground.passes[events.after]), events.returns, len(visits))
+    found = np.bincount(visits.get_indexer(places * passes + ground.passes[events.after]), chosen, len(visits))
     poisson_std = means_by(place, found, weights, count).clip(0.5) ** 0.5
     return Estimate.of(place.astype(np.intp), number, found, weights, count, poisson_std)
 
@@ -87,13 +86,6 @@ def _are_late(ground: Ground, events: Events) -> Mask:
     return was_bad[events.before] & (events.step_db + np.where(has_sinr, rise_db, events.step_db) > _LATE_DB)
 
 
-def _mean_of(values: Vector, groups: Rows, count: int) -> Estimate:
-    """Of single handovers, which are taken to scatter as all of the survey's do."""
-    each, ones = np.arange(len(groups)), np.ones(len(groups))
-    scatter_db = Estimate.of(0 * groups, each, values, ones, 1, PASS_DB).error * np.isfinite(values).sum() ** 0.5
-    return Estimate.of(groups, each, values, ones, count, scatter_db)
-
-
 def handover_table(ground: Ground, events: Events) -> tuple[pd.DataFrame, Mask]:
     """The table, worst first; and the ground's rows that were bad while a late handover was due."""
     old, new = ground.servers[events.before], ground.servers[events.after]
@@ -101,14 +93,16 @@ def handover_table(ground: Ground, events: Events) -> tuple[pd.DataFrame, Mask]:
     places = ground.patches(ground.squares[events.after], pairs, _PLACE_SIDES)
     groups, keys = pd.factorize(2 * places + (old < new))
     first, count, ones = np.unique(groups, return_index=True)[1], len(keys), np.ones(len(groups))
-    is_late = _are_late(ground, events)
-    total, ping_pongs, late = (np.bincount(groups, own, count).astype(int) for own in (ones, events.returns, is_late))
-    rate = Estimate(*(own[keys // 2] for own in _returns_a_pass(ground, events, places, places.max(initial=-1) + 1)))
-    both_ways = np.bincount(keys // 2, ping_pongs)[keys // 2].astype(int)
-    late_share = Estimate.of(groups, np.arange(len(groups)), 1.0 * is_late, ones, count, PASS_SHARE)
-    chances = rate.chance_above(_RETURNS_A_PASS), late_share.chance_above(_LATE_SHARE)
+    bounce_s = min(RETURN_S, np.fmax(_BOUNCE_S, np.round(events.step_s)))
+    is_late, is_return, is_bounce = _are_late(ground, events), events.return_s <= RETURN_S, events.return_s <= bounce_s
+    total, ping_pongs, late = (np.bincount(groups, own, count).astype(int) for own in (ones, is_return, is_late))
+    rate = Estimate(*(own[keys // 2] for own in _rate_a_pass(ground, events, is_bounce, places)))
+    one_way, both_ways = np.bincount(groups, is_bounce), np.bincount(places, is_bounce).astype(int)[keys // 2]
+    each = np.arange(len(groups))  # a handover is a trial of its own
+    late_share = Estimate.of(groups, each, 1.0 * is_late, ones, count, PASS_SHARE)
+    chances = rate.chance_above(_BOUNCES_A_PASS), late_share.chance_above(_LATE_SHARE)
     # A ping-pong goes both ways, and is given once.
-    bounces = (chances[0] > _SURE) & (2 * ping_pongs + keys % 2 > both_ways)
+    bounces = (chances[0] > _SURE) & (2 * one_way + keys % 2 > both_ways)
     # It is the old cell that holds on, whichever takes over and wherever.
     recurs = (np.bincount(old, is_late)[old[first]] > 1) | (rate.passes <= _FEW_PASSES)
     lags = (late_share.mean > _LATE_SHARE) & recurs & ~bounces
@@ -126,7 +120,7 @@ def handover_table(ground: Ground, events: Events) -> tuple[pd.DataFrame, Mask]:
             "handovers": total,
             "ping_pongs": ping_pongs,
             "late": late,
-            **_mean_of(events.step_db, groups, count).columns("step", "db"),
+            **Estimate.of(groups, each, events.step_db, ones, count, PASS_DB).columns("step", "db"),
             "cause": np.select([bounces, lags], [PING_PONG, LATE], ""),
             "confidence": np.select([bounces, lags], chances, np.nan),
         }
@@ -140,9 +134,9 @@ def handover_table(ground: Ground, events: Events) -> tuple[pd.DataFrame, Mask]:
         one, other = (cells_text([ground.names[cells[first[own]]]]) for cells in (old, new))
         if bounces[own]:
             evidence[own] = (
-                f"The phone changed between {one} and {other} and was back within {RETURN_S:g} s, "
+                f"The phone changed between {one} and {other} and was back within {bounce_s:g} s, "
                 f"{counted(both_ways[own], 'time')} in {counted(rate.passes[own], 'pass')}: "
-                f"{mean_text(rate.mean[own], rate_reach[own], 'times')} on a whole pass."
+                f"{rate.mean[own]:.1f} ± {rate_reach[own]:.1f} times on a whole pass."
             )
             continue
         rises = f"{ground.coverage.name or 'the level'} went from {levels[own, 0]:z.0f} to {levels[own, 1]:z.0f} "
