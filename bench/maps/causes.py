@@ -6,7 +6,7 @@ python bench/maps/causes.py --data FOLDER
 A town is clean if nothing is planted, and its true level and SINR pass along every 100 m of every street. Any finding
 there is false. Each fault is planted in such a town, on its drives. The log holds the serving cell alone; or that with
 ids that do not tell a mast's sectors (opaque); or three neighbours too, with a list of sites (full). The thresholds
-were chosen on seeds under 1000.
+were chosen on seeds under 11000.
 
 FOLDER holds cork/, a file a drive, and dortmund/, a file a route whose `drive` column numbers its drives. The areas
 that every second drive shows are measured again on the others.
@@ -112,7 +112,9 @@ def real(folder: Path, scratch: Path) -> None:
                 for area in maps.diagnose(given, technology=technology or None).areas.itertuples():
                     own = other[shapely.contains_xy(area.geometry, other["x"], other["y"]) & (other["metres"] > 0)]
                     if area.cause != "overshoot" and own["metres"].sum() > area.length_m / 2:
-                        margins = np.fmin(own["value_db"] + 110, own["measured SINR"] - 2 * ("dominant" in area.cause))
+                        margins = np.fmin(
+                            own["value_db"] + 110, own["measured SINR"] - 2.5 * ("dominant" in area.cause)
+                        )
                         is_bad = np.average(margins.clip(-10, 10), weights=own["metres"]) <= 0
                         rows.append((survey, area.confidence, is_bad))
     for survey, own in pd.DataFrame(rows, columns=["survey", "confidence", "is_bad"]).groupby("survey"):
@@ -126,7 +128,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--towns", type=int, default=100, help="for each fault")
     parser.add_argument("--clean", type=int, default=300)
-    parser.add_argument("--seed", type=int, default=10_000, help="the first town's")
+    parser.add_argument("--seed", type=int, default=20_000, help="the first town's")
     parser.add_argument("--log", choices=["serving", "opaque", "full"], default="serving")
     parser.add_argument("--fault", choices=FAULTS, action="append")
     parser.add_argument("--data", type=Path)

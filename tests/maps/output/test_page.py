@@ -161,7 +161,7 @@ def test_the_threshold_and_the_menus_change_the_figures(show, tmp_path, road):
         assert share("samples") == pytest.approx(np.mean(first["value_db"] > threshold), abs=0.006)
         assert share("area") == pytest.approx(np.nanmean(maps.Coverage.of(db, threshold).probability), abs=0.006)
     zoom = page.evaluate("map.getZoom()")
-    page.get_by_role("button", name="Hole 1", exact=True).click()
+    page.locator("#worst button").first.click()
     assert page.evaluate("map.getZoom()") > zoom
     for layer in page.locator("#layers input, #overlays input").all():
         layer.click()
@@ -173,6 +173,31 @@ def test_the_threshold_and_the_menus_change_the_figures(show, tmp_path, road):
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert page.pdf().startswith(b"%PDF")
+
+
+def test_the_page_opens_with_the_verdict_and_the_five_worst_areas(show, tmp_path, monkeypatch):
+    table = drives(2, length_m=6000).assign(cell_id=lambda own: np.where(own["x"] < 3000, NAME[9:], "b"))
+    is_weak = (table["x"] % 900 < 300) | table["x"].between(550, 600)
+    table["value_db"] = np.where(is_weak, -114 - table["x"] // 900, -100.0)
+    db = maps.ChannelDatabase.build(maps.Log(table, unit="dBm"), 10)
+    maps.write_page(db, tmp_path / "r.html", held_out=False)
+    page, areas = show(tmp_path / "r.html"), maps.diagnose(db).areas
+    assert (len(areas), page.is_visible("#verdict")) == (7, False)
+    listed = page.locator("#worst .findings li, #areas li").all_inner_texts()
+    assert all(own in text for own, text in zip(areas["evidence"], listed, strict=True))
+    assert page.locator("#worst .findings li").count() == page.locator("#map .tag").count() == 5
+    assert page.locator("#holes tbody tr").count() == len(maps.Coverage.of(db).holes) - 7 == 1
+    page.locator("#worst button").nth(1).click()
+    assert areas["evidence"][1] in page.inner_text(".leaflet-popup-content")
+    assert page.evaluate("map.getCenter().lng") == pytest.approx(areas["x"][1], abs=150)
+    page.locator("#handovers button").click()
+    assert page.evaluate("map.getCenter().lng") == pytest.approx(3000, abs=50)
+
+    packed = pages._packed
+    verdict = {"verdict": {"state": "cannot tell", "text": NAME}}
+    monkeypatch.setattr(pages, "_packed", lambda views: [own | verdict for own in packed(views)])
+    maps.write_page(db, tmp_path / "r.html", held_out=False)
+    assert show(tmp_path / "r.html").inner_text("#verdict.cannot-tell") == f"Cannot tell {NAME}"
 
 
 def test_a_large_map_is_thinned_to_fit_and_keeps_its_figures(show, tmp_path, road, monkeypatch):

@@ -25,7 +25,8 @@ NO_SERVICE, WEAK, INTERFERENCE, CROWDED, OVERSHOOT = CAUSES = (
 )
 _MOST_DB = 10.0  # of a margin that counts, so that one pass cannot outvote the rest; no service is this far below
 _LEAST_SIDES, _LEAST_DB_SIDES = 2.5, 10.0  # an area's length, and that times its depth; noise makes smaller ones
-_CROWD, _CROWD_DB = 2.5, 2.0  # so many servers, where a border has two, are a fault already so far above the threshold
+_CROWD_DB = 2.5  # a wide area without a dominant server is a fault already this far above the threshold
+_PAIR, _CROWD = 1.8, 2.5  # servers in effect: below the threshold, a mere border is taken for interference
 _GOOD_DB = 5.0  # a level that is closer to its technology's threshold leaves no room for any interference
 _LEAST_SHARE = 0.15  # of the leading cell's, for another to be named
 
@@ -48,14 +49,14 @@ def _crowded(ground: Ground, is_free: Mask) -> Rows:
     around = ground.near @ (ground.near @ ground.contenders)
     servers = around.sum(axis=1) ** 2 / (around * around).sum(axis=1).clip(1e-30) * ground.is_cellular  # 1 / Σ share²
     margins = ground.quality_margins - _CROWD_DB * (servers - 1).clip(0, 1)[ground.squares]
-    patches = _patches_under(ground, margins, is_free, _LEAST_DB_SIDES + 2 * _CROWD_DB)
+    patches = _patches_under(ground, margins, is_free, 2 * _LEAST_DB_SIDES)
     servers, margin, quality = (
         means_by(patches + 1, own, ground.lengths_m, patches.max() + 2)[1:]
         for own in (servers, ground.by_square(ground.quality_margins), ground.by_square(ground.quality))
     )
     is_ratio = bool(ground.measure and ground.measure.name == "SINR")
     explains = (quality if is_ratio else margin) > -10 * np.log10((servers - 1).clip(1)) - HYSTERESIS_DB
-    kept = (servers >= np.where(margin > -0.5, 2, _CROWD)) & explains
+    kept = (servers >= np.where(margin > -0.5, _PAIR, _CROWD)) & explains
     return np.r_[np.where(kept, kept.cumsum() - 1, -1), -1][patches]
 
 
