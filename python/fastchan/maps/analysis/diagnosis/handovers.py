@@ -23,7 +23,6 @@ _GAP_S, _GAP_STEPS = 10.0, 3  # after a longer silence, a new server was not han
 _PLACE_SIDES = 4.0
 _BOUNCE_S, _BOUNCES_A_PASS = 2.0, 1 / 3  # a longer stay may be a real island of the other cell's ground
 _SURE = 0.9
-_FEW_PASSES = 4  # among more, a single late handover is an accident
 
 
 class Events(NamedTuple):
@@ -103,9 +102,7 @@ def handover_table(ground: Ground, events: Events) -> tuple[pd.DataFrame, Mask]:
     chances = rate.chance_above(_BOUNCES_A_PASS), late_share.chance_above(_LATE_SHARE)
     # A ping-pong goes both ways, and is given once.
     bounces = (chances[0] > _SURE) & (2 * one_way + keys % 2 > both_ways)
-    # It is the old cell that holds on, whichever takes over and wherever.
-    recurs = (np.bincount(old, is_late)[old[first]] > 1) | (rate.passes <= _FEW_PASSES)
-    lags = (late_share.mean > _LATE_SHARE) & recurs & ~bounces
+    lags = (late_share.mean > _LATE_SHARE) & ~bounces
 
     def mean(values: Vector, weights: Vector | Mask = ones) -> Vector:
         return means_by(groups, values, 1.0 * weights, count)
