@@ -42,6 +42,7 @@ nav:
       - how-to/sites.md
       - how-to/outputs.md
       - how-to/check.md
+      - how-to/diagnose.md
       - how-to/compare.md
       - how-to/arrays.md
   - How to work with channels:
@@ -69,6 +70,7 @@ nav:
   - Methods and figures:
       - methods/served-level.md
       - methods/verdicts.md
+      - methods/causes.md
       - methods/estimators.md
       - methods/sites.md
       - methods/fading.md

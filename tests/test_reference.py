@@ -22,6 +22,7 @@ PUBLIC = {name: own for name, own in PUBLIC.items() if callable(own)} | {"set_nu
 # Their constructors are fastchan's own business; the docstrings say what makes them.
 MADE_ELSEWHERE = {"phy.Flag", "link.Grant", "maps.ChannelDatabase", "maps.Comparison", "maps.Coverage", "maps.Layer"}
 MADE_ELSEWHERE |= {"maps.Ranking"}
+MADE_ELSEWHERE |= {"maps.Diagnosis"}
 
 
 def methods_of(kind):

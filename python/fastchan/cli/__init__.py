@@ -11,7 +11,7 @@ import typer
 
 from fastchan._files import remove_partial_files, unwinding_on_signals
 from fastchan._text import printable
-from fastchan.cli import check, compare, demo, info, link, query, recognize, synth, train, view
+from fastchan.cli import check, compare, demo, diagnose, info, link, query, recognize, synth, train, view
 from fastchan.cli import map as map_command
 
 _INTERRUPTED = 130  # Typer's status after Ctrl-C

@@ -3,6 +3,8 @@ from .analysis.acceptance import check as check
 from .analysis.comparison import Comparison as Comparison
 from .analysis.comparison import compare as compare
 from .analysis.coverage import Coverage as Coverage
+from .analysis.diagnosis.diagnosis import Diagnosis as Diagnosis
+from .analysis.diagnosis.diagnosis import diagnose as diagnose
 from .analysis.ranking import Ranking as Ranking
 from .analysis.ranking import rank as rank
 from .analysis.statistics import summarize as summarize
@@ -22,6 +24,7 @@ from .kriging.shadowing import Shadowing as Shadowing
 from .kriging.trend import Trend as Trend
 from .logs.log import Log as Log
 from .output.background import Background as Background
+from .output.diagnosis import write_diagnosis as write_diagnosis
 from .output.kmz import write_kmz as write_kmz
 from .output.page.page import write_comparison_page as write_comparison_page
 from .output.page.page import write_page as write_page
