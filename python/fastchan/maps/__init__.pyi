@@ -1,6 +1,7 @@
 from .analysis.comparison import Comparison as Comparison
 from .analysis.comparison import compare as compare
 from .analysis.coverage import Coverage as Coverage
+from .analysis.locating.locate import locate_sites as locate_sites
 from .analysis.statistics import summarize as summarize
 from .database.database import ChannelDatabase as ChannelDatabase
 from .database.layer import Layer as Layer

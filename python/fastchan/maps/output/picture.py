@@ -195,7 +195,7 @@ def draw(coverage: Coverage | Comparison, title: str = "", background: Backgroun
         for place, panel in zip(places, (main, *map(_reduced, small)), strict=True):
             _draw_panel(axes := figure.add_subplot(place), window, panel, unders[number] if panel is main else None)
             if panel is main:
-                _draw_scale_bar(axes, window)
+                draw_scale_bar(axes, window.grid.extent[1] - window.grid.extent[0])
                 if isinstance(coverage, Coverage):
                     _draw_marks(axes, coverage, window, *route)
     hidden = len(coverage.regions) - len(windows)
@@ -242,8 +242,8 @@ def _draw_panel(axes: Any, window: Window, panel: _Panel, under: Any) -> None:
         text.set_parse_math(False)
 
 
-def _draw_scale_bar(axes: Any, window: Window) -> None:
-    length_m = round_length((window.grid.extent[1] - window.grid.extent[0]) / 10)
+def draw_scale_bar(axes: Any, width_m: float) -> None:
+    length_m = round_length(width_m / 10)
     label = f"{length_m / 1000:g} km" if length_m >= 1000 else f"{length_m:g} m"
     axes.add_artist(AnchoredSizeBar(axes.transData, length_m, label, "lower left", pad=0.4, borderpad=0.5, sep=3))
 
@@ -275,8 +275,12 @@ def write_picture(
     Raises:
         OSError: The file cannot be written.
     """
+    save_figure(draw(coverage, title, background), path)
+
+
+def save_figure(figure: Figure, path: PathLike) -> None:
     suffix = Path(path).suffix.lower()
-    kind, figure = suffix[1:] if suffix in PICTURES else "png", draw(coverage, title, background)
+    kind = suffix[1:] if suffix in PICTURES else "png"
     # Laid out and measured here, since savefig would draw everything twice to do that.
     figure.set_dpi(_DPI)
     FigureCanvasAgg(figure)

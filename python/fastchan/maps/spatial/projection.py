@@ -77,6 +77,15 @@ def scale_factors(lat: ArrayLike, lon: ArrayLike, crs: str) -> NDArray[np.float6
     return np.nan_to_num(np.linalg.norm(steps, axis=2), nan=np.inf, posinf=np.inf)
 
 
+def north_deg(xy: ArrayLike, crs: str | None) -> float:
+    """The bearing of true north at one position, clockwise from the y axis; 0 in local metres."""
+    if crs is None:
+        return 0.0
+    lat, lon = unproject(xy, crs)
+    east, north = np.diff(project((lat + np.array([-1e-5, 1e-5])).clip(-90, 90), lon.repeat(2), crs), axis=0)[0]
+    return float(np.degrees(np.arctan2(east, north)))
+
+
 def _degrees(lat: ArrayLike, lon: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     lat, lon = (np.atleast_1d(np.asarray(a, dtype=np.float64)) for a in (lat, lon))
     if lat.ndim != 1 or lat.shape != lon.shape:

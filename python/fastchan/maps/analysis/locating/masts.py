@@ -1,0 +1,227 @@
+"""Which cells share a mast, and what the log holds about each mast."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import spatial
+from scipy.cluster import hierarchy
+
+from fastchan._arrays import Mask, Rows, Vector, group_means
+from fastchan.maps.database.database import ChannelDatabase
+from fastchan.maps.logs.groups import rows_by_group
+from fastchan.maps.logs.names import TECHNOLOGY_TABLE
+from fastchan.maps.logs.technologies import CELLULAR, SHORT_RANGE, SIGNAL_POWER
+from fastchan.maps.logs.transmitters import is_unnamed
+from fastchan.maps.spatial.sites import Site
+from fastchan.maps.spatial.squares import square_keys, square_numbers
+from fastchan.maps.survey.keys import MapKey
+from fastchan.maps.survey.records import heard_rows
+
+USUAL_EXPONENT = 3.4
+_LEVEL_STD_DB, _UNKNOWN_STD_DB = 15.0, 45.0  # of a mast's power, and of one in uncalibrated dB
+_MOST_SQUARE_M = 20.0
+_GAP = 2.5  # times a transmitter's reach; strong samples beyond such a gap are another's
+
+
+class Antenna(NamedTuple):
+    """What is usual in a technology."""
+
+    height_m: float
+    sectored: float  # the share of antennas
+    level_db: float  # on the axis, four heights away
+    level_std_db: float = _LEVEL_STD_DB
+
+    def range_m(self, level_db: float) -> float:
+        """At which that level is usual; a power that is not known says little."""
+        loss_db = (self.level_db - level_db) * (_LEVEL_STD_DB / self.level_std_db) ** 2
+        return 4 * self.height_m * 10 ** (loss_db / 10 / USUAL_EXPONENT)
+
+
+class Ground:
+    """One map's samples: each cell's mean (x, y, level) in each square of the survey."""
+
+    def __init__(self, database: ChannelDatabase, key: MapKey) -> None:
+        fitted = database.maps[key]
+        rows = fitted.model.phones.levelled(heard_rows(fitted.current(database._survey.records_of(key))))
+        self.key, self.side_m = key, min(2 * fitted.model.regions[0].side_m, _MOST_SQUARE_M)
+        self.quantity = database.quantities.get(key.network, "")
+        self.technology = key.network.technology or "LTE" * (self.quantity == "RSRP")
+        cells, names = pd.factorize(rows["cell_id"], sort=True)
+        values = rows[["x", "y", "value_db"]].to_numpy()
+        squares = pd.factorize(square_keys(values[:, :2], self.side_m), sort=True)[0]
+        groups, keys = pd.factorize(cells * len(rows) + squares, sort=True)
+        self.samples = group_means(groups, values.T, rows["weight"].to_numpy())[0].round(6)
+        cells, self.squares = np.divmod(keys, len(rows))
+        self.rows_of: dict[str, Rows] = dict(zip(names, rows_by_group(cells), strict=True))
+        self.carriers = set(rows["carrier"].unique())
+        self.is_calibrated, self.is_short_range = database.unit == "dBm", self.technology in SHORT_RANGE
+
+    @cached_property
+    def antenna(self) -> Antenna:
+        fields = TECHNOLOGY_TABLE.get(self.technology, {})
+        size_m = max(float(np.hypot(*self.samples[:, :2].std(axis=0))), self.side_m)
+        usual = Antenna(**fields["antenna"]) if fields else Antenna(min(25.0, size_m / 10), 0.3, 0.0)
+        if fields and self.is_calibrated and self.quantity in ("", SIGNAL_POWER, fields["level"]):
+            return usual
+        return usual._replace(level_db=float(np.quantile(self.samples[:, 2], 0.9)), level_std_db=_UNKNOWN_STD_DB)
+
+    @cached_property
+    def floors(self) -> Vector:
+        """[square, 3]: its place, and the weakest level logged there. A cell that was not logged was below that."""
+        places = group_means(self.squares, self.samples[:, :2].T)[0]
+        return np.column_stack([places, pd.Series(self.samples[:, 2]).groupby(self.squares).min()])
+
+    @cached_property
+    def tree(self) -> spatial.KDTree:
+        return spatial.KDTree(self.floors[:, :2])
+
+    def node_of(self, cell_id: str) -> str | None:
+        """The eNB or gNB that an id shows, as "5001-11" and LTE's whole id do. A carrier and a PCI look alike."""
+        name = cell_id.rpartition("/")[2]
+        if self.technology not in ("LTE", "NR"):
+            return None
+        if name.isdecimal():
+            return str(int(name) >> 8) if int(name) > 0xFFFF else None
+        pair = re.fullmatch(r"((?:\d+-)?\d+)[-_](\d+)", name)
+        return pair[1] if pair and pair[1] not in self.carriers and int(pair[2]) < 256 else None
+
+
+class Cell(NamedTuple):
+    cell_id: str
+    ground: Ground
+    rows: Rows  # of the ground's samples
+    elsewhere: Rows  # those that another transmitter with this id gave
+
+    @property
+    def samples(self) -> Vector:
+        return self.ground.samples[self.rows]
+
+
+@dataclass(frozen=True, eq=False)
+class Mast:
+    name: str
+    members: list[Cell]
+
+    @property
+    def cell_ids(self) -> list[str]:
+        return [own.cell_id for own in self.members]
+
+    @property
+    def antenna(self) -> Antenna:
+        return self.members[0].ground.antenna
+
+    @cached_property
+    def heard(self) -> Vector:
+        """[n, 3]: x, y and level."""
+        return np.vstack([own.samples for own in self.members])
+
+    @cached_property
+    def cells(self) -> Rows:
+        """Which member each of `heard` is from."""
+        return np.repeat(np.arange(len(self.members)), [len(own.rows) for own in self.members])
+
+    @cached_property
+    def centroid(self) -> Vector:
+        """Weighted by amplitude, since power would follow one lucky sample."""
+        levels = self.heard[:, 2]
+        return np.average(self.heard[:, :2], axis=0, weights=10 ** ((levels - levels.max()) / 20))
+
+    @property
+    def spread_m(self) -> float:
+        return _spread_m(self.heard)
+
+    @property
+    def range_m(self) -> float:
+        return self.antenna.range_m(float(np.quantile(self.heard[:, 2], 0.95)))
+
+    def surroundings(self, radius_m: float) -> tuple[Vector, Rows, Mask]:
+        """The `floors` nearby, once for each member; that member; and whether it was logged there."""
+        nearby = {
+            ground: np.array(ground.tree.query_ball_point(self.centroid, radius_m, return_sorted=True), np.intp)
+            for ground in {own.ground for own in self.members}
+        }
+        floors, is_heard = [], []
+        for cell_id, ground, *_ in self.members:
+            floors.append(ground.floors[nearby[ground]])
+            is_heard.append(np.isin(nearby[ground], ground.squares[ground.rows_of[cell_id]]))
+        return np.vstack(floors), np.repeat(np.arange(len(floors)), list(map(len, floors))), np.concatenate(is_heard)
+
+
+def _spread_m(samples: Vector) -> float:
+    return math.hypot(*samples[:, :2].std(axis=0))
+
+
+def _transmitters(samples: Vector, antenna: Antenna) -> Rows:
+    """A number for each sample's transmitter: networks use a PCI many times, and a node may have distant radios."""
+    numbers = np.zeros(len(samples), np.intp)
+    squares = square_numbers(samples[:, :2], _spread_m(samples) / 8 + antenna.height_m)
+    if squares.max() == 0:
+        return numbers
+    links = hierarchy.linkage(group_means(squares, samples[:, :2].T)[0], "single")
+    gap_m = links[-1, 2]
+    beyond = (hierarchy.fcluster(links, gap_m * (1 - 1e-9), "distance") > 1)[squares]
+    parts = samples[~beyond], samples[beyond]
+    reach_m = max(_spread_m(max(parts, key=len)), *(antenna.range_m(own[:, 2].max()) for own in parts))
+    if gap_m > _GAP * reach_m:
+        numbers[~beyond] = _transmitters(parts[0], antenna)
+        numbers[beyond] = numbers.max() + 1 + _transmitters(parts[1], antenna)
+    return numbers
+
+
+def _separated(mast: Mast) -> Iterator[Mast]:
+    """Each cell goes to the transmitter that gave most of its samples."""
+    if mast.members[0].ground.is_short_range:  # such ids are unique
+        yield mast
+        return
+    numbers, groups = _transmitters(mast.heard, mast.antenna), defaultdict(list)
+    for index, cell in enumerate(mast.members):
+        own = numbers[mast.cells == index]
+        is_main = own == (main := np.bincount(own).argmax())
+        groups[main].append(cell._replace(rows=cell.rows[is_main], elsewhere=cell.rows[~is_main]))
+    yield from (Mast(mast.name, members) for members in groups.values())
+
+
+def cells_of(database: ChannelDatabase) -> dict[str, Cell]:
+    """In order of their ids, each on the floor where it is strongest. Rows without an id count only for a lone beacon."""
+    cells: dict[str, Cell] = {}
+    for ground in (Ground(database, key) for key in database.maps):
+        is_lone = len(ground.rows_of) == len(database.networks) == 1 and ground.technology not in CELLULAR
+        for name, rows in ground.rows_of.items():
+            cell = Cell(name, ground, rows, rows[:0])
+            is_best = name not in cells or cell.samples[:, 2].max() > cells[name].samples[:, 2].max()
+            if is_best and (is_lone or not is_unnamed(name)):
+                cells[name] = cell
+    return dict(sorted(cells.items()))
+
+
+def masts_of(cells: Mapping[str, Cell], listed: Mapping[str, Site]) -> list[Mast]:
+    """By the list's masts, and else by the nodes in the ids. Their names differ."""
+    groups: dict[tuple[str, Hashable], list[Cell]] = defaultdict(list)
+    places: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    key_of_node: dict[tuple[str, Hashable], tuple[str, Hashable]] = {}
+    for name in sorted(cells, key=lambda own: own not in listed):
+        cell = cells[name]
+        node = cell.ground.node_of(name) or name, cell.ground.key.network.operator
+        if site := listed.get(name):
+            # A list's "site" may be a whole building, with antennas all over it.
+            near = [own for own in places[site.mast] if math.dist(own, site[:2]) <= cell.ground.antenna.height_m]
+            places[site.mast] += [] if near else [site[:2]]
+            key_of_node.setdefault(node, key := (site.mast, near[0] if near else site[:2]))
+        else:
+            key = key_of_node.get(node, node)
+        groups[key].append(cell)
+    masts = [own for (name, _), members in groups.items() for own in _separated(Mast(name, members))]
+    names = pd.Series([own.name for own in masts], dtype=str)
+    names = names.mask(
+        names.duplicated(keep=False), names + " (" + (names.groupby(names).cumcount() + 1).astype(str) + ")"
+    )
+    return [Mast(name, own.members) for name, own in zip(names, masts, strict=True)]
