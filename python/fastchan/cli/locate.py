@@ -85,7 +85,8 @@ def _write(table: Any, database: Any, path: Path, title: str) -> None:
 def _say_sites(table: Any) -> None:
     count, lines, last = table["mast"].nunique(), [], None
     o.say(
-        f"Located {len(table):,} transmitter{'s' * (len(table) > 1)} on {count:,} mast{'s' * (count > 1)}, the surest first"
+        f"Located {len(table):,} transmitter{'s' * (len(table) > 1)} on {count:,} mast{'s' * (count > 1)}"
+        + ", the surest first" * (count > 1)
     )
     for row in table.sort_values("radius_m", kind="stable")[:_MOST_LINES].to_dict("records"):
         mast = [row["mast"], place_text(row), f"{row['radius_m']:,.7g}"] if row["mast"] != last else [""] * 3

@@ -31,9 +31,9 @@ def site_layers(sites: pd.DataFrame, crs: str | None) -> dict[str, pd.DataFrame]
     xy, fields = _xy(sites, crs), sites.drop(columns=["lat", "lon", "x", "y"], errors="ignore")
     points = fields.assign(geometry=shapely.points(xy))
     circles = points.drop_duplicates("mast")[["mast", "radius_m", "geometry"]]
-    circles["geometry"] = shapely.buffer(circles["geometry"].to_numpy(), circles["radius_m"].to_numpy(), 16)
+    circles["geometry"] = shapely.buffer(circles["geometry"].to_numpy(), circles["radius_m"].to_numpy(), quad_segs=16)
     beams = sites[["cell_id", "mast", "azimuth_deg", "azimuth_margin_deg"]][aimed := sites["azimuth_deg"].notna()]
-    length_m = _WEDGE_RADII * sites["radius_m"].quantile(0.25)
+    length_m = _WEDGE_RADII * sites["radius_m"].quantile(0.1)
     beams["geometry"] = [
         _wedge(place, azimuth + north_deg(place, crs), margin, length_m)
         for place, azimuth, margin in zip(xy[aimed], beams["azimuth_deg"], beams["azimuth_margin_deg"], strict=True)

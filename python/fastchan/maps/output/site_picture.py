@@ -19,7 +19,7 @@ from fastchan.maps.survey.records import heard_rows
 
 _BLUE, _RED, _GREY = "#1f63b0", "#d1261c", "#b4b4b4"
 _MOST_NAMES = 40
-_WIDE = 0.1  # of the picture's side; wider circles would hide the rest
+_WIDE = 0.05  # of the picture's side; wider circles would hide the rest
 
 
 def _outlines(layer: pd.DataFrame) -> list[Any]:
@@ -41,7 +41,7 @@ def draw_sites(database: ChannelDatabase, sites: pd.DataFrame, title: str = "") 
     )
 
     figure = Figure(figsize=(13, 10), layout="constrained")
-    axes = figure.add_subplot(xticks=[], yticks=[])
+    axes: Any = figure.add_subplot(xticks=[], yticks=[])
     dots = route[np.unique(square_keys(route, side_m / 500), return_index=True)[1]]
     axes.scatter(*dots.T, 4, _GREY, linewidths=0, rasterized=True, label="measured")
     axes.add_collection(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastchan.maps.analysis.locating.masts import Cell, Mast
-from fastchan.maps.analysis.locating.posterior import Estimate, estimate, turn_deg
+from fastchan.maps.analysis.locating.posterior import Estimate, estimate, rounded, turn_deg
 from fastchan.maps.spatial.sites import Site
 
 _RADII, _MARGINS = 2.0, 2.0  # a list has hundreds of entries, so an error at the edge of the 90% range is no finding
@@ -63,8 +63,8 @@ def contradictions(
     if (distance_m := math.dist(found.xy, place)) > _RADII * found.radius_m:
         wind = _WINDS[round((math.degrees(math.atan2(*(found.xy - place))) - north_deg) / 45) % 8]
         sentence = (
-            f"The log puts {', '.join(sites)} about {distance_m:,.0f} m {wind} of the listed position, "
-            f"to within {found.radius_m:,.0f} m."
+            f"The log puts {', '.join(sites)} about {rounded(distance_m):,g} m {wind} of the listed position, "
+            f"to within {rounded(found.radius_m):,g} m."
         )
         return dict.fromkeys(sites, Contradiction("position", sentence))
     if all(site.azimuth_deg is None for site in sites.values()):

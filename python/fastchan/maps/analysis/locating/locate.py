@@ -13,7 +13,7 @@ from fastchan._progress import Bar
 from fastchan.maps.analysis.areas import place_of
 from fastchan.maps.analysis.locating.contradictions import contradictions
 from fastchan.maps.analysis.locating.masts import Cell, Mast, cells_of, masts_of
-from fastchan.maps.analysis.locating.posterior import estimate
+from fastchan.maps.analysis.locating.posterior import estimate, rounded
 from fastchan.maps.database.choosing import CellIds
 from fastchan.maps.database.database import ChannelDatabase
 from fastchan.maps.logs.transmitters import ids_ending_in, is_unnamed
@@ -33,7 +33,7 @@ def _rows(mast: Mast, listed: Mapping[str, Site], crs: str | None) -> Iterator[d
     north, place = north_deg(found.xy, crs), _place(found.xy, crs)
     wrong = contradictions(mast, listed, found, north)
     for cell, azimuth, margin in zip(mast.members, found.azimuths_deg, found.margins_deg, strict=True):
-        row = {"cell_id": cell.cell_id, "mast": mast.name, **place, "radius_m": float(f"{found.radius_m:.2g}")}
+        row = {"cell_id": cell.cell_id, "mast": mast.name, **place, "radius_m": rounded(found.radius_m)}
         row |= {"azimuth_deg": np.round(azimuth - north) % 360, "azimuth_margin_deg": np.ceil(margin)}
         row |= {"places": len(cell.rows), "places_elsewhere": len(cell.elsewhere)}
         if listed:
@@ -100,7 +100,8 @@ def locate_sites(
 
     Examples:
         >>> x, y = np.mgrid[0:500:25, 0:500:25].reshape(2, -1)
-        >>> table = pd.DataFrame({"x": x, "y": y, "value_db": -30 * np.log10(np.hypot(x - 310, y - 190))})
+        >>> level = -30 * np.log10(np.hypot(x - 310, y - 190))
+        >>> table = pd.DataFrame({"x": x, "y": y, "value_db": level, "cell_id": "beacon"})
         >>> maps.locate_sites(maps.ChannelDatabase.build(maps.Log(table)))[["x", "y"]].round(-2)
                x      y
         0  300.0  200.0
@@ -118,6 +119,8 @@ def locate_sites(
         heard = heard_rows(database.records)
         entries = database.recipe.sites if sites is None else read_sites(sites, database.crs, heard)
         listed = {name: entries[place][1] for name, place in match_sites(entries, heard).items()}
+        if (names := {site.mast for _, site in entries}) == set(map(str, range(len(names)))):  # the list names none
+            listed = {name: site._replace(mast="#" + site.mast) for name, site in listed.items()}
     chosen, rows = _chosen(database, cells, cell_ids, technology, operator), list[dict[str, Any]]()
     if not (masts := [own for own in masts_of(cells, listed) if chosen.intersection(own.cell_ids)]):
         raise ValueError("the choice leaves no transmitter that has an id")

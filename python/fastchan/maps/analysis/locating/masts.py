@@ -19,17 +19,21 @@ from fastchan._arrays import Mask, Rows, Vector, group_means
 from fastchan.maps.database.database import ChannelDatabase
 from fastchan.maps.logs.groups import rows_by_group
 from fastchan.maps.logs.names import TECHNOLOGY_TABLE
-from fastchan.maps.logs.technologies import CELLULAR, SHORT_RANGE, SIGNAL_POWER
+from fastchan.maps.logs.technologies import CELLULAR, SHORT_RANGE
 from fastchan.maps.logs.transmitters import is_unnamed
 from fastchan.maps.spatial.sites import Site
 from fastchan.maps.spatial.squares import square_keys, square_numbers
 from fastchan.maps.survey.keys import MapKey
 from fastchan.maps.survey.records import heard_rows
 
+Key = tuple[str, Hashable]  # a mast's name, and what tells it from others of that name
+
 USUAL_EXPONENT = 3.4
-_LEVEL_STD_DB, _UNKNOWN_STD_DB = 15.0, 45.0  # of a mast's power, and of one in uncalibrated dB
+_LEVEL_STD_DB, _UNKNOWN_STD_DB = 15.0, 30.0  # of a mast's power, and of one in uncalibrated dB
 _MOST_SQUARE_M = 20.0
-_GAP = 2.5  # times a transmitter's reach; strong samples beyond such a gap are another's
+# Samples beyond a gap of so many times a transmitter's reach are another's. PCIs are often reused, but a node seldom
+# has radios far apart.
+_GAP, _NODE_GAP = 2.5, 12.0
 
 
 class Antenna(NamedTuple):
@@ -70,7 +74,7 @@ class Ground:
         fields = TECHNOLOGY_TABLE.get(self.technology, {})
         size_m = max(float(np.hypot(*self.samples[:, :2].std(axis=0))), self.side_m)
         usual = Antenna(**fields["antenna"]) if fields else Antenna(min(25.0, size_m / 10), 0.3, 0.0)
-        if fields and self.is_calibrated and self.quantity in ("", SIGNAL_POWER, fields["level"]):
+        if fields and self.is_calibrated and (self.quantity != "RSSI" or fields["level"] == "RSSI"):
             return usual
         return usual._replace(level_db=float(np.quantile(self.samples[:, 2], 0.9)), level_std_db=_UNKNOWN_STD_DB)
 
@@ -160,8 +164,8 @@ def _spread_m(samples: Vector) -> float:
     return math.hypot(*samples[:, :2].std(axis=0))
 
 
-def _transmitters(samples: Vector, antenna: Antenna) -> Rows:
-    """A number for each sample's transmitter: networks use a PCI many times, and a node may have distant radios."""
+def _transmitters(samples: Vector, antenna: Antenna, gap: float) -> Rows:
+    """A number for each sample's transmitter, by cutting at the widest gaps."""
     numbers = np.zeros(len(samples), np.intp)
     squares = square_numbers(samples[:, :2], _spread_m(samples) / 8 + antenna.height_m)
     if squares.max() == 0:
@@ -171,9 +175,9 @@ def _transmitters(samples: Vector, antenna: Antenna) -> Rows:
     beyond = (hierarchy.fcluster(links, gap_m * (1 - 1e-9), "distance") > 1)[squares]
     parts = samples[~beyond], samples[beyond]
     reach_m = max(_spread_m(max(parts, key=len)), *(antenna.range_m(own[:, 2].max()) for own in parts))
-    if gap_m > _GAP * reach_m:
-        numbers[~beyond] = _transmitters(parts[0], antenna)
-        numbers[beyond] = numbers.max() + 1 + _transmitters(parts[1], antenna)
+    if gap_m > gap * reach_m:
+        numbers[~beyond] = _transmitters(parts[0], antenna, gap)
+        numbers[beyond] = numbers.max() + 1 + _transmitters(parts[1], antenna, gap)
     return numbers
 
 
@@ -182,7 +186,8 @@ def _separated(mast: Mast) -> Iterator[Mast]:
     if mast.members[0].ground.is_short_range:  # such ids are unique
         yield mast
         return
-    numbers, groups = _transmitters(mast.heard, mast.antenna), defaultdict(list)
+    gap = _NODE_GAP if any(own.ground.node_of(own.cell_id) for own in mast.members) else _GAP
+    numbers, groups = _transmitters(mast.heard, mast.antenna, gap), defaultdict(list)
     for index, cell in enumerate(mast.members):
         own = numbers[mast.cells == index]
         is_main = own == (main := np.bincount(own).argmax())
@@ -191,7 +196,7 @@ def _separated(mast: Mast) -> Iterator[Mast]:
 
 
 def cells_of(database: ChannelDatabase) -> dict[str, Cell]:
-    """In order of their ids, each on the floor where it is strongest. Rows without an id count only for a lone beacon."""
+    """By id, each on the floor where it is strongest. Rows without an id count only for a lone beacon."""
     cells: dict[str, Cell] = {}
     for ground in (Ground(database, key) for key in database.maps):
         is_lone = len(ground.rows_of) == len(database.networks) == 1 and ground.technology not in CELLULAR
@@ -205,17 +210,20 @@ def cells_of(database: ChannelDatabase) -> dict[str, Cell]:
 
 def masts_of(cells: Mapping[str, Cell], listed: Mapping[str, Site]) -> list[Mast]:
     """By the list's masts, and else by the nodes in the ids. Their names differ."""
-    groups: dict[tuple[str, Hashable], list[Cell]] = defaultdict(list)
-    places: dict[str, list[tuple[float, float]]] = defaultdict(list)
-    key_of_node: dict[tuple[str, Hashable], tuple[str, Hashable]] = {}
+    groups: dict[Key, list[Cell]] = defaultdict(list)
+    places: dict[str, dict[tuple[float, float], Key]] = defaultdict(dict)
+    key_of_node: dict[Key, Key] = {}
     for name in sorted(cells, key=lambda own: own not in listed):
         cell = cells[name]
         node = cell.ground.node_of(name) or name, cell.ground.key.network.operator
         if site := listed.get(name):
             # A list's "site" may be a whole building, with antennas all over it.
-            near = [own for own in places[site.mast] if math.dist(own, site[:2]) <= cell.ground.antenna.height_m]
-            places[site.mast] += [] if near else [site[:2]]
-            key_of_node.setdefault(node, key := (site.mast, near[0] if near else site[:2]))
+            known, most_m = places[site.mast], cell.ground.antenna.height_m
+            near = (own for place, own in known.items() if math.dist(place, site[:2]) <= most_m)
+            key = next(near, None) or known.setdefault(
+                site[:2], (node[0] if site.mast.startswith("#") else site.mast, site[:2])
+            )
+            key_of_node.setdefault(node, key)
         else:
             key = key_of_node.get(node, node)
         groups[key].append(cell)

@@ -1,15 +1,18 @@
 """Where one mast may stand and its sectors point, given where its cells were heard and where they were not."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import linalg, spatial, special
 
 from fastchan._arrays import Rows, Vector, group_means
 from fastchan.maps.analysis.locating.masts import USUAL_EXPONENT, Mast
 from fastchan.maps.analysis.locating.sampling import draw_posterior
+
+Singles = NDArray[np.float32]
 
 # The parameters. Each has a standard normal prior, and each cell's azimuth follows them.
 EAST, NORTH, EXPONENT, HEIGHT, BEAM, BACK, DIP, FADE, SECTORED, MISSED, AZIMUTHS = range(11)
@@ -21,7 +24,7 @@ _NEAR, _WIDE = 0.2, 0.6  # their correlation distances, in units of the mast's s
 _FREEDOM = 20  # of the prior on the size of all shadowing
 _BEAMWIDTH_DEG, _BACK_LOBE_DB, _DIP_DB = 78.0, 26.0, 9.0  # as the streets see them
 # Streets channel a signal, and antennas have side lobes, so the posterior is too narrow by about these factors.
-_RADIUS_FACTOR, _MARGIN_FACTOR = 1.4, 1.2
+_RADIUS_FACTOR, _MARGIN_FACTOR = 1.6, 1.25
 
 
 class Estimate(NamedTuple):
@@ -33,9 +36,14 @@ class Estimate(NamedTuple):
     margins_deg: Vector
 
 
-def turn_deg(angles_deg: Vector) -> Vector:
+def turn_deg(angles_deg: NDArray[Any]) -> NDArray[Any]:
     """The same angles, from -180 to 180."""
     return angles_deg - 360 * np.rint(angles_deg * (1 / 360))
+
+
+def rounded(length_m: float) -> float:
+    """To two digits, which is all that is known of it."""
+    return float(f"{length_m:.2g}")
 
 
 def _blocks(xy: Vector, core_m: float, most: float) -> Rows:
@@ -80,7 +88,7 @@ class Likelihood:
         keys = members * (blocks.max(initial=0) + 1) + blocks
         shares = 1 / np.bincount(keys)[keys]
         bounds, bound_cells, _ = _means(floors[~is_heard], members[~is_heard], blocks[~is_heard])
-        weights = np.bincount(keys[~is_heard], shares[~is_heard])
+        weights = np.bincount(keys[~is_heard], shares[~is_heard]).astype(float)
 
         self.cells, means = np.r_[cells, bound_cells], np.vstack([levels, bounds])
         means[:, 2] -= np.array([own.ground.antenna.level_db for own in mast.members])[self.cells]
@@ -121,7 +129,7 @@ class Likelihood:
         is_sectored = points[:, SECTORED] > special.ndtri((1 - self.antenna.sectored) ** self.count)
         return xy, bearings + 80 * points[:, AZIMUTHS:], is_sectored
 
-    def _gains_db(self, own: Vector, xy: Vector, azimuths: Vector, is_sectored: Vector) -> Vector:
+    def _gains_db(self, own: Singles, xy: Singles, azimuths: Singles, is_sectored: Singles) -> Singles:
         """[mean, n], against the level on the axis at four usual heights."""
         east, north, usual_m = self.x - xy[0], self.y - xy[1], self.antenna.height_m
         ground, height = east * east + north * north, usual_m**2 * np.exp(own[HEIGHT])  # both squared

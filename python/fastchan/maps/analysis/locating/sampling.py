@@ -20,7 +20,7 @@ def draw_posterior(log_likelihood: Callable[[Vector], Vector], size: int) -> Vec
         steps = _STEPS * (1 - power)
         weights = np.exp(steps[:, None] * (scores - scores.max()))
         effective = weights.sum(axis=1) ** 2 / (weights**2).sum(axis=1)
-        chosen = max(np.count_nonzero(effective >= _KEPT_SHARE * PARTICLES) - 1, 0)
+        chosen = max(int(np.count_nonzero(effective >= _KEPT_SHARE * PARTICLES)) - 1, 0)
         power, shares = 1 if _STEPS[chosen] == 1 else power + steps[chosen], weights[chosen] / weights[chosen].sum()
         kept = np.searchsorted(shares.cumsum(), (np.arange(PARTICLES) + 0.5) / PARTICLES)
         points, scores = points[kept], scores[kept]
