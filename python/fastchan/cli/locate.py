@@ -8,6 +8,7 @@ from fastchan._files import replacing
 from fastchan._text import spreadsheet_text
 from fastchan.cli import options as o
 from fastchan.cli import outputs as out
+from fastchan.cli.map import Column
 from fastchan.cli.map_report import _some, describe_log, place_text
 
 _MOST_LINES = 40
@@ -25,6 +26,8 @@ def run(
     operator: Annotated[str | None, Option(help="Only this operator's network, by name or by MCC and MNC.")] = None,
     since: o.Since = None,
     until: o.Until = None,
+    value: Column = None,
+    cell_id: Column = None,
     scans: o.Scans = None,
     crs: Annotated[str | None, Option(help="The CRS of x and y, or the one to project into.")] = None,
     title: o.Title = None,
@@ -35,9 +38,10 @@ def run(
     for output in outputs:
         o.check_output(output, (".csv", *out.VECTORS, *out.PICTURES))
     o.check_distinct(outputs, [*(path for path in files if not path.is_dir()), sites])
+    reading: dict[str, Any] = {"value": value, "cell_id": cell_id, "scans": scans, "crs": crs}
     is_stored = any(path.suffix.lower() == ".nc" for path in files)
-    if is_stored and (len(files) > 1 or crs or scans is not None):
-        raise ValueError("give one database alone, without --scans or --crs; `fastchan map` adds logs to it")
+    if is_stored and (len(files) > 1 or set(reading.values()) != {None}):
+        raise ValueError("give one database alone, without options for reading logs; `fastchan map` adds logs to it")
 
     from fastchan import maps
 
@@ -46,7 +50,7 @@ def run(
         database = maps.ChannelDatabase.load(files[0])
         database = database.filtered(**filters) if filters else database
     else:
-        log = maps.read_log(files, crs=crs, scans=scans)
+        log = maps.read_log(files, **reading)
         o.check_distinct(outputs, log.files)
         log = log.filtered(**filters) if filters else log
         read, database = describe_log(log, quiet=as_json), maps.ChannelDatabase.build(log)

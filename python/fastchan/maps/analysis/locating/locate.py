@@ -111,7 +111,9 @@ def locate_sites(
     if name := database.recipe.scale.name:
         raise ValueError(f"sites are located from levels, and these records are of {name}")
     if not (cells := cells_of(database)):
-        raise ValueError("the log does not say which transmitter each row is from: read it with a column of cell ids")
+        raise ValueError(
+            "the log does not say which transmitter each row is from: name the column of ids with --cell-id"
+        )
     if any(map(is_unnamed, cells)):
         warnings.warn("the log names no transmitter, so all its rows are taken to be from one", stacklevel=2)
     listed = {}

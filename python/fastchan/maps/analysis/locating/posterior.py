@@ -17,7 +17,7 @@ Singles = NDArray[np.float32]
 # The parameters. Each has a standard normal prior, and each cell's azimuth follows them.
 EAST, NORTH, EXPONENT, HEIGHT, BEAM, BACK, DIP, FADE, SECTORED, MISSED, AZIMUTHS = range(11)
 
-_BLOCKS, _MOST_MEANS = 75, 420  # for one cell, and for all of a mast's
+_BLOCKS, _MOST_MEANS = 75, 280  # for one cell, and for all of a mast's
 # Shadowing, as standard deviations: the mast's own near and wide parts, a cell's, a cell's power, and one sample's.
 _NEAR_DB, _WIDE_DB, _CELL_DB, _POWER_DB, _NOISE_DB = 5.5, 4.0, 4.0, 3.5, 4.0
 _NEAR, _WIDE = 0.2, 0.6  # their correlation distances, in units of the mast's scale
