@@ -5,6 +5,7 @@ from .analysis.comparison import compare as compare
 from .analysis.coverage import Coverage as Coverage
 from .analysis.diagnosis.diagnosis import Diagnosis as Diagnosis
 from .analysis.diagnosis.diagnosis import diagnose as diagnose
+from .analysis.locating.locate import locate_sites as locate_sites
 from .analysis.ranking import Ranking as Ranking
 from .analysis.ranking import rank as rank
 from .analysis.statistics import summarize as summarize
