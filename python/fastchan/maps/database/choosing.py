@@ -42,6 +42,11 @@ class Chooser:
         names = (name for operator, name in self._operator_names if operator == network.operator)
         return is_operator(asked.operator, network.operator, *names)
 
+    def is_of_map(self, key: MapKey, technology: str = "", operator: str = "", floor: str = "") -> bool:
+        """Whether a row with these labels may be, as far as both have names."""
+        asked = Network(key.network.technology and technology_name(technology), key.network.operator and operator)
+        return self._is_in(key.network, asked) and (not key.floor or floor.casefold() in ("", key.floor.casefold()))
+
     def _full_name(self, name: object) -> str:
         if (name := str(name)) in self.network_of:
             return name

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -22,10 +23,13 @@ from fastchan.maps.database.layer import Layer
 from fastchan.maps.database.layer_set import BestOf
 from fastchan.maps.database.merging import Merged, lacking, merged
 from fastchan.maps.database.network_map import Mapper, NetworkMap, Work, fit_map, update_map
+from fastchan.maps.database.present_pass import PresentPass
 from fastchan.maps.database.quantities import quantities_of, survey_of_quantity
+from fastchan.maps.database.replay import Replay
 from fastchan.maps.logs.filters import Filters, kept_rows
 from fastchan.maps.logs.log import Log
 from fastchan.maps.logs.quantities import find_quantity, quantity_called
+from fastchan.maps.logs.recent import Wanted
 from fastchan.maps.logs.shapes import within_both
 from fastchan.maps.model.layers import MIN_CELLS
 from fastchan.maps.model.recipe import Recipe
@@ -64,6 +68,7 @@ class ChannelDatabase:
     def __init__(self, recipe: Recipe, survey: Survey, maps: dict[MapKey, NetworkMap]) -> None:
         self.crs, self.unit, self.already_held = recipe.crs, recipe.unit, 0
         self._files: set[Path] = set()  # that this was loaded from or saved to
+        self._is_derived = False  # by `of_quantity`, so that a log's own values are not its values
         self._adopt(recipe, survey, maps)
 
     def _adopt(self, recipe: Recipe, survey: Survey, maps: dict[MapKey, NetworkMap]) -> None:
@@ -73,7 +78,9 @@ class ChannelDatabase:
             sorted({name: layer for own in reversed(self.maps.values()) for name, layer in own.layers.items()}.items())
         )
         self._chooser = Chooser(self.records, self.maps)
-        self._look_ups: dict[Any, tuple[NetworkMap, BestOf | None]] = {}
+        self._look_ups: dict[Any, tuple[MapKey, BestOf | None]] = {}
+        self._replays: dict[MapKey, Replay] = {}
+        self._present: dict[MapKey, PresentPass] = {}
         self._by_quantity: dict[str, ChannelDatabase] = {}
         self._quantities: dict[Network, str] | None = None
 
@@ -235,6 +242,7 @@ class ChannelDatabase:
             self.recipe, scale=_scale_of(survey.records), unit=quantity_called(name).unit, positions={}, refine=False
         )
         self._by_quantity[name] = self._fitted(survey, Work(recipe, device))
+        self._by_quantity[name]._is_derived = True
         return self._by_quantity[name]
 
     def _holds_as_level(self, name: str) -> bool:
@@ -376,6 +384,7 @@ class ChannelDatabase:
         floor: Floor = None,
         quantity: str | None = None,
         phone: str | None = None,
+        recent: Log | pd.DataFrame | None = None,
     ) -> Answer:
         """Look up the level that a receiver is served, its spread and the likeliest server.
 
@@ -390,38 +399,57 @@ class ChannelDatabase:
             floor: Another floor, or a height in metres.
             quantity: Another quantity than the level, such as "sinr", in its own unit.
             phone: Whose reading to give, where the logs name phones; by default the one with most rows at the first
-                build.
+                build, or that of `recent`.
+            recent: The present pass so far, as a log or a table with a log's columns. The answer is then what this
+                pass will get. The first such call learns from the database's own passes how far theirs carried.
 
         Returns:
             `value_db`, `std_db` and `cell_id`, each [n]. The value is -inf without service and NaN where nothing is
             known. `interval(0.9)` gives the ends between which 90% of new measurements lie.
 
         Raises:
-            ValueError: A position is not finite or looks like degrees, or a choice matches nothing.
+            ValueError: A position is not finite or looks like degrees, a choice matches nothing, or `recent` lacks
+                positions or the quantity.
         """
         if quantity is not None and (other := self.of_quantity(quantity)) is not self:
-            return other.query(
-                xy, cell_ids, lat=lat, lon=lon, technology=technology, operator=operator, floor=floor, phone=phone
-            )
+            choice: dict[str, Any] = {"technology": technology, "operator": operator, "floor": floor, "phone": phone}
+            return other.query(xy, cell_ids, lat=lat, lon=lon, recent=recent, **choice)
         ids = cell_ids if cell_ids is None or isinstance(cell_ids, str) else tuple(cell_ids)
-        chosen, layers = self._look_up(ids, technology, operator, floor)
-        answer = chosen.served.query(xy, lat=lat, lon=lon, layers=layers)
+        key, layers = self._look_up(ids, technology, operator, floor)
+        chosen = self.maps[key]
         if phone is not None:
             if name := self.recipe.scale.name:
                 raise ValueError(f"phones have offsets only in levels, not in {name}")
-            answer.value_db[:] += chosen.model.phones.of(chosen.model.phones.named(phone), answer.cell_id)
+            phone = chosen.model.phones.named(phone)
+        if recent is None:
+            answer = chosen.served.query(xy, lat=lat, lon=lon, layers=layers)
+        elif layers is None:
+            answer, phone = self._present_pass(key).query(recent, xy, lat, lon, phone)
+        else:
+            raise ValueError("recent bears on the served level, and not on transmitters' layers: leave out cell_ids")
+        if phone is not None:
+            answer.value_db[:] += chosen.model.phones.of(phone, answer.cell_id)
         return answer
 
-    def _look_up(self, *choice: Any) -> tuple[NetworkMap, BestOf | None]:
+    def _replay(self, key: MapKey) -> Replay:
+        if key not in self._replays:
+            self._replays[key] = Replay(self.maps[key], self._survey.records_of(key))
+        return self._replays[key]
+
+    def _present_pass(self, key: MapKey) -> PresentPass:
+        if key not in self._present:
+            wanted = Wanted(self.crs, self.unit, self.quantities.get(key.network, ""), key.network[0], self._is_derived)
+            is_own = partial(self._chooser.is_of_map, key)
+            self._present[key] = PresentPass(self.maps[key], self._replay(key), wanted, is_own)
+        return self._present[key]
+
+    def _look_up(self, *choice: Any) -> tuple[MapKey, BestOf | None]:
         """The map that `choose` gives, and the layers to read in place of its served level."""
         if (found := self._look_ups.get(choice)) is None:
             key, names = self.choose(*choice)
             if len(self._look_ups) >= _MOST_CHOICES:
                 self._look_ups.clear()
-            found = self._look_ups[choice] = (
-                self.maps[key],
-                None if choice[0] is None else self.maps[key].best_of(names),
-            )
+            found = self._look_ups[choice] = key, None if choice[0] is None else self.maps[key].best_of(names)
         return found
 
 

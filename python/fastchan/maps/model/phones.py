@@ -66,7 +66,7 @@ class Phones:
 
     def of(self, phone: str, cell_ids: Any) -> Vector:
         own = self.offsets_db.get(phone, {"": 0.0})
-        return pd.Series(cell_ids, dtype=object).map(own).fillna(own[""]).to_numpy(float)
+        return np.array([own.get(name, own[""]) for name in cell_ids], float)
 
     def levelled(self, records: pd.DataFrame) -> pd.DataFrame:
         """As the reference would have measured them."""
