@@ -1,6 +1,8 @@
 from .analysis.comparison import Comparison as Comparison
 from .analysis.comparison import compare as compare
 from .analysis.coverage import Coverage as Coverage
+from .analysis.route import Route as Route
+from .analysis.route import route as route
 from .analysis.statistics import summarize as summarize
 from .database.database import ChannelDatabase as ChannelDatabase
 from .database.layer import Layer as Layer
@@ -24,6 +26,8 @@ from .output.page.page import write_page as write_page
 from .output.picture import draw as draw
 from .output.picture import write_picture as write_picture
 from .output.raster import write_geotiff as write_geotiff
+from .output.route_chart import draw_route as draw_route
+from .output.route_files import write_route as write_route
 from .output.vectors import write_vectors as write_vectors
 from .spatial.grid import Binned as Binned
 from .spatial.grid import Grid as Grid

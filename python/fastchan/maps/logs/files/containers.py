@@ -28,6 +28,7 @@ from .json_records import read_json
 from .kml_gpx import read_gpx, read_kml
 from .layers import SHAPEFILE_PARTS, open_geopackage, open_shapefile
 from .limits import Budget, check_size, drain
+from .lines import geojson_lines, gpx_lines, kml_lines
 from .parquet import read_parquet
 from .sheets import POSITION_ROLES, NotALogError, Sheet, find_roles, wanted_columns
 from .wide import blank_unheard, is_wide, long_table
@@ -71,9 +72,12 @@ class _LabelledError(ValueError):
     """The message already says in which member the fault is."""
 
 
-def read_tables(path: Path, options: Options, notes: list[tuple[Label, str]]) -> Logs:
-    """Each log at `path`. What is passed over or assumed is added to `notes`, and errors start with the label."""
-    reader = _Reader(Label(path), options, notes, Budget())
+def read_tables(path: Path, options: Options, notes: list[tuple[Label, str]], lines: bool = False) -> Logs:
+    """Each log at `path`. What is passed over or assumed is added to `notes`, and errors start with the label.
+
+    With `lines`, GPX, KML and GeoJSON give the corners of their lines in place of their points.
+    """
+    reader = _Reader(Label(path), options, notes, Budget(), lines)
     try:
         if path.is_dir():
             yield from reader.members(dict(_walk(path)), "folder")
@@ -106,6 +110,7 @@ class _Reader:
     options: Options
     notes: list[tuple[Label, str]]
     budget: Budget
+    lines: bool
     depth: int = 0
 
     def members(self, files: Mapping[str, Opener], kind: str) -> Logs:
@@ -216,14 +221,14 @@ class _Reader:
         data = to_utf8(file.read())
         head = data[:_HEAD_BYTES].decode("utf-8-sig", errors="replace")
         if _JSON.match(head):
-            return self.sheet(read_json(_markup(data)))
+            return self.sheet((geojson_lines if self.lines else read_json)(_markup(data)))
         if not _XML.match(head):
             return self.sheet(read_delimited(with_rssi_in_its_row(data), self.options))
         root = next(filter(None, _ROOT.findall(head)), "")
         if root == "gpx":
-            return self.sheets(read_gpx(_markup(data)), "GPX file")
+            return self.sheets([gpx_lines(_markup(data))] if self.lines else read_gpx(_markup(data)), "GPX file")
         if root in ("kml", "Document", "Folder"):
-            return self.sheet(read_kml(_markup(data), self.options))
+            return self.sheet(kml_lines(_markup(data)) if self.lines else read_kml(_markup(data), self.options))
         if root.lower() == "html":
             raise NotALogError("this is a web page; download the log itself, or save the page's table as CSV")
         raise NotALogError(f"this is XML (<{root}>), but neither KML nor GPX; export the log as CSV")

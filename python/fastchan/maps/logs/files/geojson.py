@@ -16,7 +16,7 @@ def read_geojson(records: Sequence[Row]) -> Sheet:
     """`records` are collections, or features as in GeoJSON Lines."""
     rows, points, others = [], [], 0
     try:
-        systems = {_crs(record) for record in records}
+        systems = {crs_of(record) for record in records}
         for feature in (feature for record in records for feature in record.get("features", [record])):
             geometry = feature.get("geometry") or {"type": "Point"}
             place = geometry.get("coordinates") or []
@@ -37,7 +37,7 @@ def read_geojson(records: Sequence[Row]) -> Sheet:
     return with_points(sheet_of(rows), np.array(points, dtype=np.float64), systems.pop(), others)
 
 
-def _crs(record: Row) -> str:
+def crs_of(record: Row) -> str:
     """RFC 7946 has only WGS 84, but GIS programs still write the "crs" member of 2008."""
     if not record.get("crs"):
         return "EPSG:4326"

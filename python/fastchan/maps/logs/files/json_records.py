@@ -17,7 +17,7 @@ _NEXT = re.compile(r"[^\s,\x1e]")  # RFC 8142 starts each record with 0x1e
 
 def read_json(text: str) -> Sheet:
     try:
-        records = [record for document in _documents(text) for record in _records(document)]
+        records = [record for document in documents(text) for record in _records(document)]
         if not records:
             raise NotALogError("the JSON holds no objects; give a list with an object for each measurement")
         if any(record.get("type") in ("Feature", "FeatureCollection") for record in records):
@@ -29,7 +29,7 @@ def read_json(text: str) -> Sheet:
         raise ValueError(f"the JSON is damaged or cut short ({error}); export it again") from None
 
 
-def _documents(text: str) -> Iterator[Any]:
+def documents(text: str) -> Iterator[Any]:
     # Numbers stay as they are spelled, like the cells of any other text.
     decoder, end = json.JSONDecoder(parse_float=str, parse_int=str), 0
     while start := _NEXT.search(text, end):

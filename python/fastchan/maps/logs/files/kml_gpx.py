@@ -32,7 +32,7 @@ _TOWER_ACCURACY = re.compile(r"\(GPS accuracy ([\d.]+) m\)")
 
 def read_kml(text: str, options: Options) -> Sheet:
     folders: dict[Element | None, list[Row]] = defaultdict(list)
-    for mark, folder in _elements(text, {"Placemark"}):
+    for mark, folder in elements(text, {"Placemark"}):
         folders[folder].extend(_placemark(mark))
     if not any(folders.values()):
         raise NotALogError("the KML holds no points, only overlays, lines or links; give the log that it was made from")
@@ -46,7 +46,7 @@ def read_kml(text: str, options: Options) -> Sheet:
 
 def read_gpx(text: str) -> list[Sheet]:
     kinds: dict[str, list[Row]] = defaultdict(list)
-    for point, _ in _elements(text, set(_GPX_POINTS)):
+    for point, _ in elements(text, set(_GPX_POINTS)):
         leaves = {leaf.tag: leaf.text.strip() for leaf in point.iter() if not len(leaf) and leaf.text}
         place = {"lat": point.get("lat"), "lon": point.get("lon"), "altitude": leaves.pop("ele", None)}
         leaves.pop("type", None)  # of the waypoint, not of the network
@@ -57,7 +57,7 @@ def read_gpx(text: str) -> list[Sheet]:
     return [sheet_of(rows, kind) for kind, rows in kinds.items()]
 
 
-def _elements(text: str, tags: set[str]) -> Iterator[tuple[Element, Element | None]]:
+def elements(text: str, tags: set[str]) -> Iterator[tuple[Element, Element | None]]:
     """Those with one of the tags, without namespaces, each with its parent. Only one is in memory at a time."""
     parents: list[Element] = []
     try:

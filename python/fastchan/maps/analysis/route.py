@@ -1,0 +1,228 @@
+"""What a new pass along a line will get, and the chance and length of its outages."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from fastchan._arrays import Mask, Rows, Vector
+from fastchan._checks import positive, whole_number
+from fastchan.maps.analysis.chances import DRAWS, draw_outages, error_correlation, server_chances
+from fastchan.maps.analysis.coverage import Coverage
+from fastchan.maps.analysis.line import Steps, corners_of, steps_of
+from fastchan.maps.database.answer import Answer
+from fastchan.maps.database.choosing import Floor
+from fastchan.maps.database.database import ChannelDatabase
+from fastchan.maps.database.replay import Replay
+from fastchan.maps.database.tile_map import LEVEL, SERVER, TileMap
+from fastchan.maps.logs.groups import run_sizes, run_starts
+from fastchan.maps.spatial.projection import project, unproject
+from fastchan.maps.survey.keys import MapKey
+from fastchan.maps.survey.records import MEASURED
+from fastchan.maps.survey.scans import Role
+
+AT_RISK = 0.1  # the chance of an outage from which a place is listed
+_BRIDGED_STEPS = 10  # places at risk that lie this close are one stretch
+_NEGLIGIBLE = 1e-9  # a chance that no draw would meet
+_LENGTHS_M = (10, 30, 100, 300, 1000, 3000)
+
+
+@dataclass(frozen=True, eq=False)
+class Route:
+    """What a new pass along a line will get. Make one with `route`.
+
+    An outage is a run of steps without service, or no better than the threshold. Unknown ground is in no figure.
+
+    Attributes:
+        table: A row for each step, at its middle: distance_m, segment, x and y, on the Earth lat and lon, state
+            ("served", "no service" or "unknown"), value with low_90 and high_90 (in `unit`), where it was measured
+            throughput_kbps with its own two, cell_id, cell_chance and outage_chance.
+        outages: A row for each stretch at risk: from_m, to_m, the chance of an outage in it, the length_m that is then
+            lost with low_90_m and high_90_m, the no_service_m of the map, and its weakest place.
+        total_m: For each of 1,000 drawn passes, the length of all its outages.
+        longest_m: Likewise, that of its longest.
+        threshold_db: The value that counts as covered, in `unit`.
+        unit: That of the values, such as "dBm".
+    """
+
+    table: pd.DataFrame = field(repr=False)
+    outages: pd.DataFrame = field(repr=False)
+    total_m: Vector = field(repr=False)
+    longest_m: Vector = field(repr=False)
+    threshold_db: float
+    unit: str
+    steps: Steps = field(repr=False)
+    coverage: Coverage = field(repr=False)
+
+    def chance_of_outage(self, longer_than_m: float = 0.0) -> float:
+        """That a pass has at least one outage `longer_than_m`; NaN if nothing is known of the line."""
+        return float(np.mean(self.longest_m > longer_than_m)) if self.known_m else np.nan
+
+    @property
+    def known_m(self) -> float:
+        """The length that lies on the map."""
+        return float(self.steps.length_m @ (self.table["state"] != "unknown"))
+
+    def summary(self) -> dict[str, Any]:
+        """Plain data: the lengths, the unknown stretches, and the outages' figures, which are None off the map."""
+        length_m, is_known = float(self.steps.length_m.sum()), bool(self.known_m)
+        first, last = _stretches(self.table["state"].to_numpy() == "unknown", self.steps.segment, 1)
+        limits = [0, *(own for own in _LENGTHS_M if self.steps.length_m.max() < own < self.known_m)]
+
+        def spread(draws: Vector) -> dict[str, float] | None:
+            figures = np.r_[draws.mean(), np.quantile(draws, [0.5, 0.05, 0.95])].round(1).tolist()
+            return dict(zip(("mean", "median", "low_90", "high_90"), figures, strict=True)) if is_known else None
+
+        return {
+            "network": self.coverage.heading,
+            "quantity": self.coverage.name,
+            "unit": self.unit,
+            "threshold_db": self.threshold_db,
+            "length_m": round(length_m, 1),
+            "segments": int(self.steps.segment[-1]),
+            "unknown_m": round(length_m - self.known_m, 1) + 0.0,
+            "unknown": _spans(self.steps, first, last).round(1).to_dict("records"),
+            "outage_chances": [{"longer_than_m": own, "chance": self.chance_of_outage(own)} for own in limits]
+            * is_known,
+            "total_outage_m": spread(self.total_m),
+            "longest_outage_m": spread(self.longest_m),
+        }
+
+
+def _stretches(marked: Mask, parts: Rows, bridged: int) -> tuple[Rows, Rows]:
+    """The first and last of each group of marked steps that lie in one part, at most `bridged` apart."""
+    rows = np.flatnonzero(marked)
+    starts = run_starts(parts[rows], (np.diff(rows, prepend=0) > bridged).cumsum())
+    return rows[starts], rows[starts + run_sizes(starts, len(rows)) - 1]
+
+
+def _spans(steps: Steps, first: Rows, last: Rows) -> pd.DataFrame:
+    along = np.r_[0, steps.length_m.cumsum()]
+    return pd.DataFrame({"from_m": along[first], "to_m": along[last + 1]})
+
+
+def _drawn_lengths(replay: Replay, steps: Steps, chances: Vector, first: Rows, last: Rows, seed: int) -> Vector:
+    """[draw, 2 + stretch]: the length of all outages, of the longest, and of those in each stretch."""
+    if not len(possible := np.flatnonzero(chances > _NEGLIGIBLE)):
+        return np.zeros((DRAWS, 2))
+    own, parts = slice(possible[0], possible[-1] + 1), []
+    length_m, goes_on = steps.length_m[own], np.diff(steps.segment[own], append=0) == 0
+    correlation = error_correlation(replay, np.arange(len(length_m) + 1) * np.median(length_m))
+    for failed in draw_outages(np.nan_to_num(chances[own]), correlation, seed):
+        lost = np.pad((failed * length_m).cumsum(axis=1), [(0, 0), (1, 0)])
+        # What had been lost where the present outage began.
+        before = np.maximum.accumulate(np.where(failed & np.roll(goes_on, 1) & np.roll(failed, 1, 1), 0, lost[:, :-1]), 1)
+        within = lost[:, last + 1 - own.start] - lost[:, first - own.start]
+        parts.append(np.column_stack([lost[:, -1], (lost[:, 1:] - before).max(axis=1), within]))
+    return np.concatenate(parts).round(6)
+
+
+def _outages(table: pd.DataFrame, steps: Steps, margins: Vector, first: Rows, last: Rows, lost: Vector) -> pd.DataFrame:
+    lengths = np.nanquantile(np.where(lost > 0, lost, np.nan), [0.5, 0.05, 0.95], axis=0) if lost.size else [[]] * 3
+    dead = np.r_[0, (steps.length_m * (table["state"] == "no service").to_numpy()).cumsum()]
+    weakest = [start + margins[start : end + 1].argmin() for start, end in zip(first, last, strict=True)]
+    figures = dict(zip(("length_m", "low_90_m", "high_90_m"), lengths, strict=True))
+    found = _spans(steps, first, last).assign(chance=(lost > 0).mean(axis=0), **figures)
+    places = table.filter(["x", "y", "lat", "lon", "cell_id"]).iloc[weakest].reset_index(drop=True)
+    return found.assign(no_service_m=dead[last + 1] - dead[first]).join(places)
+
+
+def _interval(answer: Answer, *names: str) -> dict[str, Vector]:
+    """NaN without service, which the state tells."""
+    parts = answer.value_db, *answer.interval()
+    return {name: np.where(answer.value_db > -np.inf, own, np.nan).astype(float) for name, own in zip(names, parts, strict=True)}
+
+
+def _warn_off_map(coverage: Coverage, lat: Any, lon: Any) -> None:
+    is_swapped = False
+    if coverage.crs and (abs(lon) <= 90).all():
+        is_swapped = not np.isnan(coverage.tiles.at(np.nan_to_num(project(lon, lat, coverage.crs), posinf=0))).all()
+    warnings.warn("no part of the line is on the map" + ": latitude and longitude look swapped" * is_swapped, stacklevel=3)
+
+
+def route(
+    database: ChannelDatabase,
+    line: str | os.PathLike[str] | ArrayLike | pd.DataFrame | None = None,
+    threshold_db: float | None = None,
+    *,
+    lat: ArrayLike | None = None,
+    lon: ArrayLike | None = None,
+    technology: str | None = None,
+    operator: str | None = None,
+    floor: Floor = None,
+    quantity: str | None = None,
+    step_m: float | None = None,
+    seed: int = 0,
+) -> Route:
+    """Forecast a new pass along a line: the level, throughput and server by distance, and the outages.
+
+    Args:
+        database: The database to look up.
+        line: A GPX, KML or GeoJSON file of lines; a file or DataFrame that lists the corners, as lat and lon or x and
+            y; or corners [n, 2] in the database's metres. NaN ends a segment.
+        threshold_db: The value that counts as covered, in the map's unit. By default that of `Coverage.of`.
+        lat: The corners' latitudes [n] in degrees, with `lon` in place of `line`.
+        lon: Their longitudes [n].
+        technology: Another network than the default, such as "LTE".
+        operator: Another operator, by name or by MCC and MNC.
+        floor: Another floor, or a height in metres.
+        quantity: Judge by this rather than the level, such as "sinr", in its own unit.
+        step_m: The longest step. By default it is as fine as the map's samples, mostly 10 m.
+        seed: Of the drawn passes.
+
+    Returns:
+        The steps and the outages.
+
+    Raises:
+        ValueError: The line cannot be read, has no length or over 200,000 steps, or a choice matches nothing.
+
+    Examples:
+        >>> table = pd.DataFrame({"x": range(0, 2000, 10), "y": 0.0, "value_db": [-80.0] * 150 + [-125.0] * 50})
+        >>> found = maps.route(maps.ChannelDatabase.build(maps.Log(table)), [[0, 0], [1990, 0]], -110)
+        >>> found.chance_of_outage(longer_than_m=300)
+        1.0
+    """
+    corners, seed = corners_of(line, lat, lon, database.crs), whole_number("seed", seed, 0)
+    judged = database if quantity is None else database.of_quantity(quantity)
+    key = judged.choose(None, technology, operator, floor)[0]
+    served, side_m = judged.maps[key].served, judged.maps[key].model.regions[0].side_m
+    steps = steps_of(corners, side_m if step_m is None else positive("step_m", step_m))
+    coverage, answer = Coverage._of_map(judged, key, threshold_db), served.query(steps.xy)
+    planes, replay = served.tiles.at(steps.xy), judged._replay(key)
+    is_known, is_served = ~np.isnan(planes[:, LEVEL]), planes[:, LEVEL] > -np.inf
+
+    table = pd.DataFrame({"distance_m": steps.length_m.cumsum() - steps.length_m / 2, "segment": steps.segment})
+    table[["x", "y"]] = steps.xy
+    if database.crs:
+        table["lat"], table["lon"] = unproject(steps.xy, database.crs)
+    if not is_known.any():
+        _warn_off_map(coverage, table.get("lat"), table.get("lon"))
+    table["state"] = np.select([is_served, is_known], ["served", "no service"], "unknown")
+    table = table.assign(**_interval(answer, "value", "low_90", "high_90"))
+    if coverage.name != "throughput" and (rates := _throughput_map(database, key)) is not None:
+        names = "throughput_kbps", "throughput_low_90_kbps", "throughput_high_90_kbps"
+        table = table.assign(**{name: np.where(is_served, own, np.nan) for name, own in _interval(rates.query(steps.xy), *names).items()})
+    named = planes[:, SERVER] >= 0
+    table["cell_id"], table["cell_chance"] = pd.Series(answer.cell_id, dtype=object), np.nan
+    table.loc[named, "cell_chance"] = server_chances(replay, steps.xy[named], planes[named, SERVER].astype(np.intp))
+    table["outage_chance"] = chances = 1 - coverage.probability_of(planes).astype(float)
+
+    first, last = _stretches(chances >= AT_RISK, steps.segment + (~is_known).cumsum(), _BRIDGED_STEPS)
+    lost = _drawn_lengths(replay, steps, chances, first, last, seed)
+    outages = _outages(table, steps, coverage._margins_of(planes), first, last, lost[:, 2:])
+    total_m, longest_m = lost[:, :2].T if is_known.any() else np.full((2, DRAWS), np.nan)
+    return Route(table, outages, total_m, longest_m, coverage.threshold_db, coverage.unit, steps, coverage)
+
+
+def _throughput_map(database: ChannelDatabase, key: MapKey) -> TileMap | None:
+    """Of the same network and floor, if its serving rows measured any."""
+    rows = database._survey.records_of(key)
+    if MEASURED + "throughput" not in rows or rows.loc[rows["role"] == Role.SERVING, MEASURED + "throughput"].isna().all():
+        return None
+    return own.served if (own := database.of_quantity("throughput").maps.get(key)) else None
