@@ -27,7 +27,7 @@ from fastchan.maps.spatial.nearest import NearestSampleDistance
 
 HORIZONS_S = np.array([1, 2, 5, 10, 30, 60, 120])
 LATE_S = 2  # a row counts for a horizon if it is at most this much further ahead
-LINE_M, LONG_M = 2000, 100
+LINE_M, LONG_M, SERVED_NEARBY_M = 2000, 100, 75
 Survey = tuple[str, list[maps.Log]]
 
 
@@ -71,17 +71,27 @@ def own_rows(table: pd.DataFrame, technology: str) -> np.ndarray:
     return (table["technology"] == technology).to_numpy() if technology else np.ones(len(table), bool)
 
 
-def forecasts(database: maps.ChannelDatabase, given: maps.Log, held: maps.Log, options: argparse.Namespace) -> Iterator[pd.DataFrame]:
+def forecasts(
+    database: maps.ChannelDatabase, given: maps.Log, held: maps.Log, options: argparse.Namespace
+) -> Iterator[pd.DataFrame]:
     """A call at each row, for the rows that lie each horizon ahead of it."""
     column, table = options.quantity or "value_db", held.table
-    xy, values, seconds, ids = table[["x", "y"]].to_numpy(), table[column].to_numpy(), seconds_of(table), table["cell_id"].to_numpy()
+    xy, values, seconds, ids = (
+        table[["x", "y"]].to_numpy(),
+        table[column].to_numpy(),
+        seconds_of(table),
+        table["cell_id"].to_numpy(),
+    )
     for technology in networks(database):
         known = given.table[own_rows(given.table, technology)].dropna(subset=column)
         rows = np.flatnonzero(own_rows(table, technology) & np.isfinite(values))
         if known.empty or not len(rows):
             continue
         choice = {"technology": technology, "quantity": options.quantity}
-        alone, bins = database.query(xy, **choice), binned_mean(known[["x", "y"]].to_numpy(), known[column].to_numpy(), xy)
+        alone, bins = (
+            database.query(xy, **choice),
+            binned_mean(known[["x", "y"]].to_numpy(), known[column].to_numpy(), xy),
+        )
         scored = np.isfinite(alone.value_db) & (NearestSampleDistance(known[["x", "y"]].to_numpy())(xy) <= NEAR_M)
         last = np.searchsorted(seconds[rows], seconds[rows] - HORIZONS_S[:, None], "right") - 1
         in_time = options.handovers is not None or seconds[rows] - seconds[rows[last]] <= HORIZONS_S[:, None] + LATE_S
@@ -116,12 +126,16 @@ def longest_run(failed: np.ndarray, length_m: np.ndarray) -> np.ndarray:
     return (lost - np.maximum.accumulate(np.where(failed, 0, lost), axis=-1)).max(axis=-1)
 
 
-def lines_of(held: maps.Log, technology: str) -> Iterator[pd.DataFrame]:
+def lines_of(held: maps.Log, given: maps.Log, technology: str) -> Iterator[pd.DataFrame]:
     """Stretches on one network. Rows that repeat a fix are spread by their times along the way to the next."""
     table = held.rows.assign(seconds=seconds_of(held.rows)).drop_duplicates("seconds")
     fixes = run_starts(table["x"].to_numpy(), table["y"].to_numpy())
     x, y = (np.interp(table["seconds"], table["seconds"].iloc[fixes], table[axis].iloc[fixes]) for axis in "xy")
     table = table.assign(x=x, y=y, along=np.r_[0, np.hypot(np.diff(x), np.diff(y)).cumsum()])
+    if technology and own_rows(table, technology).any():  # 3G is no service, by the map's own rule
+        newer = given.table.loc[given.table["technology"].isin(["LTE", "NR"]), ["x", "y"]].to_numpy()
+        is_far = NearestSampleDistance(newer)(np.column_stack([x, y])) > SERVED_NEARBY_M
+        table.loc[table["technology"].isin(["UMTS", "GSM"]) & is_far, ["value_db", "cell_id"]] = -np.inf, ""
     table = table[own_rows(table, technology) | (table["value_db"] == -np.inf)]
     for _, run in table.groupby((table["seconds"].diff() > 10).cumsum()):
         for _, line in run.groupby((run["along"] - run["along"].iloc[0]) // LINE_M):
@@ -129,23 +143,31 @@ def lines_of(held: maps.Log, technology: str) -> Iterator[pd.DataFrame]:
                 yield line[["x", "y", "along", "value_db", "cell_id"]]
 
 
-def outages(database: maps.ChannelDatabase, given: maps.Log, held: maps.Log, _: argparse.Namespace) -> Iterator[pd.DataFrame]:
+def outages(
+    database: maps.ChannelDatabase, given: maps.Log, held: maps.Log, _: argparse.Namespace
+) -> Iterator[pd.DataFrame]:
     rng = np.random.default_rng(0)
     for technology in networks(database):
         thresholds = given.table["value_db"][own_rows(given.table, technology)].quantile([0.05, 0.2]).round() + 0.5
-        for line, threshold in ((line, own) for line in lines_of(held, technology) for own in thresholds):
+        for line, threshold in ((line, own) for line in lines_of(held, given, technology) for own in thresholds):
             found = maps.route(database, line, threshold, technology=technology)
             if found.known_m < LINE_M / 4:
                 continue
             steps, length_m, along = found.table, found.steps.length_m, line["along"] - line["along"].iloc[0]
             truth = line.iloc[np.interp(steps["distance_m"], along, np.arange(len(line))).round().astype(int)]
             known, named = (steps[name].notna().to_numpy() for name in ("outage_chance", "cell_chance"))
-            failed, named = known & (truth["value_db"] <= threshold).to_numpy(), named & (truth["cell_id"] != "").to_numpy()
+            failed, named = (
+                known & (truth["value_db"] <= threshold).to_numpy(),
+                named & (truth["cell_id"] != "").to_numpy(),
+            )
             right = truth["cell_id"].to_numpy() == steps["cell_id"].to_numpy()
             yield pd.DataFrame({"event": "a step fails", "chance": steps["outage_chance"], "came": failed})[known]
             yield pd.DataFrame({"event": "the server", "chance": steps["cell_chance"], "came": right})[named]
             apart = rng.random((len(found.total_m), len(steps))) < steps["outage_chance"].to_numpy()
-            draws = {"joint": (found.total_m, found.longest_m), "independent": (apart @ length_m, longest_run(apart, length_m))}
+            draws = {
+                "joint": (found.total_m, found.longest_m),
+                "independent": (apart @ length_m, longest_run(apart, length_m)),
+            }
             real = failed @ length_m, longest_run(failed, length_m)
             for kind, (total, longest) in draws.items():
                 row = {"draws": kind, "any": np.mean(longest > 0), "any came": real[1] > 0}
@@ -171,7 +193,9 @@ def report_outages(rows: pd.DataFrame) -> None:
         events.append(joint[["survey"]].assign(event=name, chance=joint[own], came=joint[f"{own} came"]))
     table = pd.concat(events, ignore_index=True).astype({"came": float})
     bands = pd.cut(table["chance"], [-1, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1]).rename("band")
-    groups = table.groupby(["event", bands, table["survey"].where(table["survey"] == "made-up towns", "real")], observed=True)
+    groups = table.groupby(
+        ["event", bands, table["survey"].where(table["survey"] == "made-up towns", "real")], observed=True
+    )
     print(f"\n{groups[['chance', 'came']].mean().assign(count=groups.size()).unstack().round(3).to_string()}")
 
 

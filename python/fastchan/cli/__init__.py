@@ -11,7 +11,7 @@ import typer
 
 from fastchan._files import remove_partial_files, unwinding_on_signals
 from fastchan._text import printable
-from fastchan.cli import compare, demo, info, link, query, recognize, synth, train, view
+from fastchan.cli import compare, demo, info, link, query, recognize, route, synth, train, view
 from fastchan.cli import map as map_command
 
 _INTERRUPTED = 130  # Typer's status after Ctrl-C
@@ -24,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _module in (demo, map_command, compare, query, view, synth, train, recognize, link, info):
+for _module in (demo, map_command, compare, query, route, view, synth, train, recognize, link, info):
     app.command(_module.__name__.rpartition(".")[2])(_module.run)
 
 

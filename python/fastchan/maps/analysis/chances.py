@@ -1,74 +1,113 @@
-"""What a map's replayed passes say of the next: whether it gets the map's server, and how long its errors last."""
+"""What a map's replayed passes say of the next: whether it gets the map's server, and where it fails."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
+from operator import itemgetter
 
 import numpy as np
-from scipy import fft, optimize, special
+import pandas as pd
+from scipy import optimize, special
 
 from fastchan._arrays import Mask, Rows, Vector
-from fastchan.maps.database.replay import PRIOR_PAIRS, Around, Replay, nonnegative_fit
+from fastchan.maps.database.replay import Around, Replay
+from fastchan.maps.kriging.shadowing import Z90
+from fastchan.maps.logs.groups import rows_by_group, run_starts
 
 DRAWS = 1000
-_RANGES = np.array([0.5, 2, 8, 32, 128, 512])  # of the parts of an error, in sides of a sample's square
-_PRIOR_SHARES = np.array([0.1, 0.2, 0.3, 0.2, 0.1, 0.1])
+_USUAL_RANGES = np.array([2, 8, 32, 128])  # of equal parts of an error, in sides of a sample's square
+_USUAL_STEPS, _PRIOR_STEPS = 2**16, 200  # of that process, and of replayed passes that weigh as much
 _FEW_VOTES = 0.25
 _PRIOR_ROWS = 20.0
 _BATCH_VALUES = 2**21
 
 
-def _votes(around: Around, servers: Rows) -> Vector:
-    """[place, 3]: a constant, and the logarithms of the votes for the server and of those against."""
+def _votes(around: Around, servers: Rows, step_m: float) -> Vector:
+    """[place, 4]: a constant, and the logarithms of the votes for the server, of those against, and of their gap."""
     own = np.vecdot(around.weights, around.servers == servers[:, None])
-    return np.log(np.column_stack([np.full(len(own), np.e), own, around.weights.sum(axis=1) - own]) + _FEW_VOTES)
+    votes = np.log(np.array([own, around.weights.sum(axis=1) - own]) + _FEW_VOTES)
+    return np.column_stack([np.ones(len(own)), *votes, np.log1p(around.gap_m / step_m)])
 
 
 def server_chances(replay: Replay, xy: Vector, servers: Rows) -> Vector:
     """That a pass with service gets the map's `servers`, by logistic regression on the votes of the samples there."""
-    parts = [np.empty((0, 4))]
+    parts, step_m = [np.empty((0, 5))], replay.model.step_m
     for fold in replay.folds:
-        rows = np.column_stack([_votes(fold.around, fold.track.server), fold.servers == fold.track.server])
+        rows = np.column_stack([_votes(fold.around, fold.track.server, step_m), fold.servers == fold.track.server])
         parts.append(rows[~np.isnan(fold.track.level) & (fold.servers >= 0)])
-    rows, prior = np.concatenate(parts), np.array([0.0, 1, -1])
-    votes, is_right = rows[:, :3], rows[:, 3]
+    rows, prior = np.concatenate(parts), np.array([0, 1, -1, -0.5])
+    votes, is_right = rows[:, :-1], rows[:, -1]
 
     def cost(weights: Vector) -> tuple[float, Vector]:
         odds, pull = votes @ weights, _PRIOR_ROWS * (weights - prior)
         total = np.logaddexp(0, odds).sum() - odds @ is_right + pull @ (weights - prior) / 2
         return total, (special.expit(odds) - is_right) @ votes + pull
 
-    return special.expit(_votes(replay.index.around(xy)[0], servers) @ optimize.minimize(cost, prior, jac=True).x)
+    return special.expit(_votes(replay.index.around(xy), servers, step_m) @ optimize.minimize(cost, prior, jac=True).x)
 
 
-def error_correlation(replay: Replay, gaps_m: Vector) -> Vector:
-    """Between a pass's errors that far apart: a sum of exponentials, fitted to their variogram."""
-    ranges_m, parts = replay.model.side_m * _RANGES, [np.empty((2, 0))]
-    errors = [(fold.values - fold.track.level) / fold.track.std for fold in replay.folds]
-    ranked = np.sort(np.concatenate([[], *(own[~np.isnan(own)] for own in errors)]))
-    for fold, own in zip(replay.folds, errors, strict=True):
-        # Normal scores, so that a few passes on a strange server do not decide it.
-        scores = special.ndtri((np.searchsorted(ranked, own) + 0.5) / (len(ranked) + 1))
-        start, lag = np.nonzero((fold.ahead >= 0) & ~np.isnan(own[fold.starts, None]))
-        first, second = fold.starts[start], fold.ahead[start, lag]
-        gaps = np.hypot(*(fold.track.xy[first] - fold.track.xy[second]).T)
-        parts.append(np.array([gaps, 1 - (scores[first] - scores[second]) ** 2 / 2]))
-    gaps, alike = np.hstack(parts)
-    shares = nonnegative_fit(np.exp(-gaps[:, None] / ranges_m), alike, _PRIOR_SHARES, PRIOR_PAIRS)
-    return np.where(gaps_m == 0, 1, np.exp(-gaps_m[:, None] / ranges_m) @ shares / max(1, shares.sum()))
+def _along(xy: Vector) -> Vector:
+    """The way covered by each row. Rows that repeat a fix are spread over the way to the next."""
+    fixes = run_starts(*xy.T)
+    return np.interp(np.arange(len(xy)), fixes, np.r_[0, np.hypot(*np.diff(xy[fixes], axis=0).T).cumsum()])
 
 
-def draw_outages(chances: Vector, correlation: Vector, seed: int) -> Iterator[Mask]:
-    """Batches [draw, step] in which each step fails by its chance, through a Gaussian process along the line.
+def _replayed_errors(replay: Replay) -> Vector:
+    """Over the map's spread, pass after pass, and a sample's side apart."""
+    parts = []
+    for fold in replay.folds:
+        errors = (fold.values - fold.track.level) / fold.track.std
+        for rows in rows_by_group(fold.first):
+            along = _along(fold.track.xy[rows])
+            nearest = np.interp(np.arange(0, along[-1], replay.model.side_m), along, rows).round().astype(np.intp)
+            parts.append((fold.passes[rows[0]], errors[nearest]))
+    errors = np.concatenate([[], *(own for _, own in sorted(parts, key=itemgetter(0)))])
+    errors = errors[~np.isnan(errors)]
+    # The map's spread also allows for days that were not driven, so it has the last word on the 90% interval.
+    return errors * Z90 / edge if len(errors) and (edge := np.quantile(abs(errors), 0.9)) > 0 else errors[:0]
 
-    `correlation` is by the number of steps apart, to `len(chances)`. It is embedded in a circle, and drawn by FFT.
+
+@cache
+def _usual_errors() -> Vector:
+    """A Gaussian process, for as long as passes over the same ground have not shown a better one."""
+    size = _USUAL_STEPS
+    apart = np.minimum(np.arange(size), size - np.arange(size))
+    gains = np.sqrt(np.fft.rfft(np.exp(-apart[:, None] / _USUAL_RANGES).mean(axis=1)).real)
+    errors = np.fft.irfft(gains * np.fft.rfft(np.random.default_rng(0).normal(size=size)))
+    return (errors - errors.mean()) / errors.std()
+
+
+class NewPasses:
+    """Each departs from the map as the database's own passes did from some place on, and may lose its service.
+
+    `rows` are the map's serving and silent ones.
     """
-    size = fft.next_fast_len(2 * len(chances))
-    circle = correlation[np.minimum(np.arange(size), size - np.arange(size)).clip(max=len(correlation) - 1)]
-    gains = np.sqrt(fft.fft(circle).real.clip(0) / size).astype(np.float32)
-    limits, rng = special.ndtri(chances).astype(np.float32), np.random.default_rng(seed)
-    batch = max(1, _BATCH_VALUES // size)
-    for first in range(0, DRAWS // 2, batch):  # the real and imaginary parts are a draw each
-        white = rng.standard_normal((min(batch, DRAWS // 2 - first), 2 * size), np.float32).view(np.complex64)
-        errors = fft.fft(white * gains, overwrite_x=True)[:, : len(chances)]
-        yield np.concatenate([errors.real < limits, errors.imag < limits])
+
+    def __init__(self, replay: Replay, rows: pd.DataFrame) -> None:
+        self._errors, self._side_m = _replayed_errors(replay), replay.model.side_m
+        self._trust = len(self._errors) / (len(self._errors) + _PRIOR_STEPS)
+        rows = rows[["pass", "value_db", "metres"]].sort_values("pass", kind="stable")
+        silent = rows["value_db"].to_numpy() == -np.inf
+        lost_m = np.add.reduceat(rows["metres"].to_numpy(float) * silent, run_starts(rows["pass"].to_numpy(), silent))
+        self._loss_m = max(lost_m @ lost_m / (lost_m.sum() or 1), self._side_m)  # as long as a loss of service lasts
+
+    def chances(self, margins: Vector, service: Vector) -> Vector:
+        """Of an outage, where the map lies `margins` of its spread above the threshold."""
+        below = np.searchsorted(np.sort(self._errors), -margins, "right") / max(len(self._errors), 1)
+        return 1 - service * (1 - self._trust * below - (1 - self._trust) * special.ndtr(-margins))
+
+    def outages(self, margins: Vector, service: Vector, along_m: Vector) -> Iterator[Mask]:
+        """In batches [draw, step]. None lies where `service` is NaN."""
+        rng, own = np.random.default_rng(0), round(DRAWS * self._trust)
+        steps, batch = (along_m / self._side_m).astype(np.intp), max(1, _BATCH_VALUES // len(along_m))
+        doubtful = np.flatnonzero(service < 1)
+        turns = -np.expm1(-np.diff(along_m[doubtful], prepend=0) / self._loss_m)
+        for errors, count in (self._errors, own), (_usual_errors(), DRAWS - own):
+            starts = np.arange(count) * len(errors) // max(count, 1)
+            for first in range(0, count, batch):
+                failed = errors[(starts[first : first + batch, None] + steps) % len(errors)] <= -margins
+                luck, turn = rng.random((2, len(failed), len(doubtful)))
+                held = np.maximum.accumulate((turn < turns) * np.arange(len(doubtful)), axis=1)
+                failed[:, doubtful] |= np.take_along_axis(luck, held, axis=1) >= service[doubtful]
+                yield failed

@@ -12,16 +12,18 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from fastchan._arrays import Mask, Rows, Vector
-from fastchan._checks import positive, whole_number
-from fastchan.maps.analysis.chances import DRAWS, draw_outages, error_correlation, server_chances
+from fastchan._checks import positive
+from fastchan.maps.analysis.chances import DRAWS, NewPasses, server_chances
 from fastchan.maps.analysis.coverage import Coverage
 from fastchan.maps.analysis.line import Steps, corners_of, steps_of
 from fastchan.maps.database.answer import Answer
 from fastchan.maps.database.choosing import Floor
 from fastchan.maps.database.database import ChannelDatabase
 from fastchan.maps.database.replay import Replay
-from fastchan.maps.database.tile_map import LEVEL, SERVER, TileMap
+from fastchan.maps.database.tile_map import LEVEL, SERVER, SERVICE, SPREAD, TileMap
+from fastchan.maps.database.tiles import Planes
 from fastchan.maps.logs.groups import run_sizes, run_starts
+from fastchan.maps.model.passes import UNSEEN_PASS_DB
 from fastchan.maps.spatial.projection import project, unproject
 from fastchan.maps.survey.keys import MapKey
 from fastchan.maps.survey.records import MEASURED
@@ -29,8 +31,16 @@ from fastchan.maps.survey.scans import Role
 
 AT_RISK = 0.1  # the chance of an outage from which a place is listed
 _BRIDGED_STEPS = 10  # places at risk that lie this close are one stretch
-_NEGLIGIBLE = 1e-9  # a chance that no draw would meet
 _LENGTHS_M = (10, 30, 100, 300, 1000, 3000)
+
+
+def chance_text(chance: float) -> str:
+    """No pass is certain."""
+    return "-" if chance != chance else "<1%" if chance < 0.005 else ">99%" if chance > 0.995 else f"{chance:.0%}"
+
+
+def length_text(metres: float) -> str:
+    return f"{round(metres / 1000, 2):,g} km" if metres >= 1000 else f"{metres:.3g} m"
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +78,21 @@ class Route:
     def known_m(self) -> float:
         """The length that lies on the map."""
         return float(self.steps.length_m @ (self.table["state"] != "unknown"))
+
+    @property
+    def outlook(self) -> str:
+        """The chance and length of outages, in a line or two."""
+        if not self.known_m:
+            return "Nothing is known of this line"
+        side = "below" if self.coverage.better == "higher" else "above"
+        limit = f"{self.coverage.name or 'level'} at or {side} {self.threshold_db:,g} {self.unit}".strip()
+        where = f" on the known {length_text(self.known_m)}" * bool((self.table["state"] == "unknown").any())
+        lacks = "no service, " + "only 2G or 3G, " * self.coverage.falls_back
+        text = f"Chance of an outage{where} ({lacks}or {limit}): {chance_text(self.chance_of_outage())}"
+        for name, draws in ("\nLost in all:", self.total_m), ("; in the longest outage:", self.longest_m):
+            middle, low, high = np.quantile(draws, [0.5, 0.05, 0.95])
+            text += f"{name} {middle:,.0f} m (90%: {low:,.0f} to {high:,.0f})" * bool(high)
+        return text
 
     def summary(self) -> dict[str, Any]:
         """Plain data: the lengths, the unknown stretches, and the outages' figures, which are None off the map."""
@@ -107,19 +132,32 @@ def _spans(steps: Steps, first: Rows, last: Rows) -> pd.DataFrame:
     return pd.DataFrame({"from_m": along[first], "to_m": along[last + 1]})
 
 
-def _drawn_lengths(replay: Replay, steps: Steps, chances: Vector, first: Rows, last: Rows, seed: int) -> Vector:
+def _margins(coverage: Coverage, replay: Replay, xy: Vector, planes: Planes) -> Vector:
+    """How far each step lies above the threshold, over its spread.
+
+    A hole has no level, but some passes may have had service there, and their samples stand in.
+    """
+    planes, holes = planes.astype(float), planes[:, LEVEL] == -np.inf
+    around = replay.index.around(xy[holes])
+    planes[holes, LEVEL] = np.vecdot(around.weights, around.values) / around.weights.sum(axis=1)
+    planes[holes, SPREAD] = UNSEEN_PASS_DB
+    return coverage._margins_of(planes) / np.maximum(planes[:, SPREAD], 1e-9)
+
+
+def _drawn_lengths(
+    passes: NewPasses, steps: Steps, margins: Vector, service: Vector, first: Rows, last: Rows
+) -> Vector:
     """[draw, 2 + stretch]: the length of all outages, of the longest, and of those in each stretch."""
-    if not len(possible := np.flatnonzero(chances > _NEGLIGIBLE)):
-        return np.zeros((DRAWS, 2))
-    own, parts = slice(possible[0], possible[-1] + 1), []
-    length_m, goes_on = steps.length_m[own], np.diff(steps.segment[own], append=0) == 0
-    correlation = error_correlation(replay, np.arange(len(length_m) + 1) * np.median(length_m))
-    for failed in draw_outages(np.nan_to_num(chances[own]), correlation, seed):
-        lost = np.pad((failed * length_m).cumsum(axis=1), [(0, 0), (1, 0)])
+    if not len(known := np.flatnonzero(~np.isnan(service))):
+        return np.full((DRAWS, 2), np.nan)
+    follows = (np.diff(known, prepend=-2) == 1) & (steps.segment[known] == steps.segment[known - 1])
+    first, last, parts = np.searchsorted(known, first), np.searchsorted(known, last), []
+    for failed in passes.outages(margins[known], service[known], steps.length_m.cumsum()[known]):
+        lost = np.pad((failed * steps.length_m[known]).cumsum(axis=1), [(0, 0), (1, 0)])
         # What had been lost where the present outage began.
-        before = np.maximum.accumulate(np.where(failed & np.roll(goes_on, 1) & np.roll(failed, 1, 1), 0, lost[:, :-1]), 1)
-        within = lost[:, last + 1 - own.start] - lost[:, first - own.start]
-        parts.append(np.column_stack([lost[:, -1], (lost[:, 1:] - before).max(axis=1), within]))
+        before = np.maximum.accumulate(lost[:, :-1] * ~(follows & np.roll(failed, 1, axis=1)), axis=1)
+        longest = (lost[:, 1:] - before).max(axis=1)
+        parts.append(np.column_stack([lost[:, -1], longest, lost[:, last + 1] - lost[:, first]]))
     return np.concatenate(parts).round(6)
 
 
@@ -136,14 +174,19 @@ def _outages(table: pd.DataFrame, steps: Steps, margins: Vector, first: Rows, la
 def _interval(answer: Answer, *names: str) -> dict[str, Vector]:
     """NaN without service, which the state tells."""
     parts = answer.value_db, *answer.interval()
-    return {name: np.where(answer.value_db > -np.inf, own, np.nan).astype(float) for name, own in zip(names, parts, strict=True)}
+    return {
+        name: np.where(answer.value_db > -np.inf, own, np.nan).astype(float)
+        for name, own in zip(names, parts, strict=True)
+    }
 
 
 def _warn_off_map(coverage: Coverage, lat: Any, lon: Any) -> None:
     is_swapped = False
     if coverage.crs and (abs(lon) <= 90).all():
         is_swapped = not np.isnan(coverage.tiles.at(np.nan_to_num(project(lon, lat, coverage.crs), posinf=0))).all()
-    warnings.warn("no part of the line is on the map" + ": latitude and longitude look swapped" * is_swapped, stacklevel=3)
+    warnings.warn(
+        "no part of the line is on the map" + ": latitude and longitude look swapped" * is_swapped, stacklevel=3
+    )
 
 
 def route(
@@ -158,7 +201,6 @@ def route(
     floor: Floor = None,
     quantity: str | None = None,
     step_m: float | None = None,
-    seed: int = 0,
 ) -> Route:
     """Forecast a new pass along a line: the level, throughput and server by distance, and the outages.
 
@@ -174,7 +216,6 @@ def route(
         floor: Another floor, or a height in metres.
         quantity: Judge by this rather than the level, such as "sinr", in its own unit.
         step_m: The longest step. By default it is as fine as the map's samples, mostly 10 m.
-        seed: Of the drawn passes.
 
     Returns:
         The steps and the outages.
@@ -188,7 +229,7 @@ def route(
         >>> found.chance_of_outage(longer_than_m=300)
         1.0
     """
-    corners, seed = corners_of(line, lat, lon, database.crs), whole_number("seed", seed, 0)
+    corners = corners_of(line, lat, lon, database.crs)
     judged = database if quantity is None else database.of_quantity(quantity)
     key = judged.choose(None, technology, operator, floor)[0]
     served, side_m = judged.maps[key].served, judged.maps[key].model.regions[0].side_m
@@ -207,22 +248,28 @@ def route(
     table = table.assign(**_interval(answer, "value", "low_90", "high_90"))
     if coverage.name != "throughput" and (rates := _throughput_map(database, key)) is not None:
         names = "throughput_kbps", "throughput_low_90_kbps", "throughput_high_90_kbps"
-        table = table.assign(**{name: np.where(is_served, own, np.nan) for name, own in _interval(rates.query(steps.xy), *names).items()})
+        table = table.assign(
+            **{name: np.where(is_served, own, np.nan) for name, own in _interval(rates.query(steps.xy), *names).items()}
+        )
     named = planes[:, SERVER] >= 0
     table["cell_id"], table["cell_chance"] = pd.Series(answer.cell_id, dtype=object), np.nan
     table.loc[named, "cell_chance"] = server_chances(replay, steps.xy[named], planes[named, SERVER].astype(np.intp))
-    table["outage_chance"] = chances = 1 - coverage.probability_of(planes).astype(float)
+    passes, service = NewPasses(replay, coverage.rows), planes[:, SERVICE].astype(float)
+    margins = _margins(coverage, replay, steps.xy, planes)
+    table["outage_chance"] = chances = passes.chances(margins, service)
 
     first, last = _stretches(chances >= AT_RISK, steps.segment + (~is_known).cumsum(), _BRIDGED_STEPS)
-    lost = _drawn_lengths(replay, steps, chances, first, last, seed)
+    lost = _drawn_lengths(passes, steps, margins, service, first, last)
     outages = _outages(table, steps, coverage._margins_of(planes), first, last, lost[:, 2:])
-    total_m, longest_m = lost[:, :2].T if is_known.any() else np.full((2, DRAWS), np.nan)
-    return Route(table, outages, total_m, longest_m, coverage.threshold_db, coverage.unit, steps, coverage)
+    return Route(table, outages, lost[:, 0], lost[:, 1], coverage.threshold_db, coverage.unit, steps, coverage)
 
 
 def _throughput_map(database: ChannelDatabase, key: MapKey) -> TileMap | None:
     """Of the same network and floor, if its serving rows measured any."""
     rows = database._survey.records_of(key)
-    if MEASURED + "throughput" not in rows or rows.loc[rows["role"] == Role.SERVING, MEASURED + "throughput"].isna().all():
+    if (
+        MEASURED + "throughput" not in rows
+        or rows.loc[rows["role"] == Role.SERVING, MEASURED + "throughput"].isna().all()
+    ):
         return None
     return own.served if (own := database.of_quantity("throughput").maps.get(key)) else None

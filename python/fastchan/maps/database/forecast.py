@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fastchan._arrays import Mask, Rows, Vector
-from fastchan.maps.database.replay import PRIOR_PAIRS, Around, Fold, Replay, Track, nonnegative_fit
+from fastchan.maps.database.replay import Around, Fold, Replay, Track
 from fastchan.maps.kriging.shadowing import Z90
 from fastchan.maps.model.passes import UNSEEN_PASS_DB
 from fastchan.maps.model.selection import FOLDS
@@ -23,6 +23,7 @@ _SHIFTS, _SIGNS = 7, 8
 _FEW = 0.25  # of a sample or a row: it draws a mean of little towards its prior
 _USUAL_STEP_DB = 1.5  # of the error, from row to row
 _STEADY_ROWS = 16
+_PRIOR_PAIRS = 30.0  # of a row and a later one, that weigh as much as a prior
 _INDEPENDENT_ROWS = 200  # pairs that start this far apart
 _BLOCK = 4096  # places at a time
 _ROUNDS, _STRENGTH = 10, 5.0  # of the fits to the signs
@@ -43,6 +44,14 @@ def _lead(around: Around, members: Mask) -> tuple[Vector, Vector]:
     total, weights = around.weights.sum(axis=-1), around.weights * members
     own, mean = weights.sum(axis=-1), np.vecdot(around.weights, around.values) / total
     return (np.vecdot(weights, around.values) - own * mean) / (own + _FEW), own / total
+
+
+def _nonnegative_fit(terms: Vector, wanted: Vector, prior: Vector, strength: float) -> Vector:
+    """Weights on `terms` [pair, term] by least squares, drawn towards the `prior`."""
+    from scipy import optimize
+
+    root = np.linalg.cholesky(terms.T @ terms + strength * np.eye(len(prior)))
+    return optimize.nnls(root.T, np.linalg.solve(root, terms.T @ wanted + strength * prior), maxiter=10_000)[0]
 
 
 def _ridge(terms: Vector, wanted: Vector, weights: Vector, prior: Vector) -> Vector:
@@ -67,12 +76,12 @@ class Forecast:
         shifts, signs, errors, std, stays, agrees, stretches = map(np.concatenate, zip(blank, *parts, strict=True))
 
         # Until passes over the same ground show more, half an error lasts some samples, and a server about as long.
-        prior, strength = np.zeros((_SHIFTS, len(_FADES))), PRIOR_PAIRS * UNSEEN_PASS_DB**2
+        prior, strength = np.zeros((_SHIFTS, len(_FADES))), _PRIOR_PAIRS * UNSEEN_PASS_DB**2
         prior[2, 2], prior[3, 3] = 0.5, 0.2
-        misses = errors - shifts @ nonnegative_fit(shifts, errors, prior.ravel(), strength)
+        misses = errors - shifts @ _nonnegative_fit(shifts, errors, prior.ravel(), strength)
         # The evidence for each term is lowered by its standard error, so that one which gains nothing does no harm.
         doubt = np.linalg.norm(pd.DataFrame(shifts * misses[:, None]).groupby(stretches).sum(), axis=0)
-        self._level = nonnegative_fit(shifts, errors, prior.ravel() - doubt / strength, strength)
+        self._level = _nonnegative_fit(shifts, errors, prior.ravel() - doubt / strength, strength)
         self._spread = _quantile_fit(signs, np.log(abs(errors - shifts @ self._level) / (Z90 * std) + 1e-3), 0.9)
         self._staying = _ridge(signs, stays, 1.0 * (stays != agrees), np.eye(signs.shape[1])[2])
 
@@ -138,7 +147,7 @@ class Forecast:
         found = np.empty((3, len(track.xy)))
         for first in range(0, len(track.xy), _BLOCK):
             own = Track._make(part[None, first : first + _BLOCK] for part in track)
-            around, _ = self._index.around(np.concatenate([past.xy[0, -1:], own.xy[0]]))
+            around = self._index.around(np.concatenate([past.xy[0, -1:], own.xy[0]]))
             shifts, signs = self._terms(past, around.take(np.s_[:1]), own, around.take(np.s_[None, 1:]))
             level, std = own.level + shifts @ self._level, own.std * np.exp(signs @ self._spread)
             found[:, first : first + _BLOCK] = level[0], std[0], signs[0] @ self._staying

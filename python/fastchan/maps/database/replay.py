@@ -24,7 +24,6 @@ _NEIGHBORS = 24
 _STRETCH_ROWS, _MOST_STRETCHES = 500, 60  # that are replayed; more would not move what is learned
 _MOST_STARTS, _LAGS = 4000, 6  # the rows that are looked ahead from, and how often from each
 _LONGEST_LAG = 200  # rows
-PRIOR_PAIRS = 30.0  # of a row and a later one, that weigh as much as a prior
 
 
 class Around(NamedTuple):
@@ -34,9 +33,10 @@ class Around(NamedTuple):
     passes: Rows
     values: Vector
     weights: Vector
+    gap_m: Vector  # [...]: to the nearest
 
     def take(self, rows: Any) -> Around:
-        return Around(self.servers[rows], self.passes[rows], self.values[rows], self.weights[rows])
+        return Around._make(own[rows] for own in self)
 
 
 class SampleIndex:
@@ -45,14 +45,14 @@ class SampleIndex:
         with backend_for() as backend:
             self._tree = KDTree(backend, samples.xy)
 
-    def around(self, xy: Vector) -> tuple[Around, Vector]:
-        """Of positions [n, 2], with the gap to the nearest sample. The samples vote as they do for a map's server."""
+    def around(self, xy: Vector) -> Around:
+        """Of positions [n, 2]. The samples vote as they do for a map's server."""
         with backend_for() as backend:
             near, own = self._tree.neighbors(backend, xy, _NEIGHBORS), self._samples
         offsets = own.xy.take(near, axis=0) - xy[:, None]
         gaps = np.hypot(offsets[..., 0], offsets[..., 1])
         weights = self._votes[near] * np.exp((gaps[:, :1] - gaps) / (0.5 * self._step_m + 0.25 * gaps[:, :1]))
-        return Around(own.servers[near], own.passes[near], own.values[near], weights), gaps[:, 0]
+        return Around(own.servers[near], own.passes[near], own.values[near], weights, gaps[:, 0])
 
 
 class Track(NamedTuple):
@@ -71,6 +71,7 @@ class Fold(NamedTuple):
     around: Around
     values: Vector
     servers: Rows
+    passes: Rows
     first: Rows  # of each row's pass
     starts: Rows  # [start]: some of the rows
     ahead: Rows  # [start, lag]: later rows of the same pass that have a level on the map, or -1
@@ -100,23 +101,16 @@ class Replay:
         model, folds, rng = self.model, pass_folds(samples.passes), np.random.default_rng(0)
         for fold, own in rows.groupby(folds[rows["sample"]]) if folds.any() else ():
             xy, given = np.ascontiguousarray(own[["x", "y"]]), samples.take(folds != fold)
-            around, gaps = SampleIndex(given, model.step_m).around(xy)
+            around = SampleIndex(given, model.step_m).around(xy)
             predictor = PassMMSE(given, model.shadowing, model.step_m, None, model.mean_db)
             found = predictor.predict(self._recipe.centers(self._recipe.cells_of(xy)))
-            level = np.where(gaps <= model.reach_m, found.mean, np.nan)
-            track = Track(xy, level, model.std_db(found.variance, gaps), found.server)
+            level = np.where(around.gap_m <= model.reach_m, found.mean, np.nan)
+            track = Track(xy, level, model.std_db(found.variance, around.gap_m), found.server)
             runs = run_starts(own["pass"].to_numpy(), own["left_out"].to_numpy())
             first = runs.repeat(run_sizes(runs, len(own)))
             starts = np.flatnonzero(rng.random(len(own)) < _MOST_STARTS / len(rows))
             ahead = starts[:, None] + (_LONGEST_LAG ** rng.random((len(starts), _LAGS))).astype(np.intp)
             within = ahead.clip(max=len(own) - 1)
             ahead[(ahead > within) | (first[within] != first[starts, None]) | np.isnan(level[within])] = -1
-            yield Fold(track, around, own["value_db"].to_numpy(), own["server"].to_numpy(), first, starts, ahead)
-
-
-def nonnegative_fit(terms: Vector, wanted: Vector, prior: Vector, strength: float) -> Vector:
-    """Weights on `terms` [pair, term] by least squares, drawn towards the `prior`."""
-    from scipy import optimize
-
-    root = np.linalg.cholesky(terms.T @ terms + strength * np.eye(len(prior)))
-    return optimize.nnls(root.T, np.linalg.solve(root, terms.T @ wanted + strength * prior), maxiter=10_000)[0]
+            values, servers, passes = (own[name].to_numpy() for name in ("value_db", "server", "pass"))
+            yield Fold(track, around, values, servers, passes, first, starts, ahead)

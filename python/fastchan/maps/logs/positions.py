@@ -18,7 +18,9 @@ from .records import find_positions
 from .tables import Table
 
 
-def _tables(path: str | os.PathLike[str], crs: str | None, lines: bool) -> Iterator[tuple[Table, dict[str, Vector], Mask, Mask]]:
+def _tables(
+    path: str | os.PathLike[str], crs: str | None, lines: bool
+) -> Iterator[tuple[Table, dict[str, Vector], Mask, Mask]]:
     """Each with what `find_positions` gives."""
     try:
         tables = list(read_tables(Path(path), {"value": []}, [], lines))

@@ -112,7 +112,7 @@ def _coverage_panels(coverage: Coverage, window: Window, has_route: bool) -> lis
         own_colors, ranked = server_colors(coverage.server_ranks)
         colors = rgba([*own_colors, "none"])
         keys = [
-            Patch(color=own_colors[own], label=_short(coverage.cell_ids[own], coverage.key.network)) for own in ranked
+            Patch(color=own_colors[own], label=short_id(coverage.cell_ids[own], coverage.key.network)) for own in ranked
         ]
         if count > len(keys):
             keys.append(Patch(color="none", label=f"colours repeat for\n{count - len(keys):,} smaller ones"))
@@ -121,7 +121,7 @@ def _coverage_panels(coverage: Coverage, window: Window, has_route: bool) -> lis
     return panels
 
 
-def _short(cell_id: str, network: tuple[str, str]) -> str:
+def short_id(cell_id: str, network: tuple[str, str]) -> str:
     """Without the network, which the title gives."""
     name = printable(cell_id.removeprefix(f"{network[0]}/").removeprefix(f"{network[1]}/"))
     return name if len(name) <= _MOST_NAME else "…" + name[1 - _MOST_NAME :]
@@ -275,8 +275,12 @@ def write_picture(
     Raises:
         OSError: The file cannot be written.
     """
+    save_figure(draw(coverage, title, background), path)
+
+
+def save_figure(figure: Figure, path: PathLike) -> None:
     suffix = Path(path).suffix.lower()
-    kind, figure = suffix[1:] if suffix in PICTURES else "png", draw(coverage, title, background)
+    kind = suffix[1:] if suffix in PICTURES else "png"
     # Laid out and measured here, since savefig would draw everything twice to do that.
     figure.set_dpi(_DPI)
     FigureCanvasAgg(figure)

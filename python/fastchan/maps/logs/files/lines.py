@@ -40,7 +40,9 @@ def kml_lines(text: str) -> Sheet:
 
 def geojson_lines(text: str) -> Sheet:
     try:
-        parts = [own for document in documents(text) for own in (document if isinstance(document, list) else [document])]
+        parts = [
+            own for document in documents(text) for own in (document if isinstance(document, list) else [document])
+        ]
         if len(systems := {crs_of(own) for own in parts}) > 1:
             raise ValueError("the GeoJSON mixes several CRSs; export it in WGS 84")
         lines = [list(line) for own in parts for line in _lines_in(own)]
