@@ -84,7 +84,7 @@ def _say(route: Any) -> None:
             [
                 *(f"{own[name]:,.0f}" for name in ("from_m", "to_m")),
                 chance_text(own["chance"]),
-                _ranged(own["length_m"], own["low_90_m"], own["high_90_m"]),
+                _ranged([own["length_m"], own["low_90_m"], own["high_90_m"]]),
                 f"{own['no_service_m']:,.0f}",
                 place_text(own),
             ]
@@ -94,8 +94,9 @@ def _say(route: Any) -> None:
     _say_steps(route, summary["length_m"])
 
 
-def _ranged(middle: float, low: float, high: float, decimals: int = 0) -> str:
-    return "-" if middle != middle else "{1:z,.{0}f} ({2:z,.{0}f} to {3:z,.{0}f})".format(decimals, middle, low, high)
+def _ranged(figures: list[float], decimals: int = 0) -> str:
+    middle, low, high = (f"{own:z,.{decimals}f}" for own in figures)
+    return "-" if middle == "nan" else f"{middle} ({low} to {high})"
 
 
 def _say_steps(route: Any, length_m: float) -> None:
@@ -112,8 +113,8 @@ def _say_steps(route: Any, length_m: float) -> None:
     rows = [
         [
             f"{own['distance_m']:,.0f}",
-            _ranged(own["value"], own["low_90"], own["high_90"]) if own["state"] == "served" else own["state"],
-            *([_ranged(*(own[name] / 1000 for name in rates), decimals=1)] if rates else []),
+            _ranged([own["value"], own["low_90"], own["high_90"]]) if own["state"] == "served" else own["state"],
+            *([_ranged([own[name] / 1000 for name in rates], 1)] if rates else []),
             f"{own['cell_id']} ({chance_text(own['cell_chance'])})" if own["cell_id"] else "-",
             chance_text(own["outage_chance"]),
         ]

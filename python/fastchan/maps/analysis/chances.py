@@ -14,6 +14,8 @@ from fastchan._arrays import Mask, Rows, Vector
 from fastchan.maps.database.replay import Around, Replay
 from fastchan.maps.kriging.shadowing import Z90
 from fastchan.maps.logs.groups import rows_by_group, run_starts
+from fastchan.maps.spatial.nearest import NearestSampleDistance
+from fastchan.maps.spatial.squares import square_numbers
 
 DRAWS = 1000
 _USUAL_RANGES = np.array([2, 8, 32, 128])  # of equal parts of an error, in sides of a sample's square
@@ -24,19 +26,19 @@ _BATCH_VALUES = 2**21
 
 
 def _votes(around: Around, servers: Rows, step_m: float) -> Vector:
-    """[place, 4]: a constant, and the logarithms of the votes for the server, of those against, and of their gap."""
+    """[place, 3]: 1, and the logarithms of the votes for the server and against it, which count less from afar."""
     own = np.vecdot(around.weights, around.servers == servers[:, None])
-    votes = np.log(np.array([own, around.weights.sum(axis=1) - own]) + _FEW_VOTES)
-    return np.column_stack([np.ones(len(own)), *votes, np.log1p(around.gap_m / step_m)])
+    votes = np.log(np.array([own, around.weights.sum(axis=1) - own]) / (1 + around.gap_m / step_m) + _FEW_VOTES)
+    return np.column_stack([np.ones(len(own)), *votes])
 
 
 def server_chances(replay: Replay, xy: Vector, servers: Rows) -> Vector:
     """That a pass with service gets the map's `servers`, by logistic regression on the votes of the samples there."""
-    parts, step_m = [np.empty((0, 5))], replay.model.step_m
+    parts, step_m = [np.empty((0, 4))], replay.model.step_m
     for fold in replay.folds:
         rows = np.column_stack([_votes(fold.around, fold.track.server, step_m), fold.servers == fold.track.server])
         parts.append(rows[~np.isnan(fold.track.level) & (fold.servers >= 0)])
-    rows, prior = np.concatenate(parts), np.array([0, 1, -1, -0.5])
+    rows, prior = np.concatenate(parts), np.array([0.0, 1, -1])
     votes, is_right = rows[:, :-1], rows[:, -1]
 
     def cost(weights: Vector) -> tuple[float, Vector]:
@@ -76,6 +78,17 @@ def _usual_errors() -> Vector:
     gains = np.sqrt(np.fft.rfft(np.exp(-apart[:, None] / _USUAL_RANGES).mean(axis=1)).real)
     errors = np.fft.irfft(gains * np.fft.rfft(np.random.default_rng(0).normal(size=size)))
     return (errors - errors.mean()) / errors.std()
+
+
+def service_in_holes(rows: pd.DataFrame, xy: Vector, shares: Vector, road_m: float) -> Vector:
+    """The chance of service where few passes or none had it, which is the surer the more of them tried."""
+    silent = rows[rows["value_db"] == -np.inf]
+    if not len(xy) or silent.empty:
+        return shares
+    places = silent[["x", "y"]].to_numpy()
+    counts = silent["pass"].groupby(square_numbers(places, road_m)).transform("nunique").to_numpy()
+    passes = counts[NearestSampleDistance(places).nearest(xy)] / (1 - shares)
+    return (passes * shares + _FEW_VOTES / 2) / (passes + _FEW_VOTES)
 
 
 class NewPasses:

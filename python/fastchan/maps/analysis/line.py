@@ -39,17 +39,18 @@ def corners_of(line: Any, lat: ArrayLike | None, lon: ArrayLike | None, crs: str
             raise ValueError(f"the line needs columns lat and lon, or x and y, not {', '.join(map(str, line))}")
     if (line is None) == (lat is None and lon is None) or (lat is None) != (lon is None):
         raise ValueError("give either a line, or lat and lon")
-    if line is None and crs is None:
-        raise ValueError("the line is in degrees, and the database in local metres: give the line as x and y")
-    try:
-        xy = np.array(line, float) if crs is None or lat is None or lon is None else None
-    except (TypeError, ValueError):
-        raise ValueError(f"line must be a file or positions [n, 2], not this {type(line).__name__}") from None
-    xy = project(lat, lon, crs) if xy is None else xy
-    if xy.ndim != 2 or xy.shape[1] != 2:
-        raise ValueError(f"line must have shape [n, 2], x east and y north in metres, not {list(xy.shape)}")
-    if line is None:
+    if lat is not None and lon is not None:
+        if crs is None:
+            raise ValueError("the line is in degrees, and the database in local metres: give the line as x and y")
+        xy = project(lat, lon, crs)
         xy[np.isnan(np.add(lat, lon))] = np.nan
+    else:
+        try:
+            xy = np.array(line, float)
+        except (TypeError, ValueError):
+            raise ValueError(f"line must be a file or positions [n, 2], not this {type(line).__name__}") from None
+        if xy.ndim != 2 or xy.shape[1] != 2:
+            raise ValueError(f"line must have shape [n, 2], x east and y north in metres, not {list(xy.shape)}")
     if (abs(xy) > inputs.MAX_POSITION_M).any():
         raise ValueError("the line reaches too far from the database's ground to be measured in its metres")
     return xy

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from fastchan._arrays import Mask, Rows, Vector
 from fastchan._checks import positive
-from fastchan.maps.analysis.chances import DRAWS, NewPasses, server_chances
+from fastchan.maps.analysis.chances import DRAWS, NewPasses, server_chances, service_in_holes
 from fastchan.maps.analysis.coverage import Coverage
 from fastchan.maps.analysis.line import Steps, corners_of, steps_of
 from fastchan.maps.database.answer import Answer
@@ -162,7 +162,9 @@ def _drawn_lengths(
 
 
 def _outages(table: pd.DataFrame, steps: Steps, margins: Vector, first: Rows, last: Rows, lost: Vector) -> pd.DataFrame:
-    lengths = np.nanquantile(np.where(lost > 0, lost, np.nan), [0.5, 0.05, 0.95], axis=0) if lost.size else [[]] * 3
+    lengths: Any = (
+        np.nanquantile(np.where(lost > 0, lost, np.nan), [0.5, 0.05, 0.95], axis=0) if lost.size else [[]] * 3
+    )
     dead = np.r_[0, (steps.length_m * (table["state"] == "no service").to_numpy()).cumsum()]
     weakest = [start + margins[start : end + 1].argmin() for start, end in zip(first, last, strict=True)]
     figures = dict(zip(("length_m", "low_90_m", "high_90_m"), lengths, strict=True))
@@ -224,7 +226,7 @@ def route(
         ValueError: The line cannot be read, has no length or over 200,000 steps, or a choice matches nothing.
 
     Examples:
-        >>> table = pd.DataFrame({"x": range(0, 2000, 10), "y": 0.0, "value_db": [-80.0] * 150 + [-125.0] * 50})
+        >>> table = pd.DataFrame({"x": range(0, 2000, 10), "y": 0.0, "value_db": [-80.0] * 150 + [-130.0] * 50})
         >>> found = maps.route(maps.ChannelDatabase.build(maps.Log(table)), [[0, 0], [1990, 0]], -110)
         >>> found.chance_of_outage(longer_than_m=300)
         1.0
@@ -255,6 +257,8 @@ def route(
     table["cell_id"], table["cell_chance"] = pd.Series(answer.cell_id, dtype=object), np.nan
     table.loc[named, "cell_chance"] = server_chances(replay, steps.xy[named], planes[named, SERVER].astype(np.intp))
     passes, service = NewPasses(replay, coverage.rows), planes[:, SERVICE].astype(float)
+    holes, road_m = is_known & ~is_served, judged.recipe.road_m(side_m)
+    service[holes] = service_in_holes(coverage.rows, steps.xy[holes], service[holes], road_m)
     margins = _margins(coverage, replay, steps.xy, planes)
     table["outage_chance"] = chances = passes.chances(margins, service)
 

@@ -5,7 +5,7 @@ The terms come from the pass's latest rows. Their weights are fitted to the data
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -55,7 +55,7 @@ def _nonnegative_fit(terms: Vector, wanted: Vector, prior: Vector, strength: flo
 
 
 def _ridge(terms: Vector, wanted: Vector, weights: Vector, prior: Vector) -> Vector:
-    weighted = terms.T * weights
+    weighted: Any = terms.T * weights
     return np.linalg.solve(weighted @ terms + _STRENGTH * np.eye(len(prior)), weighted @ wanted + _STRENGTH * prior)
 
 
@@ -126,7 +126,7 @@ class Forecast:
             (signs.transpose(1, 2, 0)[..., None] * fades[..., :-1]).reshape(*upset.shape, -1),
         )
 
-    def _pairs(self, fold: Fold, number: int) -> tuple[Vector, ...]:
+    def _pairs(self, fold: Fold, number: int) -> tuple[Any, ...]:
         """Of each row and later one: the terms, the map's error and spread, whether the first row's server and the
         map's were right, and a number for their stretch.
         """

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fastchan._arrays import Rows, Vector
 from fastchan._backend import backend_for
@@ -15,7 +16,7 @@ from fastchan.maps.kriging.pass_mmse import PassMMSE, PassSamples
 from fastchan.maps.logs.groups import run_sizes, run_starts
 from fastchan.maps.model.region import regions_of
 from fastchan.maps.model.samples import MOST_ROWS_A_SAMPLE, pass_samples
-from fastchan.maps.model.selection import FOLDS, pass_folds
+from fastchan.maps.model.selection import pass_folds
 from fastchan.maps.spatial.kdtree import KDTree
 from fastchan.maps.spatial.squares import lottery
 from fastchan.maps.survey.scans import Role
@@ -59,8 +60,8 @@ class Track(NamedTuple):
     """Places, and what a map says of them on its own scale: NaN where it has no level."""
 
     xy: Vector
-    level: Vector
-    std: Vector
+    level: NDArray[np.floating]
+    std: NDArray[np.floating]
     server: Rows
 
 

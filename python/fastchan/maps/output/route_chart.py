@@ -47,7 +47,7 @@ def _servers(axes: Any, route: Route, edges: Any) -> None:
 
 def _outages(axes: Any, route: Route, edges: Any, metres: float) -> None:
     axes.stairs(route.table["outage_chance"].fillna(0), edges, fill=True, color=OUTLINE_COLOR, linewidth=0)
-    stretches, taken = route.outages, []
+    stretches, taken = route.outages, list[float]()
     axes.hlines(stretches["chance"], stretches["from_m"] / metres, stretches["to_m"] / metres, "black", linewidth=2)
     for own in stretches.loc[(stretches["chance"] * stretches["length_m"]).nlargest(_MOST_LABELS).index].itertuples():
         middle = np.clip((own.from_m + own.to_m) / 2 / metres, 0.03 * edges[-1], 0.97 * edges[-1])
