@@ -38,6 +38,7 @@ nav:
   - How to map:
       - how-to/read-logs.md
       - how-to/database.md
+      - how-to/route.md
       - how-to/quantities.md
       - how-to/sites.md
       - how-to/outputs.md
@@ -67,6 +68,7 @@ nav:
       - reference/channels.md
   - Methods and figures:
       - methods/served-level.md
+      - methods/ahead.md
       - methods/estimators.md
       - methods/sites.md
       - methods/fading.md

@@ -38,6 +38,8 @@ def users_files(tmp_path, monkeypatch):
     columns = ["Latitude", "Longitude", "Altitude", "LAC", "LAC", "LAC", "Node", "RSRP (dBm)"]
     table[columns].to_csv("cellmapper.csv", header=False, index=False)
     Path("sites.csv").write_text("id,lat,lon,azimuth\n5001-11,48.209,16.37,60\n")
+    corners = "".join(f'<rtept lat="{lat}" lon="{lon}"/>' for lat, lon in table[columns[:2]].to_numpy()[:20])
+    Path("way.gpx").write_text(f"<gpx><rte>{corners}</rte></gpx>")
     np.save("capture.npy", phy.sound("EPA5", phy.SRS(), 30, 10, 0, continuous=True))
 
 

@@ -21,6 +21,7 @@ PUBLIC = {f"{short}.{name}": getattr(own, name) for short, own in PACKAGES.items
 PUBLIC = {name: own for name, own in PUBLIC.items() if callable(own)} | {"set_num_threads": fastchan.set_num_threads}
 # Their constructors are fastchan's own business; the docstrings say what makes them.
 MADE_ELSEWHERE = {"phy.Flag", "link.Grant", "maps.ChannelDatabase", "maps.Comparison", "maps.Coverage", "maps.Layer"}
+MADE_ELSEWHERE |= {"maps.Route"}
 
 
 def methods_of(kind):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache
-from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from scipy import optimize, special
 from fastchan._arrays import Mask, Rows, Vector
 from fastchan.maps.database.replay import Around, Replay
 from fastchan.maps.kriging.shadowing import Z90
-from fastchan.maps.logs.groups import rows_by_group, run_starts
+from fastchan.maps.logs.groups import rows_by_group, run_sizes, run_starts
 from fastchan.maps.spatial.nearest import NearestSampleDistance
 from fastchan.maps.spatial.squares import square_numbers
 
@@ -55,19 +54,20 @@ def _along(xy: Vector) -> Vector:
     return np.interp(np.arange(len(xy)), fixes, np.r_[0, np.hypot(*np.diff(xy[fixes], axis=0).T).cumsum()])
 
 
-def _replayed_errors(replay: Replay) -> Vector:
-    """Over the map's spread, pass after pass, and a sample's side apart."""
-    parts = []
+def _replayed_errors(replay: Replay) -> tuple[Vector, Rows]:
+    """Over the map's spread, pass after pass, and a sample's side apart; and where each outing's begin."""
+    parts = [np.empty((3, 0))]
     for fold in replay.folds:
-        errors = (fold.values - fold.track.level) / fold.track.std
+        table = np.array([(fold.values - fold.track.level) / fold.track.std, fold.passes, fold.outings])
         for rows in rows_by_group(fold.first):
             along = _along(fold.track.xy[rows])
             nearest = np.interp(np.arange(0, along[-1], replay.model.side_m), along, rows).round().astype(np.intp)
-            parts.append((fold.passes[rows[0]], errors[nearest]))
-    errors = np.concatenate([[], *(own for _, own in sorted(parts, key=itemgetter(0)))])
-    errors = errors[~np.isnan(errors)]
+            parts.append(table[:, nearest[~np.isnan(table[0, nearest])]])
+    errors, _, outings = (table := np.hstack(parts))[:, np.lexsort(table[1:])]
     # The map's spread also allows for days that were not driven, so it has the last word on the 90% interval.
-    return errors * Z90 / edge if len(errors) and (edge := np.quantile(abs(errors), 0.9)) > 0 else errors[:0]
+    if len(errors) and (edge := np.quantile(abs(errors), 0.9)) > 0:
+        return errors * Z90 / edge, run_starts(outings)
+    return errors[:0], np.zeros(0, np.intp)
 
 
 @cache
@@ -98,7 +98,7 @@ class NewPasses:
     """
 
     def __init__(self, replay: Replay, rows: pd.DataFrame) -> None:
-        self._errors, self._side_m = _replayed_errors(replay), replay.model.side_m
+        (self._errors, self._outings), self._side_m = _replayed_errors(replay), replay.model.side_m
         self._trust = len(self._errors) / (len(self._errors) + _PRIOR_STEPS)
         rows = rows[["pass", "value_db", "metres"]].sort_values("pass", kind="stable")
         silent = rows["value_db"].to_numpy() == -np.inf
@@ -116,10 +116,13 @@ class NewPasses:
         steps, batch = (along_m / self._side_m).astype(np.intp), max(1, _BATCH_VALUES // len(along_m))
         doubtful = np.flatnonzero(service < 1)
         turns = -np.expm1(-np.diff(along_m[doubtful], prepend=0) / self._loss_m)
-        for errors, count in (self._errors, own), (_usual_errors(), DRAWS - own):
+        for errors, firsts, count in (self._errors, self._outings, own), (_usual_errors(), np.array([0]), DRAWS - own):
             starts = np.arange(count) * len(errors) // max(count, 1)
-            for first in range(0, count, batch):
-                failed = errors[(starts[first : first + batch, None] + steps) % len(errors)] <= -margins
+            for part in range(0, count, batch):
+                # Each goes round and round its outing, and so keeps what that day and phone had in common.
+                outing = np.searchsorted(firsts, start := starts[part : part + batch, None], "right") - 1
+                first, size = firsts[outing], run_sizes(firsts, len(errors))[outing]
+                failed = errors[first + (start - first + steps) % size] <= -margins
                 luck, turn = rng.random((2, len(failed), len(doubtful)))
                 held = np.maximum.accumulate((turn < turns) * np.arange(len(doubtful)), axis=1)
                 failed[:, doubtful] |= np.take_along_axis(luck, held, axis=1) >= service[doubtful]

@@ -19,7 +19,7 @@ from fastchan.maps.model.selection import FOLDS
 HISTORY_ROWS = 128
 _FADES = np.array([0.5, 2, 8, 32, 128])  # the distances over which a term may fade, in sides of a sample's square
 _MEMORIES = np.array([10, 100])[:, None, None]  # over which the pass's errors are averaged, likewise
-_SHIFTS, _SIGNS = 7, 8
+_SHIFTS, _SIGNS = 7, 9
 _FEW = 0.25  # of a sample or a row: it draws a mean of little towards its prior
 _USUAL_STEP_DB = 1.5  # of the error, from row to row
 _STEADY_ROWS = 16
@@ -111,12 +111,13 @@ class Forecast:
         shifts[3:5] = (np.vecdot(weights, errors) / (weights.sum(axis=2) + _FEW))[..., None]
         shifts[5:] = leads[:2]
         signs[0], signs[1], signs[2] = 1, np.log(track.std / UNSEEN_PASS_DB), np.log(unrest)[:, None]
-        signs[3], signs[4], signs[5] = upset, shares[0], shares[1] - shares[2]
-        signs[6], signs[7] = (np.log1p(abs(own) / UNSEEN_PASS_DB) for own in (shifts[0], errors[:, -1:]))
+        signs[3], signs[4], signs[5], signs[6] = upset, share[:, None], shares[0], shares[1] - shares[2]
+        signs[7], signs[8] = (np.log1p(abs(own) / UNSEEN_PASS_DB) for own in (shifts[0], errors[:, -1:]))
 
         # What a pass shows is of its server, so it says nothing where each row has another, as in a log of handovers.
+        # A lone row could be either, and counts half.
         stayed = past.stayed[:, -_STEADY_ROWS:]
-        steady = ((stayed == 1).sum(axis=1) + _FEW * self._steadiness) / ((stayed >= 0).sum(axis=1) + _FEW)
+        steady = ((stayed == 1).sum(axis=1) + _FEW * self._steadiness) / ((stayed >= 0).sum(axis=1) + 2 * _FEW)
         offsets = track.xy - past.xy[:, -1:]
         gaps = np.hypot(offsets[..., :1], offsets[..., 1:])
         fades = (steady[:, None, None] * np.exp(gaps / (-self._side_m * _FADES)))[:, :, None]

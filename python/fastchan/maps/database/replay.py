@@ -19,6 +19,7 @@ from fastchan.maps.model.samples import MOST_ROWS_A_SAMPLE, pass_samples
 from fastchan.maps.model.selection import pass_folds
 from fastchan.maps.spatial.kdtree import KDTree
 from fastchan.maps.spatial.squares import lottery
+from fastchan.maps.survey.records import outings_of
 from fastchan.maps.survey.scans import Role
 
 _NEIGHBORS = 24
@@ -73,6 +74,7 @@ class Fold(NamedTuple):
     values: Vector
     servers: Rows
     passes: Rows
+    outings: Rows
     first: Rows  # of each row's pass
     starts: Rows  # [start]: some of the rows
     ahead: Rows  # [start, lag]: later rows of the same pass that have a level on the map, or -1
@@ -87,7 +89,8 @@ class Replay:
         rows = pd.concat([own._shifted(self.model.change_m) for own in regions])
         # A floor without service anywhere still gets an index.
         rows = rows[serving] if (serving := rows["role"] == Role.SERVING).any() else rows.assign(value_db=0.0)
-        rows = rows[["x", "y", "value_db", "weight", "pass", "cell_id"]].sort_values("pass", kind="stable")
+        rows = rows[["x", "y", "value_db", "weight", "pass", "time", "cell_id"]].sort_index()
+        rows = rows.assign(outing=outings_of(rows)).sort_values("pass", kind="stable")
         servers = pd.Index(fitted.served.servers, dtype=str).get_indexer(rows["cell_id"])
         samples, sample_of = pass_samples(rows, servers, self._recipe, self.model.side_m)
         self.index = SampleIndex(samples, self.model.step_m)
@@ -113,5 +116,7 @@ class Replay:
             ahead = starts[:, None] + (_LONGEST_LAG ** rng.random((len(starts), _LAGS))).astype(np.intp)
             within = ahead.clip(max=len(own) - 1)
             ahead[(ahead > within) | (first[within] != first[starts, None]) | np.isnan(level[within])] = -1
-            values, servers, passes = (own[name].to_numpy() for name in ("value_db", "server", "pass"))
-            yield Fold(track, around, values, servers, passes, first, starts, ahead)
+            values, servers, passes, outings = (
+                own[name].to_numpy() for name in ("value_db", "server", "pass", "outing")
+            )
+            yield Fold(track, around, values, servers, passes, outings, first, starts, ahead)

@@ -22,7 +22,7 @@ from .measured import name_of
 from .quantities import known_unit, quantity_of, split_unit
 from .technologies import defaults_of
 
-_PROBES = 256  # rows that show whether a table is in order of time
+_PROBES, _TEXT_PROBES = 1024, 16  # rows that show whether a table is in order of time
 _FILLER_DB = 300
 _YEAR_FIRST = re.compile(r"\d{4}\D")  # such text sorts as its times do
 
@@ -97,7 +97,11 @@ def _last_by_time(times: Any, count: int) -> tuple[slice | Rows, NDArray[Any] | 
         return np.asarray(own, str) if own.dtype.kind == "O" else np.nan_to_num(np.asarray(own))
 
     latest = keys(tail)
-    probes = np.concatenate([keys(slice(0, -count, len(times) // _PROBES + 1)), latest])
+    if times.dtype.kind == "O":  # one by one, since Arrow joins all its chunks to take several
+        earlier: Any = [str(times[row]) for row in range(0, len(times) - count, len(times) // _TEXT_PROBES + 1)]
+    else:
+        earlier = keys(slice(0, -count, len(times) // _PROBES + 1))
+    probes = np.concatenate([earlier, latest]) if len(earlier) else latest
     if (probes[1:] >= probes[:-1]).all():
         return tail, latest
     rows = np.argsort(everything := keys(slice(None)), kind="stable")[tail]
@@ -105,7 +109,7 @@ def _last_by_time(times: Any, count: int) -> tuple[slice | Rows, NDArray[Any] | 
 
 
 def _numbers(cells: Any) -> Vector:
-    return np.asarray(cells if cells.dtype.kind in "fiu" else pd.to_numeric(np.asarray(cells), errors="coerce"), float)
+    return np.asarray(cells if cells.dtype.kind in "bfiu" else pd.to_numeric(np.asarray(cells), errors="coerce"), float)
 
 
 @lru_cache(maxsize=1024)
@@ -140,8 +144,8 @@ def latest_rows(recent: Log | pd.DataFrame, count: int, wanted: Wanted, is_own: 
     else:
         xy = np.column_stack([_numbers(cells("x")), _numbers(cells("y"))])
     kept = (values >= low) & (values <= high) & (abs(xy) < inputs.MAX_POSITION_M).all(axis=1)
-    if "serving" in columns and (flags := cells("serving")).dtype == bool:
-        kept &= np.asarray(flags)
+    if "serving" in columns and (flags := cells("serving")).dtype.kind in "biu":
+        kept &= _numbers(flags) != 0
     for role in columns.keys() & {"technology", "operator", "floor"}:
         labels = np.asarray(cells(role), object).tolist()
         if others := {own for own in set(labels) if not is_own(**{role: _label(own, role)})}:

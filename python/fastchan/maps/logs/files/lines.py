@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -64,10 +66,11 @@ def _sheet(lines: Iterable[Corners], lack: str, crs: str = "EPSG:4326") -> Sheet
     rows = []
     for number, line in enumerate(lines, 1):
         for corner in line:
-            try:
+            east = north = math.nan
+            with suppress(TypeError, ValueError):
                 east, north = map(float, corner[:2] if isinstance(corner, list | tuple) else ())
-            except (TypeError, ValueError):
-                raise ValueError(f"line {number} has a corner that is no position, {str(corner)[:60]}") from None
+            if not math.isfinite(east + north):
+                raise ValueError(f"segment {number} has a corner that is no position, {str(corner)[:60]}")
             rows.append((east, north, np.nan))
         rows += [(np.nan,) * 3] * bool(line)
     if not rows:
