@@ -76,6 +76,8 @@ def forecasts(
 ) -> Iterator[pd.DataFrame]:
     """A call at each row, for the rows that lie each horizon ahead of it."""
     column, table = options.quantity or "value_db", held.table
+    if column not in table:
+        return
     xy, values, seconds, ids = (
         table[["x", "y"]].to_numpy(),
         table[column].to_numpy(),

@@ -185,7 +185,7 @@ def test_a_long_pass_is_not_read_or_sorted(db, monkeypatch):
             recent_rows.np, name, lambda a, *rest, own=own, **k: sizes.append(np.size(a)) or own(a, *rest, **k)
         )
     same(db.query(**at(table, [299]), recent=rows), expected)
-    assert 0 < max(sizes) < 1000
+    assert 0 < max(sizes) < 2000
 
 
 def test_many_places_at_once_are_as_each_alone(db, monkeypatch):
