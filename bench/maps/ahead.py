@@ -1,7 +1,7 @@
 """What lies ahead, on drives that the database was not given: `query(recent=...)`, and `route`.
 
 python bench/maps/ahead.py recent --data FOLDER [--quantity SINR|throughput] [--handovers both|recent] [--given N]
-python bench/maps/ahead.py route --data FOLDER [--towns 6]
+python bench/maps/ahead.py route --data FOLDER [--towns 8]
 
 FOLDER holds cork/, a G-NetTrack file a drive, and dortmund/, a file a route whose `drive` column numbers its drives.
 Every third drive is held out, in each of the three ways. `--given` maps only the first few of the others.
