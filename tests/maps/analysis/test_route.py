@@ -184,8 +184,9 @@ KML = """<kml xmlns="http://www.opengis.net/kml/2.2" xmlns:gx="http://www.google
 <Placemark><gx:Track><gx:coord>16.352 48.201 0</gx:coord><gx:coord/><gx:coord>16.353 48.201 0</gx:coord></gx:Track>
 </Placemark></Document></kml>"""
 FEATURES = [{"type": "Feature", "geometry": {"type": "LineString", "coordinates": part}} for part in PARTS]
+TURNS = '<rte><rtept lat="1" lon="1"/><rtept lat="2" lon="1"/></rte>'
 FILES = {
-    "track.gpx": f'<gpx><rte><rtept lat="1" lon="1"/><rtept lat="2" lon="1"/></rte><trk>{gpx("trkseg", "trkpt")}</trk></gpx>',
+    "track.gpx": f"<gpx>{TURNS}<trk>{gpx('trkseg', 'trkpt')}</trk></gpx>",
     "route.gpx": f'<gpx xmlns="http://www.topografix.com/GPX/1/1"><wpt lat="1" lon="1"/>{gpx("rte", "rtept")}</gpx>',
     "way.kml": KML,
     "way.kmz": KML,
