@@ -93,6 +93,16 @@ def test_outages_last_as_long_as_the_errors_of_the_databases_own_passes(tmp_path
     brief = [road(number, level=rng.normal(-80, 4.5, 300)) for number in range(8)]
     long, short = (maps.route(build(pd.concat(own), tmp_path), line, -80).longest_m for own in (lasting, brief))
     assert np.quantile(long, 0.8) > 4 * np.quantile(short, 0.8)
+    assert np.mean(long > 2900) > 0.15  # a quarter of the passes were below it all the way
+
+
+def test_the_chances_agree_with_the_maps_intervals(tmp_path):
+    """Two passes of one outing are more alike than the map expects another day to be."""
+    back = road(1)[::-1].assign(time=road(0)["time"].to_numpy() + np.timedelta64(300, "s"))
+    db, line = build(pd.concat([road(0), back]), tmp_path), ORIGIN + np.array([[1000, 0], [1010, 0]])
+    ends = maps.route(db, line).table[["low_90", "high_90"]].iloc[0]
+    low, high = (maps.route(db, line, end).table["outage_chance"][0] for end in ends)
+    assert high - low == pytest.approx(0.9, abs=0.01)
 
 
 def test_the_lengths_are_those_of_the_draws(tunnel, monkeypatch):
@@ -126,6 +136,7 @@ def test_a_loss_of_service_is_drawn_whole(tunnel):
     assert list(rows["state"]) == ["served", "no service", "served"]
     assert list(rows["outage_chance"]) == pytest.approx([0, 0.98, 1 / 3], abs=0.01)
     assert "throughput_kbps" not in rows
+    assert rows["cell_chance"].min() > 0.99  # no replayed pass ever had another server
 
 
 def test_a_hole_is_the_surer_the_more_passes_saw_it(tmp_path):

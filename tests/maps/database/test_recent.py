@@ -70,21 +70,19 @@ def test_it_beats_the_map_and_the_last_reading_with_honest_intervals(db, lag, mo
     assert found["recent"] < most * min(found["map"], found["last"])
     assert 0.84 < found["inside"] < 0.96
     assert found["spread"] < most + 0.1
+    assert found["server"] >= found["map_server"] - 0.01
 
 
 def test_a_pass_keeps_to_the_servers_of_the_passes_that_it_resembles(tmp_path):
-    """Half the phones are on a band that is 12 dB weaker on every other stretch, and no weaker between."""
+    """Each stretch has a server on each of two bands, and on every other stretch one band is 12 dB weaker."""
 
     def banded(number):
-        table = drive(number, pass_db=0.5)
-        if number % 2:
-            table["rsrp"] -= 12 * (np.arange(len(table)) // 20 % 2)
-            table["cell_id"] += "0"
-        return table
+        table, stretch = drive(number, pass_db=0.5), np.arange(len(WAY)) // 20
+        weaker_db = 12 * (number % 2) * (stretch % 2)
+        return table.assign(rsrp=table["rsrp"] - weaker_db, cell_id=(100 * (1 + number % 2) + stretch).astype(str))
 
     found = ahead(build(map(banded, range(8)), tmp_path), map(banded, (20, 21)), 20)
-    assert found["recent"] < 0.65 * found["map"]
-    assert found["server"] > found["map_server"] - 0.02
+    assert found["recent"] < 0.7 * found["map"]
 
 
 def test_the_present_server_is_named_just_ahead_and_the_maps_far_ahead(db):
@@ -101,8 +99,14 @@ def test_nothing_is_carried_ahead_where_the_databases_passes_show_that_errors_do
         noise = np.random.default_rng(number).normal(0, 4, len(table)).round()
         return table.assign(rsrp=table["rsrp"] + noise, time=table["time"] + pd.Timedelta(days=number))
 
-    found = ahead(build(map(noisy, range(6)), tmp_path), map(noisy, (20, 21)), 2)
+    db = build(map(noisy, range(6)), tmp_path)
+    found = ahead(db, map(noisy, (20, 21)), 2)
     assert found["recent"] < 1.01 * found["map"]
+    # Nor do chance correlations add up to a weight, as they would in plain least squares.
+    place, rows = at(drive(0), range(101, 200)), noisy(20)[:100]
+    shifts = db.query(**place, recent=rows.assign(rsrp=rows["rsrp"] + 10)).value_db - db.query(**place).value_db
+    print(abs(shifts).mean())
+    assert abs(shifts).mean() < 0.2
 
 
 def test_one_drive_in_the_database_is_enough(tmp_path):
