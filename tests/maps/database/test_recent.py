@@ -105,8 +105,7 @@ def test_nothing_is_carried_ahead_where_the_databases_passes_show_that_errors_do
     # Nor do chance correlations add up to a weight, as they would in plain least squares.
     place, rows = at(drive(0), range(101, 200)), noisy(20)[:100]
     shifts = db.query(**place, recent=rows.assign(rsrp=rows["rsrp"] + 10)).value_db - db.query(**place).value_db
-    print(abs(shifts).mean())
-    assert abs(shifts).mean() < 0.2
+    assert abs(shifts).mean() < 0.075
 
 
 def test_one_drive_in_the_database_is_enough(tmp_path):
