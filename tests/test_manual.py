@@ -41,6 +41,8 @@ def users_files(tmp_path, monkeypatch):
     rival = table.assign(Operator="00102", Operatorname="Rival", Timestamp=table["Timestamp"].str.replace(".16", ".17"))
     pd.concat([table, rival]).to_csv("operators.csv", index=False)
     Path("zones.geojson").write_text('{"type": "Polygon", "coordinates": [[[16, 48], [17, 48], [16, 49], [16, 48]]]}')
+    corners = "".join(f'<rtept lat="{lat}" lon="{lon}"/>' for lat, lon in table[columns[:2]].to_numpy()[:20])
+    Path("way.gpx").write_text(f"<gpx><rte>{corners}</rte></gpx>")
     np.save("capture.npy", phy.sound("EPA5", phy.SRS(), 30, 10, 0, continuous=True))
 
 

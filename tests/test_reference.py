@@ -23,6 +23,7 @@ PUBLIC = {name: own for name, own in PUBLIC.items() if callable(own)} | {"set_nu
 MADE_ELSEWHERE = {"phy.Flag", "link.Grant", "maps.ChannelDatabase", "maps.Comparison", "maps.Coverage", "maps.Layer"}
 MADE_ELSEWHERE |= {"maps.Ranking"}
 MADE_ELSEWHERE |= {"maps.Diagnosis"}
+MADE_ELSEWHERE |= {"maps.Route"}
 
 
 def methods_of(kind):

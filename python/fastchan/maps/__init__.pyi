@@ -8,6 +8,8 @@ from .analysis.diagnosis.diagnosis import diagnose as diagnose
 from .analysis.locating.locate import locate_sites as locate_sites
 from .analysis.ranking import Ranking as Ranking
 from .analysis.ranking import rank as rank
+from .analysis.route import Route as Route
+from .analysis.route import route as route
 from .analysis.statistics import summarize as summarize
 from .database.database import ChannelDatabase as ChannelDatabase
 from .database.layer import Layer as Layer
@@ -33,6 +35,8 @@ from .output.page.ranking import write_ranking_page as write_ranking_page
 from .output.picture import draw as draw
 from .output.picture import write_picture as write_picture
 from .output.raster import write_geotiff as write_geotiff
+from .output.route_chart import draw_route as draw_route
+from .output.route_files import write_route as write_route
 from .output.vectors import write_vectors as write_vectors
 from .output.verdicts import write_verdicts as write_verdicts
 from .spatial.grid import Binned as Binned
