@@ -11,9 +11,9 @@ from scipy import stats
 
 from fastchan import maps
 from fastchan.maps.analysis import uncertainty
+from fastchan.maps.analysis.shares import shares_passing
 from fastchan.maps.analysis.targets import parse_targets
 from fastchan.maps.logs.shapes import read_zones
-from fastchan.maps.output.figures import shares_passing
 from made_up_towns import Town
 
 UNITS = {"RSRP": "dBm", "SINR": "dB", "throughput": "kbit/s", "latency": "ms"}

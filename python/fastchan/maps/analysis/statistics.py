@@ -9,10 +9,10 @@ from scipy import ndimage
 from fastchan._threads import side_by_side
 from fastchan.maps.analysis.areas import describe_area, place_of
 from fastchan.maps.analysis.coverage import Coverage
+from fastchan.maps.analysis.shares import shares_passing
 from fastchan.maps.database.database import ChannelDatabase
 from fastchan.maps.database.held_out import held_out_errors
 from fastchan.maps.database.network_map import Work
-from fastchan.maps.output.figures import shares_passing
 from fastchan.maps.survey.records import voting_rows
 from fastchan.maps.survey.scans import Role
 

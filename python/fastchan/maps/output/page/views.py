@@ -11,11 +11,11 @@ from fastchan.maps.analysis.classes import PROBABILITY_CLASSES, Classes, server_
 from fastchan.maps.analysis.comparison import CLOSED, OPENED, VERDICTS, Comparison
 from fastchan.maps.analysis.coverage import Coverage
 from fastchan.maps.analysis.diagnosis.diagnosis import Diagnosis
+from fastchan.maps.analysis.shares import cell_table, shares_passing
 from fastchan.maps.analysis.sheet import Sheet
 from fastchan.maps.analysis.statistics import places_to_measure
 from fastchan.maps.database.tiles import SIDE, Planes
 from fastchan.maps.kriging.shadowing import Z90
-from fastchan.maps.output.figures import cell_table, shares_passing
 from fastchan.maps.output.page.causes import causes_data
 from fastchan.maps.output.page.packing import Frame, in_steps, packed, to_digits
 
