@@ -24,7 +24,7 @@ def run(
     zones: Annotated[Path | None, Option(help="Judge each polygon of this GIS file.")] = None,
     confidence: Annotated[float, Option(help="Of the intervals.")] = 0.9,
     outputs: Annotated[
-        list[Path] | None, Option("--output", "-o", help=".csv, .json, .gpkg or .geojson; repeatable.")
+        list[Path] | None, Option("--output", "-o", help=".csv, .json, .gpkg, .geojson or .html; repeatable.")
     ] = None,
     technology: o.Technology = None,
     operator: o.Operator = None,
@@ -44,7 +44,7 @@ def run(
     """Judge a survey against targets. The exit status is 0 if it passes, 3 if it fails and 4 if it cannot tell."""
     outputs = outputs or []
     for output in outputs:
-        o.check_output(output, (".csv", ".json", *out.VECTORS))
+        o.check_output(output, (".csv", ".json", *out.VECTORS, ".html"))
     others = [zones, Path(within) if within and "(" not in within else None]
     o.check_distinct(outputs, [*(path for path in files if not path.is_dir()), *others])
 
@@ -59,7 +59,11 @@ def run(
     network = o.given(technology=technology, operator=operator, floor=floor)
     result = maps.check(database, targets or None, by=by, zones=zones, confidence=confidence, **network)
     for output in outputs:
-        maps.write_verdicts(result, output)
+        if output in out.pages(outputs):
+            coverage = maps.Coverage.of(database, **network)
+            maps.write_page(database, output, coverage, title=out.title_of(files), acceptance=result)
+        else:
+            maps.write_verdicts(result, output)
     summary = result.summary() | {"outputs": list(map(str, outputs))}
     if as_json:
         print(json.dumps(summary, indent=2))

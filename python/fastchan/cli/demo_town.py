@@ -30,6 +30,15 @@ def _route(rng: np.random.Generator, turns: int) -> np.typing.NDArray[np.float64
     return np.concatenate(places) + rng.normal(0, 1.5, (13 * turns, 2))
 
 
+def _servers(levels: np.typing.NDArray[np.float64]) -> list[int]:
+    """A cell takes over once it leads by 3 dB, in levels [cell, row] that the phone has filtered."""
+    filtered = ndimage.uniform_filter1d(levels, 3, origin=1)
+    servers = [int(filtered[:, 0].argmax())]
+    for own in filtered.T[1:]:
+        servers.append(int(own.argmax()) if own.max() > own[servers[-1]] + 3 else servers[-1])
+    return servers
+
+
 def write_town(folder: Path) -> None:
     """drive.csv and plan.png, whose lower left corner is one street's spacing before the origin."""
     rng = np.random.default_rng(4)
@@ -45,8 +54,9 @@ def write_town(folder: Path) -> None:
         features, field = site.features(xy, None), fields[site.mast]
         shadows = ndimage.map_coordinates(7 * field / field.std(), xy.T[::-1] / 20 + 4, order=1)
         own[:] = -73 + 4 * features[:, DISTANCE] + 0.7 * features[:, HORIZONTAL] + shadows + rng.normal(0, 2.5, len(xy))
-    best, others = levels.max(axis=0), np.sort(10 ** (levels / 10), axis=0)[:-1].sum(axis=0)
-    table = pd.DataFrame({"x_m": xy[:, 0], "y_m": xy[:, 1], "cell_id": np.array(list(sites))[levels.argmax(axis=0)]})
+    best = levels[servers := _servers(levels), np.arange(len(xy))]
+    others = np.sum(10 ** (levels / 10), axis=0) - 10 ** (best / 10)
+    table = pd.DataFrame({"x_m": xy[:, 0], "y_m": xy[:, 1], "cell_id": np.array(list(sites))[servers]})
     table["time"] = pd.Timestamp(2026, 5, 4, 9) + pd.to_timedelta(np.arange(len(xy)), "s")
     table["rsrp"], table["sinr"] = best.round().clip(max=-45), (best - 10 * np.log10(0.4 * others + 10**-11.8)).round(1)
     (west, east), street = _TUNNEL

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 from matplotlib.image import imsave
 from playwright.sync_api import sync_playwright
 
@@ -175,14 +176,14 @@ def test_the_threshold_and_the_menus_change_the_figures(show, tmp_path, road):
     assert page.pdf().startswith(b"%PDF")
 
 
-def test_the_page_opens_with_the_verdict_and_the_five_worst_areas(show, tmp_path, monkeypatch):
+def test_the_page_opens_with_the_verdict_and_the_five_worst_areas(show, tmp_path):
     table = drives(2, length_m=6000).assign(cell_id=lambda own: np.where(own["x"] < 3000, NAME[9:], "b"))
     is_weak = (table["x"] % 900 < 300) | table["x"].between(550, 600)
     table["value_db"] = np.where(is_weak, -114 - table["x"] // 900, -100.0)
     db = maps.ChannelDatabase.build(maps.Log(table, unit="dBm"), 10)
     maps.write_page(db, tmp_path / "r.html", held_out=False)
     page, areas = show(tmp_path / "r.html"), maps.diagnose(db).areas
-    assert (len(areas), page.is_visible("#verdict")) == (7, False)
+    assert (len(areas), page.inner_text("#verdict.fail")) == (7, maps.check(db).sentence)
     listed = page.locator("#worst .findings li, #areas li").all_inner_texts()
     assert all(own in text for own, text in zip(areas["evidence"], listed, strict=True))
     assert page.locator("#worst .findings li").count() == page.locator("#map .tag").count() == 5
@@ -193,11 +194,9 @@ def test_the_page_opens_with_the_verdict_and_the_five_worst_areas(show, tmp_path
     page.locator("#handovers button").click()
     assert page.evaluate("map.getCenter().lng") == pytest.approx(3000, abs=50)
 
-    packed = pages._packed
-    verdict = {"verdict": {"state": "cannot tell", "text": NAME}}
-    monkeypatch.setattr(pages, "_packed", lambda views: [own | verdict for own in packed(views)])
-    maps.write_page(db, tmp_path / "r.html", held_out=False)
-    assert show(tmp_path / "r.html").inner_text("#verdict.cannot-tell") == f"Cannot tell {NAME}"
+    own = maps.check(db, "level > -110 in 5%", zones={NAME: shapely.box(-1, -99, 4000, 99)})
+    maps.write_page(db, tmp_path / "r.html", held_out=False, acceptance=own)
+    assert NAME in show(tmp_path / "r.html").inner_text("#verdict.pass") == own.sentence
 
 
 def test_a_large_map_is_thinned_to_fit_and_keeps_its_figures(show, tmp_path, road, monkeypatch):

@@ -257,10 +257,24 @@ def check(
     if not isinstance(database, ChannelDatabase):
         raise ValueError(f"expected a database from ChannelDatabase.build or load, not {type(database).__name__}")
     coverage = Coverage.of(database, None, None, technology, operator, floor)
-    rows, columns, confidence = coverage.rows, _columns(coverage), number("confidence", confidence, 0.5, 0.999)
+    if targets is None and coverage._usual.threshold is None:
+        raise ValueError(f"{coverage.name or LEVEL} in {coverage.unit} has no usual threshold: give a target")
+    found = check_coverage(coverage, targets, by, zones, number("confidence", confidence, 0.5, 0.999))
+    if others := [key.heading or "unnamed" for key in database.maps if key != coverage.key]:
+        found.notes.append(f"not checked: {'; '.join(others)}; choose a technology, operator or floor for those")
+    return found
+
+
+def check_coverage(
+    coverage: Coverage,
+    targets: str | Iterable[str] | None = None,
+    by: str | None = None,
+    zones: PathLike | Mapping[str, Any] | None = None,
+    confidence: float = 0.9,
+) -> Acceptance:
+    """As `check`, and by default against the map's own threshold."""
+    rows, columns = coverage.rows, _columns(coverage)
     if targets is None:
-        if coverage._usual.threshold is None:
-            raise ValueError(f"{next(iter(columns))} in {coverage.unit} has no usual threshold: give a target")
         targets = f"{LEVEL} {'>' if coverage.better == 'higher' else '<'} {coverage.threshold_db}"
     units = {name: quantity_called(name).unit for name in columns} | {next(iter(columns)): coverage.unit}
     usual = "distance" if is_driven(rows) and rows["metres"].any() else "samples"
@@ -283,6 +297,4 @@ def check(
         for name in dict.fromkeys(own.quantity for own in tested)
         if (lacking := int(np.isnan(columns[name]).sum()))
     ]
-    if others := [key.heading or "unnamed" for key in database.maps if key != coverage.key]:
-        notes.append(f"not checked: {'; '.join(others)}; choose a technology, operator or floor for those")
     return Acceptance(pd.DataFrame(found), confidence, coverage.heading, notes, shapes, coverage.crs)

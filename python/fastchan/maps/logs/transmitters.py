@@ -292,3 +292,12 @@ def _operator(table: Table, used: dict[str, str]) -> pd.Series:
     used["operator"] = f"{mcc_columns[0].name} + {mnc_columns[0].name}"
     code = relabel(mcc, lambda name: name.zfill(3)) + relabel(mnc, lambda name: name.zfill(2))
     return named.mask((mcc != "") & (mnc != ""), code)
+
+
+def node_of(cell_id: str) -> str | None:
+    """Of an id that is a node and a sector, as "5001-11" is, or LTE's one number for the two."""
+    name = cell_id.rpartition("/")[2]
+    if name.isdecimal():
+        return str(int(name) >> 8) if int(name) > 0xFFFF else None
+    parts = re.fullmatch(r"(.+)[-_ ](\d{1,3})", name)
+    return parts[1] if parts and int(parts[2]) < 256 else None

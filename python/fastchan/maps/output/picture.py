@@ -158,7 +158,7 @@ def _ranking_panels(ranking: Ranking, window: Window) -> list[_Panel]:
     keys = [
         Patch(
             color=color,
-            label=f"{row.rank}. {_short(row.name, ('', ''))}\nmean {amount(row.mean)} {printable(ranking.unit)}",
+            label=f"{row.rank}. {short_id(row.name, ('', ''))}\nmean {amount(row.mean)} {printable(ranking.unit)}",
         )
         for color, row in zip(named.colors, ranking.table.itertuples(), strict=True)
     ]

@@ -12,9 +12,10 @@ from fastchan._arrays import Mask, Rows, Vector
 from fastchan.maps.analysis.diagnosis.estimates import PASS_DB, PASS_SHARE, means_by
 from fastchan.maps.analysis.diagnosis.ground import LEAD, LINK_SIDES, RIVAL_DB, Ground, links_of
 from fastchan.maps.analysis.diagnosis.handovers import HYSTERESIS_DB, LATE, Events
-from fastchan.maps.analysis.diagnosis.overshoot import Homes, node_of
+from fastchan.maps.analysis.diagnosis.overshoot import Homes
 from fastchan.maps.analysis.diagnosis.wording import cells_text, counted, distance_text, mean_text
 from fastchan.maps.logs.groups import rows_by_group
+from fastchan.maps.logs.transmitters import node_of
 
 NO_SERVICE, WEAK, INTERFERENCE, CROWDED, OVERSHOOT = CAUSES = (
     "no service",
@@ -136,7 +137,7 @@ def _evidence(ground: Ground, area: Any) -> tuple[str, list[str]]:
         cells = list(area.strays)[:1]
         home = "its site" if cells[0] in coverage.sites else "the main ground of its mast"
         far = f"{distance_text(area.home_m)} from {home} and beyond other masts"
-        far += ", unless another cell has its id" * (node_of(cells[0]) == cells_text(cells))
+        far += ", unless another cell has its id" * (node_of(cells[0]) is None and len(cells) == 1)
         state = level if ground.measure is LEAD else state
         return f"cell {cells_text(cells)} serves {where}, {far}; {state}", cells
     if area.cause == CROWDED:

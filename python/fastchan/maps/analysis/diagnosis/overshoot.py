@@ -1,6 +1,5 @@
 """Where each cell belongs, and where it serves beyond other masts, at a level that its distance does not explain."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from fastchan._arrays import Mask, Rows, Vector
 from fastchan.maps.analysis.diagnosis.estimates import means_by
 from fastchan.maps.analysis.diagnosis.ground import Ground
 from fastchan.maps.logs.groups import rows_by_group
+from fastchan.maps.logs.transmitters import node_of
 
 _WITH_NODES, _MOST_SECTORS = ("", "LTE", "NR"), 18  # more ids with one beginning share something else
 _PATCH_SIDES = 5.0  # a cell's ground goes on over the next street
@@ -24,17 +24,9 @@ class Homes(NamedTuple):
     is_far: Mask  # [row]: whether its server overshoots there
 
 
-def node_of(cell_id: str) -> str:
-    """Of an id that is a node and a sector, or LTE's number for the two; otherwise the id itself."""
-    name = cell_id.rpartition("/")[2]
-    if parts := re.fullmatch(r"(.+)[-_ ]\d{1,3}", name):
-        return parts[1]
-    return str(int(name) // 256) if re.fullmatch(r"[0-9]{6,9}", name) else name
-
-
 def _masts_of(ground: Ground) -> Rows:
     """[cell]: a number that the sectors of one mast share, as far as their ids tell."""
-    nodes = pd.factorize(ground.names.map(node_of))[0]
+    nodes = pd.factorize(ground.names.map(lambda name: node_of(name) or name))[0]
     is_mast = (np.bincount(nodes)[nodes] <= _MOST_SECTORS) & (ground.coverage.key.network.technology in _WITH_NODES)
     return pd.factorize(np.where(is_mast, nodes, -1 - np.arange(len(nodes))))[0]
 

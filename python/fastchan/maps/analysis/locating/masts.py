@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ from fastchan.maps.database.database import ChannelDatabase
 from fastchan.maps.logs.groups import rows_by_group
 from fastchan.maps.logs.names import TECHNOLOGY_TABLE
 from fastchan.maps.logs.technologies import CELLULAR, SHORT_RANGE
-from fastchan.maps.logs.transmitters import is_unnamed
+from fastchan.maps.logs.transmitters import is_unnamed, node_of
 from fastchan.maps.spatial.sites import Site
 from fastchan.maps.spatial.squares import square_keys, square_numbers
 from fastchan.maps.survey.keys import MapKey
@@ -90,13 +89,8 @@ class Ground:
 
     def node_of(self, cell_id: str) -> str | None:
         """The eNB or gNB that an id shows, as "5001-11" and LTE's whole id do. A carrier and a PCI look alike."""
-        name = cell_id.rpartition("/")[2]
-        if self.technology not in ("LTE", "NR"):
-            return None
-        if name.isdecimal():
-            return str(int(name) >> 8) if int(name) > 0xFFFF else None
-        pair = re.fullmatch(r"((?:\d+-)?\d+)[-_](\d+)", name)
-        return pair[1] if pair and pair[1] not in self.carriers and int(pair[2]) < 256 else None
+        node = node_of(cell_id) if self.technology in ("LTE", "NR") else None
+        return node if node and node.replace("-", "").isdecimal() and node not in self.carriers else None
 
 
 class Cell(NamedTuple):

@@ -10,7 +10,7 @@ const tag = (finding, text) => make("span", { class: "tag", style: `background:$
 function showVerdict({ verdict }) {
   $("verdict").hidden = !verdict;
   $("verdict").className = verdict?.state.replace(" ", "-") ?? "";
-  $("verdict").replaceChildren(...(verdict ? [make("strong", {}, capitalized(verdict.state)), " ", verdict.text] : []));
+  $("verdict").replaceChildren(...(verdict ? [make("strong", {}, capitalized(verdict.state)), verdict.text] : []));
 }
 
 function areaList(areas, first, show) {

@@ -14,6 +14,7 @@ import numpy as np
 from fastchan._files import PathLike, replacing
 from fastchan._text import printable
 from fastchan._threads import side_by_side
+from fastchan.maps.analysis.acceptance import Acceptance, check_coverage
 from fastchan.maps.analysis.classes import NO_SERVICE_COLOR, OUTLINE_COLOR
 from fastchan.maps.analysis.comparison import Comparison
 from fastchan.maps.analysis.coverage import Coverage
@@ -153,6 +154,11 @@ _SOURCES = (
 )
 
 
+def _usual_verdict(coverage: Coverage) -> Acceptance | None:
+    """None where the threshold may only be the log's median, or the map is not of what a phone is served."""
+    return check_coverage(coverage) if coverage.is_served and coverage._usual.threshold is not None else None
+
+
 def write_page(
     database: ChannelDatabase,
     path: PathLike,
@@ -163,6 +169,7 @@ def write_page(
     log: Log | None = None,
     held_out: Data | bool | None = True,
     diagnosis: Diagnosis | None = None,
+    acceptance: Acceptance | None = None,
     tiles: str | None = None,
     tiles_credit: str = "",
 ) -> None:
@@ -177,6 +184,7 @@ def write_page(
         log: The log that was read, to show how many rows were dropped and why.
         held_out: True to measure the first map's accuracy, False not to, or the figures that `summarize` gave.
         diagnosis: From `diagnose`, to show for its network in place of one at the maps' own thresholds.
+        acceptance: From `check`, to head its network's maps in place of a verdict on each one's threshold in 95%.
         tiles: The address of street tiles, with {z}, {x} and {y}, in place of OpenStreetMap's.
         tiles_credit: The credit that their provider asks for.
 
@@ -191,7 +199,10 @@ def write_page(
     diagnoses |= diagnoses_for(database, [own for own in coverages if own.key not in diagnoses])
 
     def view_of(own: Coverage) -> View:
-        return coverage_view(own, _choice(own), score if own is first else None, diagnoses.get(own.key))
+        view = coverage_view(own, _choice(own), score if own is first else None, diagnoses.get(own.key))
+        if found := acceptance if acceptance and acceptance.network == own.heading else _usual_verdict(own):
+            view.data["verdict"] = {"state": found.verdict, "text": printable(found.sentence[len(found.verdict) :])}
+        return view
 
     _write(path, list(side_by_side(view_of, coverages)), title, background, streets, notes, log)
 
