@@ -31,8 +31,8 @@ def _route(rng: np.random.Generator, turns: int) -> np.typing.NDArray[np.float64
 
 
 def _servers(levels: np.typing.NDArray[np.float64]) -> list[int]:
-    """A cell takes over once it leads by 3 dB, in levels [cell, row] that the phone has filtered."""
-    filtered = ndimage.uniform_filter1d(levels, 3, origin=1)
+    """A cell takes over once it leads by 3 dB, in levels [cell, row] that are averaged over three rows."""
+    filtered = ndimage.uniform_filter1d(levels, 3)
     servers = [int(filtered[:, 0].argmax())]
     for own in filtered.T[1:]:
         servers.append(int(own.argmax()) if own.max() > own[servers[-1]] + 3 else servers[-1])

@@ -121,7 +121,7 @@ def _say(report: dict[str, Any], most: int) -> None:
         total, ping_pongs, late = (sum(own[name] for own in pairs) for name in counts[1:])
         faults = [own for own in pairs if own["cause"]]
         o.say()
-        o.say(f"Handovers: {total:,}; ping-pongs: {ping_pongs:,}; late: {late:,}. Clear faults: {len(faults):,}")
+        o.say(f"Handovers: {total:,}; ping-pongs: {ping_pongs:,}; late: {late:,}. Likely faults: {len(faults):,}")
         for fault in faults[:most]:
             _say_finding("-", fault)
         o.say_table(

@@ -12,7 +12,9 @@ def _some(names: list[str], most: int = 6) -> str:
 
 
 def place_text(place: dict[str, Any]) -> str:
-    return f"{place['lat']:.5f}, {place['lon']:.5f}" if "lat" in place else f"x {place['x']:.10g}, y {place['y']:.10g}"
+    if "lat" in place:
+        return f"{place['lat']:.5f}, {place['lon']:.5f}"
+    return f"x {round(place['x'], 2):.10g}, y {round(place['y'], 2):.10g}"
 
 
 def describe_log(log: Any, quiet: bool) -> dict[str, Any]:
