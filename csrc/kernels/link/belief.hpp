@@ -317,7 +317,8 @@ class Belief {
     // on the upper side of its distribution.
     const Pointer<float> lasting = now_ + (kDwells - 1) * kOffsets;
     Index median = kOffsets - 1;
-    for (float upper = lasting[median]; upper < 0.5F && median > 0; upper += lasting[median]) --median;
+    float upper = lasting[median];
+    while (upper < 0.5F && median > 0) upper += lasting[--median];
     Floats above{};
     for (Index i = 0; i < kOffsets; i += kLanes)
       above += load<Floats>(lasting + i) * greater(offsets(i) - get(offsets(median), 0), Floats{});

@@ -32,7 +32,8 @@ LEAD = Quantity("lead over the neighbours", "dB", threshold=-5.0)
 def links_of(xy: Vector, distance_m: float, labels: Rows | None = None) -> Any:
     """The distances between positions that are so near and have one label, as a sparse triangle."""
     points = xy if labels is None else np.column_stack([xy, 2 * distance_m * labels])
-    one, other = spatial.KDTree(points).query_pairs(distance_m, output_type="ndarray").T
+    # SciPy's spanning tree takes no wider indices in its older releases.
+    one, other = spatial.KDTree(points).query_pairs(distance_m, output_type="ndarray").T.astype(np.int32)
     return sparse.csr_array((np.hypot(*(xy[one] - xy[other]).T) + 1e-9, (one, other)), (len(xy), len(xy)))
 
 
