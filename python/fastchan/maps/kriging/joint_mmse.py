@@ -37,14 +37,14 @@ class JointMMSE:
     ) -> None:
         cells, near = samples.servers, shadowing.near
         self._cells, self._topology = cells, topology
-        self._wide = WideField(samples, features, topology, shadowing.wide, refit=near is None)
+        self.wide = WideField(samples, features, topology, shadowing.wide, refit=near is None)
         by_cell, by_mast = self._placed(samples.xy, cells)
-        wide_mean, _ = self._wide.at(samples.xy, cells, features, with_variance=False)
+        wide_mean, _ = self.wide.at(samples.xy, cells, features, with_variance=False)
         residuals = samples._replace(xy=by_mast, values=samples.values - wide_mean)
         if near is None:
             length_m = shadowing.wide.length_m
             near = fit_pass_shadowing(residuals, spacing(by_cell, by_area=False) or length_m, None, length_m)
-        self.shadowing, self.near = JointShadowing(self._wide.model, near), near
+        self.shadowing, self.near = JointShadowing(self.wide.model, near), near
         # The kernel takes a target's labels from a row, so each transmitter gets one more, on a new pass.
         targets = np.zeros((len(topology.masts), 8)) + np.array([0, 0, 0, _NEW_PASS, 0, 1, 1, 0])
         targets[:, 4] = np.arange(len(targets))
@@ -68,7 +68,7 @@ class JointMMSE:
                 near, used = np.hstack([near, mates]), np.hstack([used, self._cells[mates] != cells[:, None]])
             near = np.take_along_axis(np.where(used, near, -1), np.argsort(~used, axis=1, kind="stable"), axis=1)
             mean, variance, *_ = krige(backend, by_mast, len(self._cells) + cells, near, self._table, self.near, 0)
-        wide_mean, wide_variance = self._wide.at(xy, cells, features)
+        wide_mean, wide_variance = self.wide.at(xy, cells, features)
         # Close to samples, kriging makes up for the wide field's error.
         unshared = self.near.pass_std_db**2 + self.near.noise_std_db**2
         relied = ((variance - unshared) / (self.near.std_db**2 + self.near.server_std_db**2)).clip(0, 1)

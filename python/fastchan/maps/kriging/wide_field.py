@@ -20,8 +20,8 @@ from fastchan.maps.spatial.sites import DISTANCE, KNOWN
 
 # The level without a site and with one; the path-loss exponent; and how much of each modelled loss shows, once
 # scattering has filled it in.
-_PRIOR_MEAN = np.array([0.0, 0.0, 3.0, 0.6, 0.3, 0.3])
-_PRIOR_STD = np.array([50.0, 50.0, 1.2, 0.4, 0.3, 0.3])
+PRIOR_MEAN = np.array([0.0, 0.0, 3.0, 0.6, 0.3, 0.3])
+PRIOR_STD = np.array([50.0, 50.0, 1.2, 0.4, 0.3, 0.3])
 _RANGE_DB = 7.0  # of the distance feature, over which a shadow fades as much as over a radian of bearing
 _MOST_BLOCKS, _MOST_FITTED_BLOCKS = 360, 1500  # of one mast; and of all those that fit the covariance
 _SHARED_NOISE = 0.4  # the share of a sample's short-range variance that its block does not average out
@@ -86,15 +86,15 @@ class WideField:
     def __init__(
         self, samples: PassSamples, features: Vector, topology: SiteTopology, model: WideShadowing, refit: bool
     ) -> None:
-        self._topology, self._start = topology, _PRIOR_MEAN + np.array([1, 1, 0, 0, 0, 0]) * np.median(samples.values)
+        self._topology, self._start = topology, PRIOR_MEAN + np.array([1, 1, 0, 0, 0, 0]) * np.median(samples.values)
         groups = pd.Series(samples.servers).groupby(topology.masts[samples.servers]).indices
         self._masts = {mast: _blocks(samples, features, rows) for mast, rows in groups.items()}
         self.model = self._fitted(model) if refit else model
         factors = [
             self._factor(self.model, own, self._own_correlation(self.model, own)) for own in self._masts.values()
         ]
-        change = self._regression(factors)[0]
-        self._coefficients = self._start + change
+        change, precision, _ = self._regression(factors)
+        self.coefficients, self.covariance = self._start + change, np.linalg.inv(precision)
         # For each mast, the inverse of its covariance's factor, and the residuals over its covariance.
         self._solved = {}
         for mast, (root, table) in zip(self._masts, factors, strict=True):
@@ -135,14 +135,14 @@ class WideField:
         return root, scipy.linalg.solve_triangular(root, table, lower=True, check_finite=False)
 
     @staticmethod
-    def _regression(factors: list[tuple[Vector, Vector]]) -> tuple[Vector, float]:
-        """The coefficients' change from their prior, and minus the log of the evidence."""
+    def _regression(factors: list[tuple[Vector, Vector]]) -> tuple[Vector, Vector, float]:
+        """The coefficients' change from their prior, their precision, and minus the log of the evidence."""
         table = np.vstack([part for _, part in factors])
         products = table.T @ table
-        precision = products[:-1, :-1] + np.diag(_PRIOR_STD**-2)
+        precision = products[:-1, :-1] + np.diag(PRIOR_STD**-2)
         change = np.linalg.solve(precision, products[:-1, -1])
         misfit = products[-1, -1] - change @ products[:-1, -1] + np.linalg.slogdet(precision)[1]
-        return change, float(misfit / 2 + sum(np.log(root.diagonal()).sum() for root, _ in factors))
+        return change, precision, float(misfit / 2 + sum(np.log(root.diagonal()).sum() for root, _ in factors))
 
     def _fitted(self, prior: WideShadowing) -> WideShadowing:
         masts, start = list(self._masts.values()), np.array(astuple(prior))
@@ -157,16 +157,22 @@ class WideField:
             model = WideShadowing(*start * np.exp(logs))
             pairs = zip(masts, correlations(model.length, model.length_m), strict=True)
             factors = [self._factor(model, *pair) for pair in pairs]
-            return self._regression(factors)[1] + float(logs @ logs) / (2 * _PRIOR_WIDTH**2)
+            return self._regression(factors)[2] + float(logs @ logs) / (2 * _PRIOR_WIDTH**2)
 
         options = {"maxiter": 12, "ftol": 1e-4, "eps": 1e-4}
         best = scipy.optimize.minimize(cost, np.zeros(len(start)), bounds=[(-4, 3)] * len(start), options=options)
         return WideShadowing(*(start * np.exp(best.x)).tolist())
 
+    def offset_db(self, cell: int) -> tuple[float, float]:
+        """The mean and standard deviation of a transmitter's own offset from the regression."""
+        mast, variance = self._topology.masts[cell], self.model.offset_std_db**2
+        (whitening, weights), shared = self._solved[mast], variance * (self._masts[mast].cells == cell)
+        return float(shared @ weights), float(np.sqrt(max(variance - np.sum((whitening @ shared) ** 2), 0)))
+
     @one_blas_thread()
     def at(self, xy: Vector, cells: Rows, features: Vector, with_variance: bool = True) -> tuple[Vector, Vector]:
         """The mean, and the field's variance, which is most of the work; without it, the prior's."""
-        model, mean = self.model, _terms(features) @ self._coefficients
+        model, mean = self.model, _terms(features) @ self.coefficients
         variance = np.full(len(xy), np.sum(np.square(astuple(model)[:4])))
         for cell, rows in pd.Series(cells).groupby(cells).indices.items():
             if (mast := self._topology.masts[cell]) not in self._masts:

@@ -18,6 +18,7 @@ from fastchan.maps.estimators.auto.blending import ByGap, fit_weights
 from fastchan.maps.kriging.joint_mmse import JointMMSE, JointShadowing, on_planes
 from fastchan.maps.kriging.pass_mmse import PassSamples
 from fastchan.maps.kriging.wide_field import SiteTopology, WideShadowing
+from fastchan.maps.model.path_loss import PathLoss
 from fastchan.maps.model.recipe import Recipe
 from fastchan.maps.model.samples import pass_samples, sample_side, scatter_db, servers_of, survey_size
 from fastchan.maps.model.selection import FOLDS, Calibration, Trial, block_folds, pass_folds
@@ -154,7 +155,7 @@ class JointModel:
         used = {index: variant for index, variant in enumerate(self._models) if self._weights.values[:, index].any()}
         fits = side_by_side(lambda own: (own, self._fit(own, samples, features, self._models[own])), used.values())
         self._fits = dict(zip(used, fits, strict=True))
-        self._own_gaps = _OwnGaps(samples, self._origins)
+        self._own_gaps, self._adopted = _OwnGaps(samples, self._origins), (samples, features)
 
     def refitted(self, records: pd.DataFrame) -> "JointModel":
         """The same covariances and weights, on some of the records."""
@@ -187,6 +188,24 @@ class JointModel:
     @property
     def _leading(self) -> JointMMSE:
         return self._fits[int(self._weights.values.sum(axis=0).argmax())][1]
+
+    @cached_property
+    def _fullest(self) -> JointMMSE:
+        """The fit with all the side information, whatever its weight."""
+        variant, model = list(self._models.items())[-1]
+        found = self._fits.get(len(self._models) - 1)
+        return found[1] if found else self._fit(variant, *self._adopted, model)
+
+    @cached_property
+    def path_loss(self) -> PathLoss:
+        field = self._fullest.wide
+        model = field.model
+        parts = model.mast_std_db, model.sector_std_db, model.cell_std_db, model.noise_std_db, self._added_db
+        return PathLoss(field.coefficients[1:], field.covariance[1:, 1:], model.offset_std_db, math.hypot(*parts))
+
+    def offset_db(self, cell_id: str) -> tuple[float, float]:
+        """The mean and standard deviation of a transmitter's own offset from `path_loss`."""
+        return self._fullest.wide.offset_db(self.names.index(cell_id))
 
     @property
     def description(self) -> dict[str, Any]:

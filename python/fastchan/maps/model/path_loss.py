@@ -1,0 +1,42 @@
+"""What a network's levels owe to the geometry alone, which also speaks for a site that has no samples."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastchan._arrays import Vector
+from fastchan.maps.kriging.wide_field import PRIOR_MEAN, PRIOR_STD
+from fastchan.maps.spatial.sites import KNOWN
+
+# TR 38.901 has 4 to 8 dB of shadowing about a law that suits the ground, and half of its power is common to sites.
+_SITE_STD_DB, _SHADOWING_STD_DB = 4.0, 8.0
+
+
+@dataclass(frozen=True, eq=False)
+class PathLoss:
+    """A regression on `Site.features`."""
+
+    coefficients: Vector
+    covariance: Vector
+    site_std_db: float = _SITE_STD_DB  # of a new site's own offset
+    shadowing_std_db: float = _SHADOWING_STD_DB  # all the rest, for one reading
+
+    @classmethod
+    def prior(cls, level_db: float, level_std_db: float) -> "PathLoss":
+        """Without a log, from the level on the antenna's axis at 100 m."""
+        mean, std = PRIOR_MEAN[1:].copy(), PRIOR_STD[1:].copy()
+        mean[KNOWN], std[KNOWN] = level_db, level_std_db
+        return cls(mean, np.diag(std**2))
+
+    @property
+    def shared_std_db(self) -> float:
+        """The part of the shadowing that belongs to the place, whatever the site."""
+        return self.shadowing_std_db / 2**0.5
+
+    def mean_db(self, features: Vector) -> Vector:
+        return features @ self.coefficients
+
+    def std_db(self, features: Vector) -> Vector:
+        """Of one reading of a new site."""
+        own = self.site_std_db**2 + self.shadowing_std_db**2
+        return np.sqrt(own + np.vecdot(features @ self.covariance, features))
