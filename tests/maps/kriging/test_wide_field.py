@@ -39,9 +39,9 @@ def test_the_field_equals_one_dense_gaussian_process(monkeypatch):
     mean, variance = field.at(xy[count:], cells[count:], features[count:])
 
     terms, noise = np.column_stack([np.zeros(len(xy)), features]), model.noise_std_db**2 * np.eye(count)
-    prior = terms @ wide_field._PRIOR_MEAN + np.median(values)
+    prior = terms @ wide_field.PRIOR_MEAN + np.median(values)
     own = dense_covariance(model, xy, cells, features)
-    whole = own + terms * wide_field._PRIOR_STD**2 @ terms.T
+    whole = own + terms * wide_field.PRIOR_STD**2 @ terms.T
     change = whole[count:, :count] @ np.linalg.solve(whole[:count, :count] + noise, values - prior[:count])
     left = own[count:, count:] - own[count:, :count] @ np.linalg.solve(own[:count, :count] + noise, own[:count, count:])
     np.testing.assert_allclose(mean, prior[count:] + change, atol=2e-3)
