@@ -10,9 +10,11 @@ import numpy as np
 
 from fastchan._arrays import Rows, Vector
 from fastchan._backend import backend_for
+from fastchan.maps.kriging.evidence import Evidence
 from fastchan.maps.kriging.pass_mmse import PassSamples, PassShadowing, fit_pass_shadowing, krige
 from fastchan.maps.kriging.wide_field import SiteTopology, WideField, WideShadowing
 from fastchan.maps.spatial.kdtree import KDTree
+from fastchan.maps.spatial.nearest import NearestSampleDistance
 from fastchan.maps.spatial.resolution import spacing
 
 _OWN_NEIGHBORS, _MAST_NEIGHBORS = 16, 15
@@ -29,21 +31,30 @@ def on_planes(xy: Vector, origins: Vector, planes: Rows) -> Vector:
     return xy - origins + _PLANE_M * np.column_stack(np.divmod(planes, _PLANES_ACROSS))
 
 
-class JointMMSE:
-    """`samples.servers` number the transmitters, and `features` are their sites' at each sample, or 0 without one."""
+class OwnGaps:
+    """The distance to the nearest sample of the same transmitter."""
 
-    def __init__(
-        self, samples: PassSamples, features: Vector, topology: SiteTopology, shadowing: JointShadowing
-    ) -> None:
-        cells, near = samples.servers, shadowing.near
-        self._cells, self._topology = cells, topology
-        self.wide = WideField(samples, features, topology, shadowing.wide, refit=near is None)
-        by_cell, by_mast = self._placed(samples.xy, cells)
-        wide_mean, _ = self.wide.at(samples.xy, cells, features, with_variance=False)
+    def __init__(self, samples: PassSamples, origins: Vector) -> None:
+        self._origins = origins
+        self._gaps = NearestSampleDistance(on_planes(samples.xy, origins[samples.servers], samples.servers))
+
+    def __call__(self, xy: Vector, cells: Rows) -> Vector:
+        return self._gaps(on_planes(xy, self._origins[cells], cells))
+
+
+class JointMMSE:
+    def __init__(self, evidence: Evidence, topology: SiteTopology, shadowing: JointShadowing) -> None:
+        samples, near = evidence.samples, shadowing.near
+        self._cells, self._topology = samples.servers, topology
+        self.wide = WideField(evidence, topology, shadowing.wide, refit=near is None)
+        by_cell, by_mast = self._placed(samples.xy, samples.servers)
+        wide_mean, _ = self.wide.at(samples.xy, samples.servers, evidence.features, with_variance=False)
         residuals = samples._replace(xy=by_mast, values=samples.values - wide_mean)
         if near is None:
-            length_m = shadowing.wide.length_m
-            near = fit_pass_shadowing(residuals, spacing(by_cell, by_area=False) or length_m, None, length_m)
+            length_m, heard = shadowing.wide.length_m, evidence.is_heard
+            spacing_m = spacing(by_cell[heard], by_area=False) or length_m
+            near = fit_pass_shadowing(residuals.take(heard), spacing_m, None, length_m)
+        residuals = residuals._replace(weights=evidence.weights(near.pass_std_db**2 + near.noise_std_db**2))
         self.shadowing, self.near = JointShadowing(self.wide.model, near), near
         # The kernel takes a target's labels from a row, so each transmitter gets one more, on a new pass.
         targets = np.zeros((len(topology.masts), 8)) + np.array([0, 0, 0, _NEW_PASS, 0, 1, 1, 0])

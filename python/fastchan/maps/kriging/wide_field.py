@@ -15,7 +15,7 @@ import scipy  # its parts load on first use, which spares a query a quarter of a
 
 from fastchan._arrays import Rows, Vector, group_means
 from fastchan._blas import one_blas_thread
-from fastchan.maps.kriging.pass_mmse import PassSamples
+from fastchan.maps.kriging.evidence import Evidence
 from fastchan.maps.spatial.sites import DISTANCE, KNOWN
 
 # The level without a site and with one; the path-loss exponent; and how much of each modelled loss shows, once
@@ -57,38 +57,40 @@ class _Blocks(NamedTuple):
     features: Vector
     values: Vector
     noise: Vector  # as a share of one sample's
+    doubts: Vector
 
 
 def _terms(features: Vector) -> Vector:
     return np.column_stack([1 - features[:, KNOWN], features])
 
 
-def _blocks(samples: PassSamples, features: Vector, rows: Rows) -> _Blocks:
-    xy, cells, weights = samples.xy[rows], samples.servers[rows], samples.weights[rows]
+def _blocks(evidence: Evidence, weights: Vector, rows: Rows) -> _Blocks:
+    samples, features, doubts = evidence
+    xy, cells, weights = samples.xy[rows], samples.servers[rows], weights[rows]
     offsets, block = xy - xy.min(axis=0), np.arange(len(rows))
-    side, most = offsets.max() / 1000 + 1e-9, max(_MOST_BLOCKS, 8 * len(np.unique(cells)))
+    side = offsets.max() / 1000 + 1e-9
+    most = max(_MOST_BLOCKS, 8 * len(np.unique(cells))) + min(np.count_nonzero(doubts[rows]), _MOST_BLOCKS // 3)
     while block.max() >= most:
         block = pd.factorize((offsets // side).astype(np.int64) @ [1, 1024] + (cells << 20))[0]
         side *= max(1.15, (block.max() / most) ** 0.4)
     own = np.empty(block.max() + 1, np.intp)
     own[block] = cells
-    means, totals = group_means(block, (*xy.T, *features[rows].T, samples.values[rows]), weights)
-    return _Blocks(own, means[:, :2], means[:, 2:-1], means[:, -1], _SHARED_NOISE + (1 - _SHARED_NOISE) / totals)
+    variances = weights / samples.weights[rows], weights * doubts[rows]
+    means, totals = group_means(block, (*xy.T, *features[rows].T, samples.values[rows], *variances), weights)
+    noise, doubt = means[:, -2:].T / totals
+    return _Blocks(own, means[:, :2], means[:, 2:-3], means[:, -3], _SHARED_NOISE + (1 - _SHARED_NOISE) * noise, doubt)
 
 
 class WideField:
-    """`samples.servers` number the transmitters, and `features` are their sites' at each sample, or 0 without one.
-
-    The covariance is fitted unless given, from one whose `length_m` suits the survey.
-    """
+    """The covariance is fitted unless given, from one whose `length_m` suits the survey."""
 
     @one_blas_thread()
-    def __init__(
-        self, samples: PassSamples, features: Vector, topology: SiteTopology, model: WideShadowing, refit: bool
-    ) -> None:
-        self._topology, self._start = topology, PRIOR_MEAN + np.array([1, 1, 0, 0, 0, 0]) * np.median(samples.values)
+    def __init__(self, evidence: Evidence, topology: SiteTopology, model: WideShadowing, refit: bool) -> None:
+        samples, weights = evidence.samples, evidence.weights((1 - _SHARED_NOISE) * model.noise_std_db**2)
+        self._topology, self._start = topology, PRIOR_MEAN.copy()
+        self._start[:2] = np.median(samples.values[evidence.is_heard])
         groups = pd.Series(samples.servers).groupby(topology.masts[samples.servers]).indices
-        self._masts = {mast: _blocks(samples, features, rows) for mast, rows in groups.items()}
+        self._masts = {mast: _blocks(evidence, weights, rows) for mast, rows in groups.items()}
         self.model = self._fitted(model) if refit else model
         factors = [
             self._factor(self.model, own, self._own_correlation(self.model, own)) for own in self._masts.values()
@@ -129,7 +131,7 @@ class WideField:
     def _factor(self, model: WideShadowing, blocks: _Blocks, correlation: Vector) -> tuple[Any, Vector]:
         """A mast's Cholesky factor, and its terms and residuals whitened by it."""
         covariance = self._covariance(model, correlation, blocks.cells, blocks)
-        covariance[np.diag_indices_from(covariance)] += model.noise_std_db**2 * blocks.noise
+        covariance[np.diag_indices_from(covariance)] += model.noise_std_db**2 * blocks.noise + blocks.doubts
         root, terms = np.linalg.cholesky(covariance.T), _terms(blocks.features)
         table = np.column_stack([terms, blocks.values - terms @ self._start])
         return root, scipy.linalg.solve_triangular(root, table, lower=True, check_finite=False)

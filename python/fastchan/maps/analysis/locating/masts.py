@@ -12,41 +12,22 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import spatial
-from scipy.cluster import hierarchy
 
 from fastchan._arrays import Mask, Rows, Vector, group_means
 from fastchan.maps.database.database import ChannelDatabase
 from fastchan.maps.logs.groups import rows_by_group
-from fastchan.maps.logs.names import TECHNOLOGY_TABLE
 from fastchan.maps.logs.technologies import CELLULAR, SHORT_RANGE
 from fastchan.maps.logs.transmitters import is_unnamed, node_of
+from fastchan.maps.sites.reuse import GAP, Antenna, spread_m, transmitters_of, usual_antenna
 from fastchan.maps.spatial.sites import Site
-from fastchan.maps.spatial.squares import square_keys, square_numbers
+from fastchan.maps.spatial.squares import square_keys
 from fastchan.maps.survey.keys import MapKey
 from fastchan.maps.survey.records import heard_rows
 
 Key = tuple[str, Hashable]  # a mast's name, and what tells it from others of that name
 
-USUAL_EXPONENT = 3.4
-_LEVEL_STD_DB, _UNKNOWN_STD_DB = 15.0, 30.0  # of a mast's power, and of one in uncalibrated dB
 _MOST_SQUARE_M = 20.0
-# Samples beyond a gap of so many times a transmitter's reach are another's. PCIs are often reused, but a node seldom
-# has radios far apart.
-_GAP, _NODE_GAP = 2.5, 12.0
-
-
-class Antenna(NamedTuple):
-    """What is usual in a technology."""
-
-    height_m: float
-    sectored: float  # the share of antennas
-    level_db: float  # on the axis, four heights away
-    level_std_db: float = _LEVEL_STD_DB
-
-    def range_m(self, level_db: float) -> float:
-        """At which that level is usual; a power that is not known says little."""
-        loss_db = (self.level_db - level_db) * (_LEVEL_STD_DB / self.level_std_db) ** 2
-        return 4 * self.height_m * 10 ** (loss_db / 10 / USUAL_EXPONENT)
+_NODE_GAP = 12.0  # times its reach; PCIs are often reused, but a node seldom has radios far apart
 
 
 class Ground:
@@ -66,16 +47,11 @@ class Ground:
         cells, self.squares = np.divmod(keys, len(rows))
         self.rows_of: dict[str, Rows] = dict(zip(names, rows_by_group(cells), strict=True))
         self.carriers = set(rows["carrier"].unique())
-        self.is_calibrated, self.is_short_range = database.unit == "dBm", self.technology in SHORT_RANGE
+        self.unit, self.is_short_range = database.unit, self.technology in SHORT_RANGE
 
     @cached_property
     def antenna(self) -> Antenna:
-        fields = TECHNOLOGY_TABLE.get(self.technology, {})
-        size_m = max(float(np.hypot(*self.samples[:, :2].std(axis=0))), self.side_m)
-        usual = Antenna(**fields["antenna"]) if fields else Antenna(min(25.0, size_m / 10), 0.3, 0.0)
-        if fields and self.is_calibrated and (self.quantity != "RSSI" or fields["level"] == "RSSI"):
-            return usual
-        return usual._replace(level_db=float(np.quantile(self.samples[:, 2], 0.9)), level_std_db=_UNKNOWN_STD_DB)
+        return usual_antenna(self.technology, self.quantity, self.unit, self.samples, self.side_m)
 
     @cached_property
     def floors(self) -> Vector:
@@ -135,7 +111,7 @@ class Mast:
 
     @property
     def spread_m(self) -> float:
-        return _spread_m(self.heard)
+        return spread_m(self.heard)
 
     @property
     def range_m(self) -> float:
@@ -154,34 +130,13 @@ class Mast:
         return np.vstack(floors), np.repeat(np.arange(len(floors)), list(map(len, floors))), np.concatenate(is_heard)
 
 
-def _spread_m(samples: Vector) -> float:
-    return math.hypot(*samples[:, :2].std(axis=0))
-
-
-def _transmitters(samples: Vector, antenna: Antenna, gap: float) -> Rows:
-    """A number for each sample's transmitter, by cutting at the widest gaps."""
-    numbers = np.zeros(len(samples), np.intp)
-    squares = square_numbers(samples[:, :2], _spread_m(samples) / 8 + antenna.height_m)
-    if squares.max() == 0:
-        return numbers
-    links = hierarchy.linkage(group_means(squares, samples[:, :2].T)[0], "single")
-    gap_m = links[-1, 2]
-    beyond = (hierarchy.fcluster(links, gap_m * (1 - 1e-9), "distance") > 1)[squares]
-    parts = samples[~beyond], samples[beyond]
-    reach_m = max(_spread_m(max(parts, key=len)), *(antenna.range_m(own[:, 2].max()) for own in parts))
-    if gap_m > gap * reach_m:
-        numbers[~beyond] = _transmitters(parts[0], antenna, gap)
-        numbers[beyond] = numbers.max() + 1 + _transmitters(parts[1], antenna, gap)
-    return numbers
-
-
 def _separated(mast: Mast) -> Iterator[Mast]:
     """Each cell goes to the transmitter that gave most of its samples."""
     if mast.members[0].ground.is_short_range:  # such ids are unique
         yield mast
         return
-    gap = _NODE_GAP if any(own.ground.node_of(own.cell_id) for own in mast.members) else _GAP
-    numbers, groups = _transmitters(mast.heard, mast.antenna, gap), defaultdict(list)
+    gap = _NODE_GAP if any(own.ground.node_of(own.cell_id) for own in mast.members) else GAP
+    numbers, groups = transmitters_of(mast.heard, mast.antenna, gap), defaultdict(list)
     for index, cell in enumerate(mast.members):
         own = numbers[mast.cells == index]
         is_main = own == (main := np.bincount(own).argmax())

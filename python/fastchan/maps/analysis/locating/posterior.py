@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from scipy import linalg, spatial, special
 
 from fastchan._arrays import Rows, Vector, group_means
-from fastchan.maps.analysis.locating.masts import USUAL_EXPONENT, Mast
+from fastchan.maps.analysis.locating.masts import Mast
 from fastchan.maps.analysis.locating.sampling import draw_posterior
+from fastchan.maps.sites.reuse import USUAL_EXPONENT
 
 Singles = NDArray[np.float32]
 
