@@ -40,6 +40,9 @@ def run(
     sites: Annotated[
         Path | None, Option(help="A list of antennas: id and position; mast, height, azimuth, tilt.")
     ] = None,
+    terrain: Annotated[
+        Path | None, Option(help="Ground heights: GeoTIFF, .hgt or a folder of tiles; needs sites.")
+    ] = None,
     buildings: Annotated[Path | None, Option(help="A raster of heights, or footprints; needs sites.")] = None,
     title: o.Title = None,
     background: o.Background = None,
@@ -78,7 +81,7 @@ def run(
         o.check_output(output, SUFFIXES)
     stored = [path for path in files if path.suffix.lower() == ".nc"]
     logs = [path for path in files if path not in stored]
-    others = [sites, buildings, background, Path(within) if within and "(" not in within else None]
+    others = [sites, terrain, buildings, background, Path(within) if within and "(" not in within else None]
     # A folder may also hold an earlier map, so its files are checked once it is known which are logs.
     o.check_distinct(outputs, [*(path for path in logs if not path.is_dir()), *others])
     streets = out.streets_of(tiles, tiles_credit)
@@ -87,7 +90,7 @@ def run(
         raise ValueError("give at most one database")
     if stored and (model or refine or transmitter):
         raise ValueError("a database keeps the model and transmitter position of its first build")
-    if not (stored and logs and resolution is None and not (sites or buildings)) and (
+    if not (stored and logs and resolution is None and not (sites or terrain or buildings)) and (
         half_life_days is not None or old_weight != 1
     ):
         raise ValueError(
@@ -106,7 +109,7 @@ def run(
     reading: dict[str, Any] = {"value": value, "lat": lat, "lon": lon, "x": x, "y": y, "cell_id": cell_id, "time": time}
     filters, side = (
         o.given(since=since, until=until, band=band, carrier=carrier, ssid=ssid, within=within),
-        o.given(sites=sites, buildings=buildings),
+        o.given(sites=sites, terrain=terrain, buildings=buildings),
     )
     # A database may hold the quantity where the new log does not.
     named = quantity if not stored or unit or (quantity and not quantity_in(quantity)) else None

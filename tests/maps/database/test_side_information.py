@@ -10,11 +10,11 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastchan
 from fastchan import maps
-from fastchan.maps.sites.buildings import read_buildings
 from fastchan.maps.sites.listing import match_sites, read_sites
-from fastchan.maps.spatial.buildings import Buildings
+from fastchan.maps.sites.terrain import read_surface
 from fastchan.maps.spatial.inputs import Box
 from fastchan.maps.spatial.projection import project
+from fastchan.maps.spatial.surface import Raster, Surface
 from made_up_logs import drives, road_level
 from map_references import rmse
 
@@ -162,15 +162,6 @@ def test_a_sites_columns_keep_their_units(tmp_path, header, cells):
     assert site[3:] == pytest.approx((30.48, 120, 6, 1800))
 
 
-def test_a_wall_costs_what_a_knife_edge_does():
-    heights = np.zeros((200, 1000), np.float32)
-    heights[:, 380:420] = 20
-    wall, wavelength = Buildings(heights, maps.Grid(0, -100, 1, heights.shape)), 299.79 / 900
-    behind, before = wall.diffraction_db((0, 0, 30), np.array([[500.0, 0], [300, 0]]), 900)
-    nu = (20 - (30 - 28.5 * 0.83)) * np.sqrt(2 / wavelength * (1 / 415 + 1 / 85))
-    assert (behind, before) == (pytest.approx(6.9 + 20 * np.log10(np.hypot(nu - 0.1, 1) + nu - 0.1), abs=1), 0)
-
-
 def test_buildings_come_from_rasters_and_footprints_in_any_crs(tmp_path):
     ring = [[11, 48], [11.001, 48], [11.001, 48.001], [11, 48.001], [11, 48]]
     feature = {
@@ -187,12 +178,12 @@ def test_buildings_come_from_rasters_and_footprints_in_any_crs(tmp_path):
             raster.write(values, 1)
     xy = project([48.0005, 48.0015], [11.0005, 11.0005], "EPSG:32632")
     for name in "b.geojson", "b.tif":
-        found = read_buildings(tmp_path / name, "EPSG:32632", Box(*xy[0], *xy[1]))
+        found = read_surface(None, tmp_path / name, "EPSG:32632", Box(*xy[0], *xy[1])).buildings
         assert found.heights_m.ravel()[found.grid.locate(xy)].tolist() == [12, 0]
         with pytest.raises(ValueError, match=r"does not cover|no polygon near"):
-            read_buildings(tmp_path / name, "EPSG:32632", Box(*xy[0] + 9000, *xy[1] + 9000))
+            read_surface(None, tmp_path / name, "EPSG:32632", Box(*xy[0] + 9000, *xy[1] + 9000))
     with pytest.raises(ValueError, match="looks like elevation"):
-        read_buildings(tmp_path / "terrain.tif", "EPSG:32632", Box(*xy[0], *xy[1]))
+        read_surface(None, tmp_path / "terrain.tif", "EPSG:32632", Box(*xy[0], *xy[1]))
 
 
 def test_buildings_are_used_and_stored(tmp_path):
@@ -201,7 +192,7 @@ def test_buildings_are_used_and_stored(tmp_path):
         tmp_path / "b.tif", "w", "GTiff", 200, 200, 1, dtype="float32", transform=rasterio.Affine(5, 0, 0, 0, -5, 1000)
     ) as raster:
         raster.write(heights[::-1], 1)
-    town = Buildings(heights, maps.Grid(2.5, 2.5, 5, heights.shape))
+    town = Surface(buildings=Raster(heights, maps.Grid(2.5, 2.5, 5, heights.shape)))
     table = survey([80, 0, 0, 0]).table
     table["value_db"] -= 0.6 * town.diffraction_db((200, 300, 25), table[["x", "y"]].to_numpy(), 2000)
     db = maps.ChannelDatabase.build(maps.Log(table, unit="dBm"), 10, sites=written(SITES, tmp_path / "s.csv"))

@@ -50,7 +50,9 @@ def places_to_measure(coverage: Coverage, count: int = 5) -> list[dict[str, Any]
 def _sites(database: ChannelDatabase) -> dict[str, Any] | None:
     if not (listed := len(database.recipe.sites)):
         return None
-    return {"listed": listed, "unmatched": database.unmatched_sites, "buildings": database.recipe.buildings is not None}
+    return {"listed": listed, "unmatched": database.unmatched_sites} | {
+        name: name in database.recipe.heights for name in ("terrain", "buildings")
+    }
 
 
 def validated(database: ChannelDatabase, coverage: Coverage, device: str | None = None) -> dict[str, Any] | None:

@@ -104,6 +104,7 @@ class ChannelDatabase:
         refine: bool = False,
         positions: Mapping[str, ArrayLike] | None = None,
         sites: PathLike | None = None,
+        terrain: PathLike | None = None,
         buildings: PathLike | None = None,
         device: str | None = None,
         mapper: Mapper = map,
@@ -118,6 +119,7 @@ class ChannelDatabase:
             refine: Whether to add `Auto`'s CNN, which needs torch.
             positions: Known transmitters' (x, y) or (x, y, height) in metres, by `cell_id`.
             sites: A file that lists the antennas.
+            terrain: The ground's heights, as GeoTIFF, `.hgt` or a folder of tiles; it needs `sites`.
             buildings: A raster of heights, or a file of footprints; it needs `sites`.
             device: "cpu", "cuda" or "cuda:N". By default, where the input is.
             mapper: Fits the layers at once, elsewhere: `distributed.mapper(client)`.
@@ -155,7 +157,7 @@ class ChannelDatabase:
             **survey.defaults(""),
         )
         return cls._fitted(
-            survey, Work(with_side_information(recipe, records, log.crs, sites, buildings), device, mapper)
+            survey, Work(with_side_information(recipe, records, log.crs, sites, terrain, buildings), device, mapper)
         )
 
     @classmethod
@@ -176,6 +178,7 @@ class ChannelDatabase:
         newer: Log | None = None,
         *,
         sites: PathLike | None = None,
+        terrain: PathLike | None = None,
         buildings: PathLike | None = None,
         device: str | None = None,
         mapper: Mapper = map,
@@ -186,13 +189,16 @@ class ChannelDatabase:
             resolution: The side of a cell, in metres.
             newer: A log to add.
             sites: A list of antennas to replace the database's own.
+            terrain: The ground's heights, to replace its own.
             buildings: Heights or footprints to replace its own.
             device: "cpu", "cuda" or "cuda:N". By default, where the input is.
             mapper: Fits the layers at once, elsewhere: `distributed.mapper(client)`.
         """
         recipe = replace(self.recipe, resolution=positive("resolution", resolution))
         survey, held, _ = (self._survey, 0, None) if newer is None else self._merged(newer)
-        recipe = with_side_information(_reaching(recipe, survey.records), survey.records, self.crs, sites, buildings)
+        recipe = with_side_information(
+            _reaching(recipe, survey.records), survey.records, self.crs, sites, terrain, buildings
+        )
         database = self._fitted(survey, Work(recipe, device, mapper))
         database.already_held, database._files = held, set(self._files)
         return database
@@ -325,7 +331,8 @@ class ChannelDatabase:
             return 0, []
         recipe, records = file.read_records(path)
         others = [name for name in measured_in(records) if name not in self.measured]
-        others += [name for name in ("sites", "buildings") if getattr(recipe, name) and not getattr(self.recipe, name)]
+        others += ["sites"] * bool(recipe.sites and not self.recipe.sites)
+        others += [name for name in recipe.heights if name not in self.recipe.heights]
         return lacking(records, self.records), others
 
     def lacks(self, path: PathLike) -> list[str]:

@@ -31,7 +31,7 @@ Piece = tuple[NDArray[np.int64], list[NDArray[Any]]]  # a south-west cell, and a
 
 _LAYER_FIELDS = ("id", "map", "model", "x_min", "y_min", "rows", "columns")
 _LAYER_PLANES = ("value_db", "std_db", "count")
-_LARGE = ("cell", "tile", "record", "building_row")
+_LARGE = ("cell", "tile", "record", "terrain_row", "building_row")
 _PACKED: dict[str, Any] = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
 _WHOLE_LAYER_CELLS = 2**22  # a wider layer that is mostly empty is stored tile by tile
 
@@ -153,11 +153,14 @@ def write(path: PathLike, contents: Contents) -> None:
             records[[MEASURED + name for name in measured]].to_numpy(np.float32),
         )
     settings = {
-        name: part for name, part in asdict(replace(recipe, buildings=None)).items() if name not in stored.ATTRIBUTES
+        name: part
+        for name, part in asdict(replace(recipe, surface=None)).items()
+        if name not in (*stored.ATTRIBUTES, "surface")
     }
-    if recipe.buildings is not None:
-        variables["building_height_m"] = ("building_row", "building_column"), recipe.buildings.heights_m
-        settings["buildings"] = asdict(recipe.buildings.grid)
+    for name, raster in recipe.heights.items():
+        stem = stored.RASTERS[name]
+        variables[f"{stem}_height_m"] = (f"{stem}_row", f"{stem}_column"), raster.heights_m
+        settings[name] = asdict(raster.grid)
     attributes: dict[str, Any] = {"format": stored.FORMAT, "format_version": stored.FORMAT_VERSION, "unit": recipe.unit}
     attributes |= {"crs": recipe.crs or "none", "resolution_m": recipe.resolution, "recipe": json.dumps(settings)}
     data = {name: values for name, (_, values) in variables.items()}

@@ -16,14 +16,15 @@ from fastchan.maps.database.tile_map import TileMap
 from fastchan.maps.database.tiles import SIDE, Tiles, keys_of
 from fastchan.maps.model.recipe import Recipe
 from fastchan.maps.model.scale import Scale
-from fastchan.maps.spatial.buildings import Buildings
 from fastchan.maps.spatial.grid import Grid
 from fastchan.maps.spatial.sites import Site
+from fastchan.maps.spatial.surface import Raster, Surface
 from fastchan.maps.survey.keys import MapKey, Network
 
 FORMAT, FORMAT_VERSION = "fastchan-channel-database", 3
 ATTRIBUTES = ("format", "format_version", "crs", "unit", "resolution_m", "recipe")
 SERVED_PLANES = ("served_value_db", "served_std_db", "served_server", "served_share")
+RASTERS = {"terrain": "terrain", "buildings": "building"}  # in the recipe, and in the names of variables
 # Each checksum, and how the names of the variables that it covers begin.
 CHECKSUMS = {"crc32": ("",), "served_crc32": ("map_", "tile_", "served_")}
 
@@ -74,15 +75,19 @@ def read_checked(path: PathLike, covered_by: str = "crc32") -> tuple[dict[str, A
 
 
 def recipe_of(attributes: Mapping[str, Any], data: Data) -> Recipe:
-    """With its buildings, if `data` holds them."""
+    """With its surface, if `data` holds them."""
     fields: dict[str, Any] = {
         name: tuple(part) if isinstance(part, list) else part for name, part in json.loads(attributes["recipe"]).items()
     }
     fields["positions"] = {name: tuple(place) for name, place in fields["positions"].items()}
     fields["sites"] = tuple((name, Site(*site)) for name, site in fields.get("sites", ()))
     fields["scale"] = Scale(**fields.get("scale", {}))
-    if (grid := fields.pop("buildings", None)) and "building_height_m" in data:
-        fields["buildings"] = Buildings(data["building_height_m"], Grid(**grid))
+    rasters: dict[str, Any] = {
+        name: Raster(data[f"{stem}_height_m"], Grid(**grid))
+        for name, stem in RASTERS.items()
+        if (grid := fields.pop(name, None)) and f"{stem}_height_m" in data
+    }
+    fields["surface"] = Surface(**rasters) if rasters else None
     return Recipe(**fields, crs=None if attributes["crs"] == "none" else attributes["crs"], unit=attributes["unit"])
 
 

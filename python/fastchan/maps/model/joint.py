@@ -70,7 +70,7 @@ class JointModel:
         features = np.zeros((len(xy), NUM_FEATURES))
         for cell, rows in pd.Series(cells).groupby(cells).indices.items():
             if (site := self.sites[cell]) is not None:
-                features[rows] = site.features(xy[rows], self._recipe.buildings)
+                features[rows] = site.features(xy[rows], self._recipe.surface)
         return features
 
     def _topology(self, by_mast: bool) -> SiteTopology:
@@ -88,7 +88,7 @@ class JointModel:
             masts = len({site.mast for site in known}) < len(known)
             if masts:
                 yield Variant("masts", sites=True, masts=True)
-            if self._recipe.buildings is not None:
+            if self._recipe.surface is not None:
                 yield Variant("buildings", sites=True, masts=masts, buildings=True)
 
     def _fit(self, variant: Variant, samples: PassSamples, features: Vector, model: JointShadowing) -> JointMMSE:

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchan.maps.model.scale import Scale
-from fastchan.maps.spatial.buildings import Buildings
 from fastchan.maps.spatial.grid import Grid
 from fastchan.maps.spatial.sites import Site
+from fastchan.maps.spatial.surface import Raster, Surface
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,16 @@ class Recipe:
     floor: str = ""
     phone: str = ""  # whose readings the maps stand for
     sites: tuple[tuple[str, Site], ...] = ()  # by the ids that their list gives them
-    buildings: Buildings | None = None
+    surface: Surface | None = None
     scale: Scale = field(default_factory=Scale)
     area: str | None = None  # WKT; the maps end at its edge
     crs: str | None = None
     unit: str = "dB"
+
+    @property
+    def heights(self) -> dict[str, Raster]:
+        """Those of "terrain" and "buildings" that were given."""
+        return {} if self.surface is None else self.surface.rasters
 
     def road_m(self, step_m: float) -> float:
         """Samples this close are of the same ground: a road's lanes and pavements, with the error of GPS."""

@@ -34,7 +34,7 @@ def choose_crs(lat: ArrayLike, lon: ArrayLike) -> str:
 def project(lat: ArrayLike, lon: ArrayLike, crs: str) -> NDArray[np.float64]:
     """Positions `[n, 2]` as (east, north) in `crs`; not finite where the projection does not reach."""
     lat, lon = _degrees(lat, lon)
-    return _transform(_WGS84, crs, lon, lat).T.copy()
+    return transform(_WGS84, crs, lon, lat).T.copy()
 
 
 def unproject(xy: ArrayLike, crs: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -42,7 +42,7 @@ def unproject(xy: ArrayLike, crs: str) -> tuple[NDArray[np.float64], NDArray[np.
     points = np.atleast_2d(np.asarray(xy, dtype=np.float64))
     if points.ndim != 2 or points.shape[1] != 2:
         raise ValueError(f"xy has shape {points.shape}; give positions as [n, 2]")
-    lon, lat = _transform(crs, _WGS84, points[:, 0], points[:, 1])
+    lon, lat = transform(crs, _WGS84, points[:, 0], points[:, 1])
     return lat, lon
 
 
@@ -98,7 +98,7 @@ def _degrees(lat: ArrayLike, lon: ArrayLike) -> tuple[NDArray[np.float64], NDArr
     return lat, lon
 
 
-def _transform(source: str, target: str, east: NDArray[np.float64], north: NDArray[np.float64]) -> NDArray[np.float64]:
+def transform(source: str, target: str, east: NDArray[np.float64], north: NDArray[np.float64]) -> NDArray[np.float64]:
     # pyproj takes an array of one item for a scalar, which some NumPy versions warn about.
     point = (east[0], north[0]) if len(east) == 1 else (east, north)
     if len(east) > _LARGE:  # pyproj leaves the interpreter's lock, and its transformers may be shared

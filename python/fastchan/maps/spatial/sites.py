@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastchan._arrays import Vector
-from fastchan.maps.spatial.buildings import RECEIVER_HEIGHT_M, Buildings
+from fastchan.maps.spatial.surface import RECEIVER_HEIGHT_M, Surface
 
 KNOWN, DISTANCE, HORIZONTAL, VERTICAL, DIFFRACTION = range(NUM_FEATURES := 5)
 _USUAL_HEIGHT_M, _USUAL_FREQUENCY_MHZ = 25.0, 2000.0
@@ -24,20 +24,21 @@ class Site(NamedTuple):
     tilt_deg: float | None = None  # downwards
     frequency_mhz: float | None = None
 
-    def features(self, xy: Vector, buildings: Buildings | None) -> Vector:
+    def features(self, xy: Vector, surface: Surface | None) -> Vector:
         """[n, NUM_FEATURES]: 1, then gains in dB. That of the distance is for an exponent of 1, from 100 m."""
         (east, north), out = (xy - self[:2]).T, np.zeros((len(xy), NUM_FEATURES))
         ground, height = np.hypot(east, north), _LOW_HEIGHT_M if self.height_m is None else self.height_m
+        drop = -RECEIVER_HEIGHT_M + (0 if surface is None else surface.ground_m([self[:2]]) - surface.ground_m(xy))
         out[:, KNOWN] = 1
-        out[:, DISTANCE] = -10 * np.log10(np.hypot(ground, height - RECEIVER_HEIGHT_M).clip(1) / 100)
+        out[:, DISTANCE] = -10 * np.log10(np.hypot(ground, height + drop).clip(1) / 100)
         if self.azimuth_deg is not None:
             off_axis = (np.degrees(np.arctan2(east, north)) - self.azimuth_deg + 180) % 360 - 180
             out[:, HORIZONTAL] = -np.minimum(12 * (off_axis / _BEAMWIDTH_DEG) ** 2, _BACK_LOBE_DB)
         height = _USUAL_HEIGHT_M if self.height_m is None else self.height_m
         if self.tilt_deg is not None:
-            off_axis = np.degrees(np.arctan2(height - RECEIVER_HEIGHT_M, ground)) - self.tilt_deg
+            off_axis = np.degrees(np.arctan2(height + drop, ground)) - self.tilt_deg
             out[:, VERTICAL] = -np.minimum(12 * (off_axis / _VERTICAL_BEAMWIDTH_DEG) ** 2, _BACK_LOBE_DB)
-        if buildings is not None:
+        if surface is not None:
             frequency_mhz = self.frequency_mhz or _USUAL_FREQUENCY_MHZ
-            out[:, DIFFRACTION] = -buildings.diffraction_db((self.x, self.y, height), xy, frequency_mhz)
+            out[:, DIFFRACTION] = -surface.diffraction_db((self.x, self.y, height), xy, frequency_mhz)
         return out
