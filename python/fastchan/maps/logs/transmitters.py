@@ -51,7 +51,8 @@ def identify(
     ids, columns = _given_ids(table, used) if given else _found_ids(table, who, used, notes)
     for column in columns:
         if implied := _implied_technology(table, column):
-            unsaid = (who["technology"] == "") & (labels(table.cells[column.index]) != "")
+            # A gateway that gives no id is of the same network, while a phone's columns of ids take turns.
+            unsaid = (who["technology"] == "") & ((labels(table.cells[column.index]) != "") | column.is_a("gateway_id"))
             who["technology"] = who["technology"].mask(unsaid, implied)
     who = who.assign(**_other_labels(table, who, used))
     if not columns:

@@ -1,0 +1,36 @@
+"""The level at which a gateway decodes half its packets."""
+
+import numpy as np
+import pandas as pd
+
+from fastchan._arrays import Rows, Vector
+from fastchan.maps.logs.technologies import defaults_of
+
+FADING_DB = 6.0  # by which a packet's level differs from that of the one before
+_EDGE_DB, _EDGE_SHARE = 15.0, 0.05  # decoding fades over some 3 dB, so this share of the weakest 15 dB lies below half
+_PRIOR_PACKETS = 10
+_POOREST_SNR_DB = -7.5  # what spreading factor 7 needs: SX1276 data sheet, table 13
+_POOREST_DBM = -110.0  # and that, under much noise
+
+
+def _drawn(rows: pd.DataFrame, groups: Rows, missed: Vector, prior_db: float) -> Vector:
+    """The weakest levels show an edge only as far as they are many, and packets were missed beyond them."""
+    weak = rows["level"] <= rows["level"].groupby(groups).transform("min") + _EDGE_DB
+    own = rows[weak].groupby(groups[weak])
+    edge = np.fmin(own["level"].quantile(_EDGE_SHARE), own["ceiling"].median()).to_numpy()
+    count = own.size().to_numpy()
+    count = np.where(edge < prior_db, count, np.minimum(count, missed))
+    return prior_db + (edge - prior_db) * count / (count + _PRIOR_PACKETS)
+
+
+def sensitivities_db(heard: pd.DataFrame, gateways: Rows, missed: Vector) -> Vector:
+    """For each number in `gateways`, which has one for each row `heard`. Each `missed` so many beyond ordinary losses.
+
+    A gateway is drawn towards its network, and that towards the technology.
+    """
+    levels = heard["value_db"].to_numpy()
+    snr = heard.filter(["SINR", "measured SINR"]).max(axis=1).to_numpy(float)
+    ceiling = np.where(np.isnan(snr), _POOREST_DBM, levels - snr + _POOREST_SNR_DB)
+    rows = pd.DataFrame({"level": levels, "ceiling": ceiling})
+    usual_db = defaults_of("LoRa", "", "dBm").threshold or 0.0
+    return _drawn(rows, gateways, missed, _drawn(rows, 0 * gateways, missed.sum(keepdims=True), usual_db)[0])
