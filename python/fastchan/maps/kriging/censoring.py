@@ -34,6 +34,20 @@ class Misses(NamedTuple):
         return (self.losses + (1 - self.losses) * below) ** self.counts
 
 
+def _tilted(misses: Misses, mean: Vector, std: Vector) -> tuple[Vector, Vector]:
+    """The mean and variance, in its own standard deviations, of a normal level once the misses are known."""
+    deviates = _DEVIATES[:, None]
+    chances = np.exp(-(deviates**2) / 2) * (misses.likelihood(mean + std * deviates) + 1e-30)
+    chances /= chances.sum(axis=0)
+    shift = _DEVIATES @ chances
+    return shift, _DEVIATES**2 @ chances - shift**2
+
+
+def mean_of_all(misses: Misses, heard_db: Vector, std_db: Vector) -> Vector:
+    """The level of places where some tries were heard, with this mean and standard error, and others missed."""
+    return heard_db + std_db * _tilted(misses, heard_db, std_db)[0]
+
+
 def if_heard(mean: Any, variance: Any, sensitivity_db: Any, softness_db: float) -> tuple[Any, Any]:
     """The mean and variance of a normal level, given that it passed a threshold which is itself normal."""
     spread = np.sqrt(variance + softness_db**2)
@@ -44,22 +58,16 @@ def if_heard(mean: Any, variance: Any, sensitivity_db: Any, softness_db: float) 
 
 def _stand_ins(misses: Misses, mean: Vector, variance: Vector) -> tuple[Vector, Vector]:
     """The precision and value of the sample that turns this normal prediction into its posterior's moments."""
-    std, deviates = np.sqrt(variance), _DEVIATES[:, None]
-    chances = np.exp(-(deviates**2) / 2) * (misses.likelihood(mean + std * deviates) + 1e-12)
-    chances /= chances.sum(axis=0)
-    shift = _DEVIATES @ chances
+    shift, left = _tilted(misses, mean, std := np.sqrt(variance))
     # Where a miss may as well be a loss the posterior is wider than the prediction, which no sample can do.
-    gain = np.maximum(1 - (_DEVIATES**2 @ chances - shift**2), abs(shift) / _FARTHEST).clip(1e-6, 0.95)
+    gain = np.maximum(1 - left, abs(shift) / _FARTHEST).clip(1e-6, 0.95)
     return gain / (1 - gain) / variance, mean + std * shift / gain
 
 
 def with_misses(
     heard: Evidence, missed: Evidence, misses: Misses, topology: SiteTopology, model: WideShadowing
-) -> tuple[Evidence, WideShadowing]:
-    """`heard` and a stand-in for each miss that says anything, with the covariance that suits them.
-
-    `missed` gives the misses' places.
-    """
+) -> Evidence:
+    """`heard`, and a stand-in for each miss that says anything. `missed` gives their places."""
     evidence, (precision, pull) = heard, np.zeros((2, len(missed.doubts)))
     for number in range(_ROUNDS):
         field = WideField(evidence, topology, model, refit=number == _FITTING_ROUND)
@@ -74,5 +82,5 @@ def with_misses(
         precision += step * (new_precision - precision)
         pull += step * (new_precision * values - pull)
         samples, told = missed.samples._replace(values=pull / precision), precision * variance > _LEAST_GAIN
-        evidence = heard.joined(Evidence(samples, missed.features, 1 / precision).take(told))
-    return evidence, model
+        evidence = heard.joined(missed._replace(samples=samples, doubts=1 / precision).take(told))
+    return evidence

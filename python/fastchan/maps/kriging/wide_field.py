@@ -65,7 +65,7 @@ def _terms(features: Vector) -> Vector:
 
 
 def _blocks(evidence: Evidence, weights: Vector, rows: Rows) -> _Blocks:
-    samples, features, doubts = evidence
+    samples, features, doubts, _ = evidence
     xy, cells, weights = samples.xy[rows], samples.servers[rows], weights[rows]
     offsets, block = xy - xy.min(axis=0), np.arange(len(rows))
     side = offsets.max() / 1000 + 1e-9

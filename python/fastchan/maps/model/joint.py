@@ -9,22 +9,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from fastchan._arrays import Rows, Vector
+from fastchan._arrays import Mask, Rows, Vector
 from fastchan._blas import one_blas_thread
 from fastchan._threads import side_by_side
 from fastchan.maps.estimators.auto.blending import ByGap, fit_weights
-from fastchan.maps.kriging.joint_mmse import JointMMSE, JointShadowing, on_planes
+from fastchan.maps.kriging.censoring import if_heard, with_misses
+from fastchan.maps.kriging.evidence import Evidence
+from fastchan.maps.kriging.joint_mmse import JointMMSE, JointShadowing, OwnGaps
 from fastchan.maps.kriging.pass_mmse import PassSamples
-from fastchan.maps.kriging.wide_field import SiteTopology, WideShadowing
+from fastchan.maps.kriging.wide_field import WideShadowing
+from fastchan.maps.model.antennas import Antennas
 from fastchan.maps.model.path_loss import PathLoss
 from fastchan.maps.model.recipe import Recipe
-from fastchan.maps.model.samples import pass_samples, sample_side, scatter_db, servers_of, survey_size
+from fastchan.maps.model.samples import pass_samples, sample_side, scatter_db, survey_size
 from fastchan.maps.model.selection import FOLDS, Calibration, Trial, block_folds, pass_folds
-from fastchan.maps.spatial.nearest import NearestSampleDistance, distinct
+from fastchan.maps.model.unheard import SOFTNESS_DB, missed_packets, passed_over
+from fastchan.maps.spatial.nearest import distinct
 from fastchan.maps.spatial.sites import DIFFRACTION, NUM_FEATURES, Site
 from fastchan.maps.spatial.squares import lottery, square_keys
+from fastchan.maps.survey.misses import Links, links_of
 from fastchan.maps.survey.records import heard_rows, is_driven
 
 _ENOUGH_HELD_OUT, _TRIAL_SHARE = 2500, 0.15
@@ -37,50 +41,52 @@ class Variant(NamedTuple):
     name: str
     sites: bool = False
     masts: bool = False
-    buildings: bool = False
+    diffraction: bool = False
 
 
 class JointModel:
     """Fitted to one network's records. `names` are its transmitters, and `sites` theirs, where known."""
 
     def __init__(self, records: pd.DataFrame, recipe: Recipe, sites: Mapping[str, Site], unseen_db: float) -> None:
-        self._records = records = heard_rows(records)
+        self._records, self._recipe, heard = records, recipe, heard_rows(records)
         self.surveyed = distinct(recipe.centers(recipe.cells_of(records[["x", "y"]].to_numpy())))
-        self._recipe, self.names, self._driven = recipe, servers_of(records), is_driven(records)
-        self.sites = [sites.get(name) for name in self.names]
-        xy = records[["x", "y"]].to_numpy()
+        xy, self._driven = heard[["x", "y"]].to_numpy(), is_driven(heard)
         self._side_m = sample_side(xy, recipe) if self._driven else recipe.resolution
-        samples, scatter = self._samples_of(records)
-        self._added_db = math.hypot(scatter, unseen_db)
+        self._antennas = antennas = Antennas(heard, recipe, sites, self._side_m)
+        self.names, self.sites, self.diagonal_m = antennas.names, antennas.sites, survey_size(xy)[1]
+        samples, sample_of = pass_samples(heard, antennas.numbers(xy, heard["cell_id"]), recipe, self._side_m)
+        self._sample_of = pd.Series(sample_of, heard.index)
+        scatter = scatter_db(heard["value_db"].to_numpy(), samples.values, sample_of)
+        self._added_db, self._softness_db = math.hypot(scatter, unseen_db), math.hypot(SOFTNESS_DB, scatter / 2)
         by_cell = pd.DataFrame(samples.xy).groupby(samples.servers)
         sizes = np.hypot(*(by_cell.quantile(0.95) - by_cell.quantile(0.05)).to_numpy().T)
         self._block_m = max(float(np.median(sizes[samples.servers])) / _BLOCKS_ACROSS, 2 * self._side_m)
-        middles = by_cell.median().to_numpy()
-        self._origins = np.array([site[:2] if site else own for site, own in zip(self.sites, middles, strict=True)])
-        self.diagonal_m, features = survey_size(xy)[1], self._features(samples.xy, samples.servers)
-        self._choose(samples, features)
-        self._adopt(samples, features)
+        links = links_of(records)
+        self.sensitivity_db = links.sensitivity_db if links else {}
+        self._sensitivities = np.array([self.sensitivity_db.get(name, -np.inf) for name in self.names])
+        evidence = self._with_misses(
+            Evidence.heard(samples, antennas.features(samples.xy, samples.servers)), links, scatter
+        )
+        self._choose(evidence)
+        self._adopt(evidence)
 
-    def _samples_of(self, records: pd.DataFrame) -> tuple[PassSamples, float]:
-        """With the scatter of rows about their sample."""
-        cells = pd.Index(self.names).get_indexer(records["cell_id"])
-        samples, sample_of = pass_samples(records, cells, self._recipe, self._side_m)
-        return samples, scatter_db(records["value_db"].to_numpy(), samples.values, sample_of)
+    @property
+    def _start(self) -> WideShadowing:
+        return WideShadowing(length_m=2 * self._block_m)
 
-    def _features(self, xy: Vector, cells: Rows) -> Vector:
-        features = np.zeros((len(xy), NUM_FEATURES))
-        for cell, rows in pd.Series(cells).groupby(cells).indices.items():
-            if (site := self.sites[cell]) is not None:
-                features[rows] = site.features(xy[rows], self._recipe.surface)
-        return features
-
-    def _topology(self, by_mast: bool) -> SiteTopology:
-        masts = sectors = np.arange(len(self.names))
-        if by_mast:
-            keys = [(site.mast, site.azimuth_deg) if site else (cell, None) for cell, site in enumerate(self.sites)]
-            masts, sectors = (pd.factorize(pd.Series(own))[0] for own in ([key[0] for key in keys], keys))
-        # A mast's antennas may be listed a few metres apart, but they share one plane.
-        return SiteTopology(masts, sectors, pd.DataFrame(self._origins).groupby(masts).transform("mean").to_numpy())
+    def _with_misses(self, heard: Evidence, links: Links | None, scatter: float) -> Evidence:
+        """A transmitter is logged only where it is strong, so its samples alone would paint it into every shadow."""
+        antennas = self._antennas
+        if links is None:
+            found = passed_over(heard.samples, antennas, self._side_m, self._block_m)
+        else:
+            heard, found = missed_packets(links, antennas, heard, np.bincount(self._sample_of), self._side_m, scatter)
+        if not len(ones := np.ones(len(found.xy))):
+            return heard
+        passes = heard.samples.passes.max() + 1 + np.arange(len(ones))
+        samples = PassSamples(found.xy, 0 * ones, passes, found.cells, ones, ones, ones)
+        missed = Evidence.heard(samples, antennas.features(found.xy, found.cells))
+        return with_misses(heard, missed, found.misses, antennas.topology(by_mast=True), self._start)
 
     def _variants(self) -> Iterator[Variant]:
         yield Variant("one covariance")
@@ -89,28 +95,30 @@ class JointModel:
             masts = len({site.mast for site in known}) < len(known)
             if masts:
                 yield Variant("masts", sites=True, masts=True)
-            if self._recipe.surface is not None:
-                yield Variant("buildings", sites=True, masts=masts, buildings=True)
+            if (surface := self._recipe.surface) is not None:
+                yield Variant(" and ".join(surface.rasters), sites=True, masts=masts, diffraction=True)
 
-    def _fit(self, variant: Variant, samples: PassSamples, features: Vector, model: JointShadowing) -> JointMMSE:
-        return JointMMSE(samples, _allowed(variant, features), self._topology(variant.masts), model)
+    def _fit(self, variant: Variant, evidence: Evidence, model: JointShadowing) -> JointMMSE:
+        evidence = evidence._replace(features=_allowed(variant, evidence.features))
+        return JointMMSE(evidence, self._antennas.topology(variant.masts), model)
 
     @one_blas_thread()  # throughout, or the rounding would depend on which fits happen to overlap
-    def _choose(self, samples: PassSamples, features: Vector) -> None:
+    def _choose(self, evidence: Evidence) -> None:
         """Fit each variant's covariance, and weigh them and scale the spread by the gap to a transmitter's samples."""
         rng, variants = np.random.default_rng(0), list(self._variants())
-        masts = self._topology(by_mast=True).masts[samples.servers]
+        masts = self._antennas.topology(by_mast=True).masts[evidence.samples.servers]
         order = rng.permutation(masts.max() + 1)[:_MOST_TRIAL_MASTS]
         sizes = np.bincount(masts)[order]
-        tried = np.isin(masts, order[sizes.cumsum() - sizes < _MOST_TRIAL_SAMPLES])
-        samples, features = samples.take(tried), features[tried]
-        start = JointShadowing(WideShadowing(length_m=2 * self._block_m))
-        fitted = side_by_side(lambda variant: self._fit(variant, samples, features, start).shadowing, variants)
+        evidence = evidence.take(np.isin(masts, order[sizes.cumsum() - sizes < _MOST_TRIAL_SAMPLES]))
+        fitted = side_by_side(lambda own: self._fit(own, evidence, JointShadowing(self._start)).shadowing, variants)
         self._models = dict(zip(variants, fitted, strict=True))
         self._weights = ByGap(np.zeros(1), np.eye(len(variants))[-1:])
         self._calibration, self.held_out_db = Calibration(), {}
-        folds = [(*fold, rng.permutation(np.flatnonzero(fold[1]))[:_MOST_HELD_OUT]) for fold in self._folds(samples)]
-        trials = list(side_by_side(lambda fold: self._trial(samples, features, *fold[1:]), folds))
+        folds = [
+            (by_block, held, rng.permutation(np.flatnonzero(held & evidence.is_heard))[:_MOST_HELD_OUT])
+            for by_block, held in self._folds(evidence)
+        ]
+        trials = list(side_by_side(lambda fold: self._trial(evidence, *fold[1:]), folds))
         if sum(trial.shape[1] for trial in trials) < _LEAST_SAMPLES:
             return
         table = np.hstack(trials)
@@ -128,42 +136,50 @@ class JointModel:
             zip(names, np.sqrt(np.mean([*errors**2, blended**2], axis=1)).round(2).tolist(), strict=True)
         )
 
-    def _trial(self, samples: PassSamples, features: Vector, held: NDArray[np.bool_], rows: Rows) -> Vector:
+    def _trial(self, evidence: Evidence, held: Mask, rows: Rows) -> Vector:
         """Without the `held` samples: each variant's errors at `rows` of them, their variances; the gaps, x and y."""
-        given = samples.take(~held)
-        rows = rows[np.isin(samples.servers[rows], given.servers)]
+        samples, given = evidence.samples, evidence.take(~held)
+        heard = given.samples.take(given.is_heard)
+        rows = rows[np.isin(samples.servers[rows], heard.servers)]
         xy, cells = samples.xy[rows], samples.servers[rows]
         found = [
-            self._fit(own, given, features[~held], model).predict(xy, cells, _allowed(own, features[rows]))
+            self._fit(own, given, model).predict(xy, cells, _allowed(own, evidence.features[rows]))
             for own, model in self._models.items()
         ]
-        means, variances = np.swapaxes(found, 0, 1)
-        return np.vstack([means - samples.values[rows], variances, _OwnGaps(given, self._origins)(xy, cells), xy.T])
+        means, variances = if_heard(*np.swapaxes(found, 0, 1), evidence.floors_db[rows], self._softness_db)
+        return np.vstack(
+            [means - samples.values[rows], variances, OwnGaps(heard, self._antennas.origins)(xy, cells), xy.T]
+        )
 
-    def _folds(self, samples: PassSamples) -> Iterator[tuple[bool, NDArray[np.bool_]]]:
+    def _folds(self, evidence: Evidence) -> Iterator[tuple[bool, Mask]]:
         """Whole passes or single places, and then blocks, which say so. All transmitters lose a place together."""
-        if len(samples.xy) < _LEAST_SAMPLES:
+        samples, heard = evidence.samples, evidence.is_heard
+        if heard.sum() < _LEAST_SAMPLES:
             return
         places = pass_folds(samples.passes) if self._driven else block_folds(samples.xy, self._side_m)
         for folds in places, block_folds(samples.xy, self._block_m):
             # Blocks are few however many samples they hold, so all of theirs are run.
-            count = min(FOLDS, math.ceil(FOLDS * _ENOUGH_HELD_OUT / len(folds))) if folds is places else FOLDS
-            yield from ((folds is not places, held) for own in range(count) if 0 < (held := folds == own).mean() < 0.9)
+            count = min(FOLDS, math.ceil(FOLDS * _ENOUGH_HELD_OUT / heard.sum())) if folds is places else FOLDS
+            masks = (folds == own for own in range(count))
+            yield from ((folds is not places, held) for held in masks if 0 < held[heard].mean() < 0.9)
 
     @one_blas_thread()
-    def _adopt(self, samples: PassSamples, features: Vector) -> None:
+    def _adopt(self, evidence: Evidence) -> None:
         used = {index: variant for index, variant in enumerate(self._models) if self._weights.values[:, index].any()}
-        fits = side_by_side(lambda own: (own, self._fit(own, samples, features, self._models[own])), used.values())
-        self._fits = dict(zip(used, fits, strict=True))
-        self._own_gaps, self._adopted = _OwnGaps(samples, self._origins), (samples, features)
+        fits = side_by_side(lambda own: (own, self._fit(own, evidence, self._models[own])), used.values())
+        self._fits, self._evidence = dict(zip(used, fits, strict=True)), evidence
+        self._own_gaps = OwnGaps(evidence.samples.take(evidence.is_heard), self._antennas.origins)
 
     def refitted(self, records: pd.DataFrame) -> "JointModel":
-        """The same covariances and weights, on some of the records."""
-        model, samples = copy.copy(self), self._samples_of(heard_rows(records))[0]
-        model._adopt(samples, self._features(samples.xy, samples.servers))
+        """The same covariances and weights, on some of the records and the misses beside them."""
+        model, evidence = copy.copy(self), self._evidence
+        squares = (square_keys(xy, self._side_m) for xy in (evidence.samples.xy, records[["x", "y"]].to_numpy()))
+        kept = np.isin(*squares) | evidence.is_heard
+        kept[self._sample_of[~self._sample_of.index.isin(records.index)]] = False
+        model._adopt(evidence.take(kept))
         return model
 
-    def in_trial(self, xy: Vector) -> NDArray[np.bool_]:
+    def in_trial(self, xy: Vector) -> Mask:
         """The positions that `trial` has not seen."""
         return lottery(square_keys(self._recipe.cells_of(xy), 1)) < _TRIAL_SHARE
 
@@ -173,10 +189,11 @@ class JointModel:
 
     def predict(self, xy: Vector, cell_ids: Any) -> tuple[Vector, Vector]:
         """The level and the spread of a new row, for one transmitter or for one at each of `xy`; NaN without one."""
-        cells = np.broadcast_to(pd.Index(self.names).get_indexer(np.ravel(cell_ids)), len(xy))
+        cells = self._antennas.numbers(xy, cell_ids)
         found, named = np.full((2, len(xy)), np.nan), cells >= 0
         xy, cells = xy[named], cells[named]
-        gaps, features, (mean, variance) = self._own_gaps(xy, cells), self._features(xy, cells), np.zeros((2, len(xy)))
+        gaps, features = self._own_gaps(xy, cells), self._antennas.features(xy, cells)
+        mean, variance = np.zeros((2, len(xy)))
         for index, (variant, fit) in self._fits.items():
             own_mean, own_variance = fit.predict(xy, cells, _allowed(variant, features))
             mean += self._weights.column(index, gaps) * own_mean
@@ -184,6 +201,12 @@ class JointModel:
             variance += self._weights.values[:, index].mean() * own_variance
         found[:, named] = mean, np.sqrt(variance * self._calibration(gaps) ** 2 + self._added_db**2)
         return found[0], found[1]
+
+    def predict_heard(self, xy: Vector, cell_ids: Any) -> tuple[Vector, Vector]:
+        """Those of a row that is logged, since a gateway drops the weaker packets."""
+        mean, std = self.predict(xy, cell_ids)
+        mean, variance = if_heard(mean, std**2, self._sensitivities[self._antennas.numbers(xy, cell_ids)], SOFTNESS_DB)
+        return mean, np.sqrt(variance)
 
     @property
     def _leading(self) -> JointMMSE:
@@ -194,7 +217,7 @@ class JointModel:
         """The fit with all the side information, whatever its weight."""
         variant, model = list(self._models.items())[-1]
         found = self._fits.get(len(self._models) - 1)
-        return found[1] if found else self._fit(variant, *self._adopted, model)
+        return found[1] if found else self._fit(variant, self._evidence, model)
 
     @cached_property
     def path_loss(self) -> PathLoss:
@@ -219,18 +242,5 @@ class JointModel:
         }
 
 
-class _OwnGaps:
-    """The distance to the nearest sample of the same transmitter."""
-
-    def __init__(self, samples: PassSamples, origins: Vector) -> None:
-        self._origins, self._gaps = (
-            origins,
-            NearestSampleDistance(on_planes(samples.xy, origins[samples.servers], samples.servers)),
-        )
-
-    def __call__(self, xy: Vector, cells: Rows) -> Vector:
-        return self._gaps(on_planes(xy, self._origins[cells], cells))
-
-
 def _allowed(variant: Variant, features: Vector) -> Vector:
-    return features * (variant.sites & ((np.arange(NUM_FEATURES) != DIFFRACTION) | variant.buildings))
+    return features * (variant.sites & ((np.arange(NUM_FEATURES) != DIFFRACTION) | variant.diffraction))

@@ -200,7 +200,7 @@ class Region:
         if not self.sites:
             return 0.0
         return self._share(
-            held_out_folds(self.records, self.model), lambda given: self.joint.refitted(given.records).predict
+            held_out_folds(self.records, self.model), lambda given: self.joint.refitted(given.records).predict_heard
         )
 
     def served(self, servers: list[str]) -> Field:
@@ -220,7 +220,7 @@ class Region:
                 for own, other in zip((value, std), estimators(xy, names[found.server]), strict=True):
                     own += model.layers_share * np.nan_to_num(other - own)
             if model.sites_share:
-                value += model.sites_share * np.nan_to_num(self.joint.predict(xy, names[found.server])[0] - value)
+                value += model.sites_share * np.nan_to_num(self.joint.predict_heard(xy, names[found.server])[0] - value)
             if vote is None:
                 return value, std, numbers[found.server], np.ones(len(xy))
             hole = (service := vote(xy)) < 0.5
