@@ -46,6 +46,7 @@ template <class V, class T>
 FASTCHAN_INLINE void set(V& value, int /*lane*/, T to) {
   value = to;
 }
+FASTCHAN_INLINE Ints to_ints(Floats value) { return static_cast<Ints>(value); }
 FASTCHAN_INLINE Floats to_floats(Ints value) { return static_cast<float>(value); }
 FASTCHAN_INLINE Floats to_floats(Doubles value) { return static_cast<float>(value); }
 FASTCHAN_INLINE Doubles to_doubles(Floats value) { return value; }
@@ -142,6 +143,7 @@ FASTCHAN_INLINE void set(Doubles& value, int lane, double to) {
   __builtin_memcpy(reinterpret_cast<char*>(&value) + lane * sizeof to, &to, sizeof to);
 }
 
+FASTCHAN_INLINE Ints to_ints(Floats value) { return __builtin_convertvector(value, Ints); }
 FASTCHAN_INLINE Floats to_floats(Ints value) { return __builtin_convertvector(value, Floats); }
 FASTCHAN_INLINE Floats to_floats(Doubles value) {
   return __builtin_shufflevector(__builtin_convertvector(value.low, HalfFloats),
@@ -279,6 +281,25 @@ FASTCHAN_INLINE void load_pair(P from, float& first, float& second) {
 #else
   first = from[0];
   second = from[1];
+#endif
+}
+
+// from[at[lane]] and the number after it. One load a pair is faster than two of the CPU's own gathers.
+template <class P>
+FASTCHAN_INLINE void gather_pairs(P from, const std::int32_t* at, Floats& first, Floats& second) {
+#if FASTCHAN_LANES == 1
+  first = from[at[0]];
+  second = from[at[0] + 1];
+#else
+  const auto pair = [&](int lane) {
+    double both = 0;
+    __builtin_memcpy(&both, reach(from + at[lane], 2), sizeof both);
+    return both;
+  };
+#define FASTCHAN_LOW_PAIR(i) pair(FASTCHAN_LOW(i))
+#define FASTCHAN_HIGH_PAIR(i) pair(FASTCHAN_HIGH(i))
+  deinterleave(bit_cast<Floats>(Half{FASTCHAN_PAIRS(FASTCHAN_LOW_PAIR)}),
+               bit_cast<Floats>(Half{FASTCHAN_PAIRS(FASTCHAN_HIGH_PAIR)}), first, second);
 #endif
 }
 

@@ -594,6 +594,36 @@ class FindNeighbors(Job):
     indices: NDArray[np.int32]
 
 @dataclass(kw_only=True)
+class HeightMap:
+    grid: Grid
+    metres: NDArray[np.float32] | None = None
+
+@dataclass(kw_only=True)
+class GroundHeights(Job):
+    xy: NDArray[np.float64]
+    count: int
+    ground: HeightMap
+    position_limit: float
+    out: NDArray[np.float64]
+    bad_row: NDArray[np.int64]
+
+@dataclass(kw_only=True)
+class Bullington(Job):
+    xy: NDArray[np.float64]
+    ground_m: NDArray[np.float64]
+    count: int
+    ground: HeightMap
+    roofs: HeightMap
+    x: float
+    y: float
+    antenna_m: float
+    receiver_m: float
+    clear_m: float
+    wavelength_m: float
+    earth_radius_m: float
+    out: NDArray[np.float64]
+
+@dataclass(kw_only=True)
 class LinkFixes(Job):
     xy: NDArray[np.float64]
     seconds: NDArray[np.float64]

@@ -112,7 +112,7 @@ def _tile(path: Path, crs: str | None, box: Box) -> Tile | None:
     low, high = np.maximum(np.floor(pixels.min(axis=1)) - 2, 0), np.minimum(pixels.max(axis=1) + 3, (width, height))
     if ((size := np.floor(high - low)) <= 0).any():
         return None
-    x, y = place[:2] @ ([*(low + size // 2 + 0.5), 1] + np.eye(3, k=-1)).T
+    x, y = place[:2] @ (np.append(low + size // 2 + 0.5, 1) + np.eye(3, k=-1)).T
     if crs is not None:
         x, y = transform(own.to_wkt(), crs, x, y)
     cell_m = float(f"{np.hypot(x[1:] - x[0], y[1:] - y[0]).max():.3g}")
