@@ -75,6 +75,7 @@ nav:
       - methods/ahead.md
       - methods/estimators.md
       - methods/sites.md
+      - methods/terrain.md
       - methods/fading.md
       - methods/front-end.md
       - methods/recognition.md

@@ -61,9 +61,8 @@ def main() -> None:
         results = read_results(path)
         profile = read_profile(folder / "validation_profiles" / f"{path.name.rsplit('_', 2)[0]}.csv")
         errors.append(np.abs(np.subtract(losses_db(profile, results), expected := results["Lbulla (dB)"])).max())
-        print(
-            f"{path.stem:55} {results['d (km)']:6.1f} km {results['f (GHz)']:7.4f} GHz {expected:7.3f} dB  off by {errors[-1]:.5f}"
-        )
+        case = f"{results['d (km)']:6.1f} km {results['f (GHz)']:7.4f} GHz"
+        print(f"{path.stem:55} {case} {expected:7.3f} dB, off by {errors[-1]:.5f}")
     print(f"{len(errors)} cases, off by at most {max(errors):.5f} dB")
     if not np.max(errors) <= TOLERANCE_DB:
         raise SystemExit(f"that is more than {TOLERANCE_DB} dB")

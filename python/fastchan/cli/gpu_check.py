@@ -28,7 +28,8 @@ from fastchan.maps.kriging.samples import Samples
 from fastchan.maps.kriging.shadowing import Shadowing
 from fastchan.maps.kriging.spectral import spectral_fill
 from fastchan.maps.model.recipe import Recipe
-from fastchan.maps.spatial.grid import quantize
+from fastchan.maps.spatial.grid import Grid, quantize
+from fastchan.maps.spatial.surface import Raster, Surface
 from fastchan.phy.estimation import doppler
 from fastchan.wct.likelihood import Likelihood
 
@@ -83,6 +84,15 @@ def _map_cases(backend: Backend, size: int) -> Iterator[Case]:
         return value, std, best[:size]
 
     yield Case("query", 0, query)
+
+    hills = 20 * np.outer(np.sin(np.arange(side) / 9), np.cos(np.arange(side) / 13)).astype(np.float32)
+    town = Raster(np.float32(15) * (rng.random((side, side)) < 0.02), Grid(0, 0, 2, (side, side)))
+    surface = Surface(Raster(hills, Grid(0, 0, 5, hills.shape)), town)
+    # Rounding decides whether an obstacle half a cell from an end counts, so these ends keep clear of that.
+    ends = backend.array(np.floor(places) + 0.25)
+    yield Case(
+        "terrain", 1e-3, lambda: [surface.diffraction_db((side + 0.4, 0.2, 30), ends, 900), surface.ground_m(xy)]
+    )
 
     def follow() -> Sequence[Array]:
         count, xp = min(size, 2000), backend.xp  # one thread does it all

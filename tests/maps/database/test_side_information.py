@@ -205,6 +205,31 @@ def test_buildings_are_used_and_stored(tmp_path):
     assert built < 0.6 * without
 
 
+def test_terrain_is_used_stored_and_kept_in_updates(tmp_path):
+    heights = (40 * np.outer(np.sin(np.arange(100) / 3), np.cos(np.arange(100) / 4)) + 300).astype(np.float32)
+    place = {"dtype": "float32", "transform": rasterio.Affine(20, 0, -500, 0, -20, 1500)}
+    for name, values in ("t.tif", heights[::-1]), ("b.tif", 0 * heights):
+        with rasterio.open(tmp_path / name, "w", "GTiff", 100, 100, 1, **place) as raster:
+            raster.write(values, 1)
+    hills = Surface(Raster(heights, maps.Grid(-490, -490, 20, heights.shape)))
+    table, sites = survey([80, 0, 0, 0]).table, written(SITES, tmp_path / "s.csv")
+    table["value_db"] -= 0.6 * hills.diffraction_db((200, 300, 25), table[["x", "y"]].to_numpy(), 2000)
+    first, second = (maps.Log(own, unit="dBm") for own in (table[:50], table[50:]))
+    flat = maps.ChannelDatabase.build(maps.Log(table, unit="dBm"), 20, sites=sites)
+    maps.ChannelDatabase.build(first, 20, sites=sites, terrain=tmp_path / "t.tif").save(tmp_path / "db.nc")
+    db = maps.ChannelDatabase.load(tmp_path / "db.nc").update(second)
+    np.testing.assert_allclose(db.recipe.surface.ground_m(PLACES), hills.ground_m(PLACES), atol=1e-3)
+    truth = level("A", PLACES) - 0.6 * hills.diffraction_db((200, 300, 25), PLACES, 2000)
+    without, hilly = (np.nanmean((own.query(PLACES, "A").value_db - truth) ** 2) for own in (flat, db))
+    assert hilly < 0.4 * without
+    assert flat.lacks(tmp_path / "db.nc") == ["terrain"]
+    assert list(db.regridded(50, buildings=tmp_path / "b.tif").recipe.heights) == ["terrain", "buildings"]
+    with pytest.warns(UserWarning, match="30 of the records and sites lie beyond the database's terrain"):
+        db.update(maps.Log(table[50:].assign(x=table["x"] + 1400), unit="dBm"))
+    with pytest.raises(ValueError, match="need sites"):
+        maps.ChannelDatabase.build(first, terrain=tmp_path / "t.tif")
+
+
 def test_each_phone_has_its_offset_and_no_imei_is_stored(tmp_path):
     table, road = drives(5, pass_db=1, length_m=2000), np.column_stack([np.arange(50, 1950, 10.0), np.zeros(190)])
     low = table["time"].dt.day > 3

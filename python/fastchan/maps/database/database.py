@@ -34,7 +34,7 @@ from fastchan.maps.logs.shapes import within_both
 from fastchan.maps.model.layers import MIN_CELLS
 from fastchan.maps.model.recipe import Recipe
 from fastchan.maps.model.scale import Scale
-from fastchan.maps.model.side_information import with_side_information
+from fastchan.maps.model.side_information import warn_if_beyond_terrain, with_side_information
 from fastchan.maps.sites.listing import match_sites
 from fastchan.maps.spatial import inputs
 from fastchan.maps.spatial.nearest import distinct
@@ -199,6 +199,7 @@ class ChannelDatabase:
         recipe = with_side_information(
             _reaching(recipe, survey.records), survey.records, self.crs, sites, terrain, buildings
         )
+        warn_if_beyond_terrain(recipe, survey.records)
         database = self._fitted(survey, Work(recipe, device, mapper))
         database.already_held, database._files = held, set(self._files)
         return database
@@ -296,6 +297,7 @@ class ChannelDatabase:
         half_life = None if half_life_days is None else positive("half_life_days", half_life_days)
         survey, held, changed = self._merged(newer, half_life, number("old_weight", old_weight, 0, 1))
         work, maps = Work(_reaching(self.recipe, survey.records), device, mapper), {}
+        warn_if_beyond_terrain(work.recipe, survey.records)
         is_alike = work.recipe is self.recipe and self.maps.keys() <= survey.sizes.keys()
         rows = survey.mapped[survey.mapped.index.isin(changed)] if changed is not None and is_alike else None
         for key in survey.sizes:

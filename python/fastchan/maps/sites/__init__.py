@@ -1,1 +1,1 @@
-"""What the engineer knows beside the log: sites and buildings."""
+"""What the engineer knows beside the log: sites, terrain and buildings."""

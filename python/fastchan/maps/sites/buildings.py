@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fastchan.maps.logs.cells import metres
 from fastchan.maps.logs.names import ALIASES, squash
 from fastchan.maps.logs.shapes import read_polygons
-from fastchan.maps.sites.rasters import FINEST_M, driver_of, find_tiles, grid_over, read_tiles, transform_of
+from fastchan.maps.sites.rasters import driver_of, find_tiles, grid_over, least_cell_m, read_tiles, transform_of
 from fastchan.maps.spatial.grid import Grid
 from fastchan.maps.spatial.inputs import Box
 from fastchan.maps.spatial.surface import Raster
@@ -49,5 +49,6 @@ def _from_footprints(path: Path, crs: str | None, box: Box, grid: Grid) -> NDArr
 
 
 def read_buildings(path: Path, crs: str | None, box: Box) -> Raster:
-    read, grid = _from_raster if driver_of(path) or path.is_dir() else _from_footprints, grid_over(box, FINEST_M)
+    read = _from_raster if driver_of(path) or path.is_dir() else _from_footprints
+    grid = grid_over(box, least_cell_m(box))
     return Raster(np.ascontiguousarray(read(path, crs, box, grid), np.float32), grid)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from pathlib import Path
 
@@ -10,13 +11,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastchan._files import PathLike
 from fastchan.maps.sites.buildings import read_buildings
-from fastchan.maps.sites.rasters import find_tiles, grid_over, read_tiles
+from fastchan.maps.sites.rasters import find_tiles, grid_over, least_cell_m, read_tiles
 from fastchan.maps.spatial.grid import Grid
 from fastchan.maps.spatial.inputs import Box
 from fastchan.maps.spatial.projection import unproject
 from fastchan.maps.spatial.surface import Raster, Surface
 
 _MARGIN_M = 300.0  # a map reaches this far beyond its samples
+_DEEPEST_M, _HIGHEST_M = -11_100.0, 8_900.0
 _SHORE_M, _SHORE_SHARE = 5.0, 0.1  # a gap is the sea if this share of its rim is so low
 _POLDER_M = -10.0  # land is no lower, but for these basins (south, north, west, east, in degrees):
 _BASINS = {
@@ -61,59 +63,68 @@ def _open_sea(heights: NDArray[np.float32], gaps: NDArray[np.bool_]) -> NDArray[
     return gaps & (shores > _SHORE_SHARE * rims)[names]
 
 
-def _filled(heights: NDArray[np.float32], covered: NDArray[np.bool_]) -> NDArray[np.float32]:
-    """Voids are interpolated from their rims, and the ground beyond the files keeps the height of their edge."""
-    from rasterio.fill import fillnodata
-    from scipy import ndimage
+def _filled(heights: NDArray[np.float32]) -> NDArray[np.float32]:
+    """From the next known cell in each of four directions, by inverse distance.
 
-    if (np.isnan(heights) & covered).any():
-        heights = np.where(covered, fillnodata(heights.copy(), ~np.isnan(heights), max(heights.shape)), np.nan)
-    return heights[
-        tuple(ndimage.distance_transform_edt(np.isnan(heights), return_distances=False, return_indices=True))
-    ]
+    That carries a slope across a void, and an edge's height outwards.
+    """
+    while np.isnan(heights).any():  # twice, for the corners
+        sums, weights = np.zeros((2, *heights.shape), np.float32)
+        for own, own_sums, own_weights in (heights, sums, weights), (heights.T, sums.T, weights.T):
+            rows = np.pad(own, [(0, 0), (1, 1)], constant_values=np.inf).ravel()  # which ends each row
+            gaps, (before, last) = np.isnan(own), np.flatnonzero(np.diff(np.isnan(rows))).reshape(-1, 2).T
+            places, lengths = np.flatnonzero(np.isnan(rows)), last - before
+            near = [
+                np.isfinite(rows[end]).repeat(lengths) / abs(places - end.repeat(lengths)) for end in (before, last + 1)
+            ]
+            sides = [np.nan_to_num(rows[end], posinf=0).repeat(lengths) for end in (before, last + 1)]
+            own_sums[gaps] += near[0] * sides[0] + near[1] * sides[1]
+            own_weights[gaps] += near[0] + near[1]
+        np.divide(sums, weights, out=heights, where=weights > 0)
+    return heights
+
+
+def _mended(
+    heights: NDArray[np.float32], covered: NDArray[np.bool_], grid: Grid, crs: str | None
+) -> tuple[NDArray[np.float32], dict[str, NDArray[np.bool_]]]:
+    """With a height in every cell; and the cells that were changed, by what to say of them."""
+    heights[floor := _sea_floor(heights, grid, crs)] = 0
+    changes = {"lies below the sea, and is taken at its surface": floor}
+    if (gaps := np.isnan(heights) & covered).any():
+        heights[sea := _open_sea(heights, gaps)] = 0
+        changes["has no heights, and is taken as sea"] = sea
+        changes["has no heights, and is filled in from around it"] = gaps & ~sea
+    return _filled(heights), changes
 
 
 def read_terrain(path: Path, crs: str | None, box: Box, resolution_m: float, sites: ArrayLike) -> Raster:
-    tiles = find_tiles(path, crs, wider := _widened(box))
-    grid = grid_over(wider, max(tiles[0].cell_m, resolution_m), tiles[0].center)
-    heights, covered = read_tiles(find_tiles(path, crs, _box_of(grid)), crs, grid, "bilinear")
-    # The margin is a courtesy, so what it lacks is not worth a note.
-    asked = np.ix_(
-        *(
-            abs(own - own.clip(low, high)) <= grid.resolution / 2
-            for own, low, high in zip((grid.y, grid.x), box[1::-1], box[:1:-1], strict=True)
-        )
-    )
+    least_m = max(resolution_m, least_cell_m(wider := _widened(box, _MARGIN_M)))
+    tiles = find_tiles(path, crs, _widened(wider, 2 * least_m))
+    grid = grid_over(wider, max(tiles[0].cell_m, least_m), tiles[0].center)
+    heights, covered = read_tiles(tiles, crs, grid, "bilinear")
+    # What only the margin lacks is not worth a note.
+    rows, columns = np.divmod(grid.locate(np.reshape(box, (2, 2))), grid.shape[1])
+    asked = slice(rows[0], rows[1] + 1), slice(columns[0], columns[1] + 1)
     if np.isnan(heights[asked]).all():
         raise ValueError(f"{path} does not cover the survey")
-    notes = []
-    if (floor := _sea_floor(heights, grid, crs)).any():
-        heights[floor] = 0
-        notes += [f"{_share(floor[asked])} lies below the sea, and is taken at its surface"] * bool(floor[asked].any())
-    if (gaps := np.isnan(heights) & covered).any():
-        heights[sea := _open_sea(heights, gaps)] = 0
-        for cells, cure in (sea, "is taken as sea"), (gaps & ~sea, "is filled in from around it"):
-            notes += [f"{_share(cells[asked])} has no heights, and {cure}"] * bool(cells[asked].any())
-    if not covered[asked].all():
-        off = int((~covered.ravel()[grid.locate(np.reshape(sites, (-1, 2)))]).sum())
-        with_sites = f", with {off} of the sites," * bool(off)
-        notes += [f"{_share(~covered[asked])}{with_sites} lies off it, and is taken as level with its nearest edge"]
-    for note in notes:
-        warnings.warn(f"{path.name}: {note}", stacklevel=2)
-    return Raster(_filled(heights, covered) if np.isnan(heights).any() else heights, grid)
+    if (odd := (heights < _DEEPEST_M) | (heights > _HIGHEST_M)).any():
+        raise ValueError(
+            f"{path} holds a height of {heights[odd][0]:,.0f} m, which no ground has: "
+            "state its unit or its value for no data, as with gdal_edit -units ft or -a_nodata"
+        )
+    heights, changes = _mended(heights, covered, grid, crs)
+    sites_off = np.count_nonzero(~covered.ravel()[grid.locate(np.reshape(sites, (-1, 2)))])
+    with_sites = f", with {sites_off} of the sites" * bool(sites_off)
+    changes[f"lies off it{with_sites}, and is taken as level with its edge"] = ~covered
+    for what, cells in changes.items():
+        if share := cells[asked].mean():
+            amount = f"{share:.0%}" if share >= 0.01 else "under 1%"
+            warnings.warn(f"{path.name}: {amount} of the area {what}", stacklevel=2)
+    return Raster(heights, grid)
 
 
-def _share(cells: NDArray[np.bool_]) -> str:
-    return f"{cells.mean():.0%} of the area" if cells.mean() >= 0.01 else "under 1% of the area"
-
-
-def _box_of(grid: Grid) -> Box:
-    west, east, south, north = grid.extent
-    return Box(west, south, east, north)
-
-
-def _widened(box: Box) -> Box:
-    return Box(*np.add(box, _MARGIN_M * np.array([-1, -1, 1, 1])).tolist())
+def _widened(box: Box, margin_m: float) -> Box:
+    return Box(*np.add(box, margin_m * np.array([-1, -1, 1, 1])).tolist())
 
 
 def read_surface(
@@ -132,9 +143,12 @@ def read_surface(
     """
     return Surface(
         None if terrain is None else read_terrain(_local(terrain), crs, box, resolution_m, sites),
-        None if buildings is None else read_buildings(_local(buildings), crs, _widened(box)),
+        None if buildings is None else read_buildings(_local(buildings), crs, _widened(box, _MARGIN_M)),
     )
 
 
 def _local(path: PathLike) -> Path:
-    return Path(path).resolve(strict=True)  # GDAL would fetch a URL
+    if not Path(path).exists():  # GDAL would fetch a URL
+        hint = "; fastchan downloads nothing, so save the heights first" * bool(re.match(r"\w\w+:/|/vsi", str(path)))
+        raise FileNotFoundError(f"there is no file or folder {path}{hint}")
+    return Path(path).resolve()

@@ -1,6 +1,6 @@
 """The ground and what stands on it, and the diffraction loss that they put on a path."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -72,7 +72,7 @@ class Surface:
         grid, roofs = self.buildings.grid, self.buildings.heights_m.astype(np.float32)
         for row, y in zip(roofs, grid.y, strict=True):  # all centres at once would take ten times the memory
             row += self.ground_m(np.column_stack([grid.x, np.full(len(row), y)]))
-        return _height_map(replace(self.buildings, heights_m=roofs))
+        return _height_map(Raster(roofs, grid))
 
     def _ground_under(self, backend: Backend, xy: Array) -> Array:
         """`xy` is checked on the way."""
