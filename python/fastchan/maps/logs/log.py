@@ -25,7 +25,8 @@ class Log:
             (naive UTC, NaT where missing), technology, operator, operator_name, carrier, band, ssid, floor
             and device ("" where missing), height_m or altitude_m, serving (False for a neighbour cell's
             row), scan (2 or more if the columns show a scan), drive (the log's number, from 0, if there are
-            several), and the columns of `measured`.
+            several), sender, counter and unheard (of packets with a frame counter: a number for the device, and how
+            many packets the log lacks just before this one), and the columns of `measured`.
         crs: The CRS of x and y, such as "EPSG:32633"; None for local metres.
         unit: Of value_db: "dBm" or "dB", or that of the quantity if it is no level.
         dropped: The number of records left out, by reason.

@@ -15,7 +15,7 @@ from .quantities import QUANTITIES, Quantity, known_unit, quantity_called, quant
 from .tables import Table
 
 _NO_ANSWER = "time ?d?[ -]?out|lost|fail|unreachable"
-_RESERVED = {*ALIASES["columns"], "value_db", "pci", "drive", "operator_name", "height_m", "altitude_m"} - {
+_RESERVED = {*ALIASES["columns"], "value_db", "pci", "drive", "operator_name", "height_m", "altitude_m", "unheard"} - {
     "altitude",
     "height",
     "accuracy",

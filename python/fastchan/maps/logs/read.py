@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,8 +21,13 @@ from .tables import Table
 from .transmitters import with_one_spelling
 
 
-def parse_logs(files: Sequence[Path], options: Options, crs: str | None, day_first: bool | None) -> tuple[Log, str]:
-    """With the quantity that is to take the level's place, or "". The table still holds rows without a level."""
+class Parsed(NamedTuple):
+    log: Log  # its table still holds rows without a level
+    mapped: str  # the quantity that is to take the level's place, or ""
+    packets: pd.DataFrame  # as `Records` has them
+
+
+def parse_logs(files: Sequence[Path], options: Options, crs: str | None, day_first: bool | None) -> Parsed:
     notes: list[tuple[Label, str]] = []
 
     def cleaned(label: Label, table: Table, is_silent: bool = False) -> tuple[Label, Records]:
@@ -52,7 +58,8 @@ def parse_logs(files: Sequence[Path], options: Options, crs: str | None, day_fir
     planar = [label for label, part in parts if "x" in part.table]
     if crs is None and 0 < len(planar) < len(parts):
         raise ValueError(f"{planar[0]} has x and y but other files have degrees; give its CRS with --crs")
-    return log, parts[0][1].mapped
+    packets = [part.packets for _, part in parts if len(part.packets)]
+    return Parsed(log, parts[0][1].mapped, pd.concat(packets or [pd.DataFrame()]))
 
 
 def _once(notes: Sequence[tuple[Label, str]]) -> list[str]:

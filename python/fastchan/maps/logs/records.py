@@ -16,6 +16,7 @@ from fastchan.maps.spatial.projection import parse_crs
 
 from .cells import floor_name, labels, numbers, relabel, text, ungroup
 from .columns import Column, Options, ambiguity
+from .counters import COUNTED, counters_of
 from .headings import alias
 from .measured import measure, name_of
 from .meshtastic import as_survey
@@ -52,6 +53,7 @@ class Records:
     measured: list[str]  # the table's columns of other quantities
     mapped: str  # the one of those that is to replace the level, if any
     left_out: dict[str, str]  # the quantities that could not be read, and why
+    packets: pd.DataFrame  # the sender, counter and time of every row that has a counter, valid or not
 
 
 def clean(table: Table, options: Options, crs: str | None, day_first: bool | None, is_silent: bool = False) -> Records:
@@ -95,6 +97,8 @@ def clean(table: Table, options: Options, crs: str | None, day_first: bool | Non
 
     # A row with no number and no time is a footer, a row of units or a repeated header.
     alive = rows.drop(columns=[*who.columns, *["value_db"] * (levels is None)]).notna().any(axis=1).to_numpy()
+    rows = rows.assign(**counters_of(table, who, used))
+    packets = rows.filter([*COUNTED, "time"])[rows["counter"].notna()] if "counter" in rows else pd.DataFrame()
     poor = _poor_fixes(table, ~no_fix)
     for column in table.roles.get("device", [])[:1]:
         # Only a few receivers, since some logs give this name to whatever they heard.
@@ -112,7 +116,7 @@ def clean(table: Table, options: Options, crs: str | None, day_first: bool | Non
         rows.loc[no_fix | impossible | poor, list(position)] = np.nan
     rows = rows[alive & ((fault < 0) | (silence > 0))]
     notes += unused_notes(table, used, list(measured), notes)
-    return Records(rows, unit, +dropped, used, notes, quantities, list(measured), mapped, left_out)
+    return Records(rows, unit, +dropped, used, notes, quantities, list(measured), mapped, left_out, packets)
 
 
 def lacks_levels(table: Table) -> bool:

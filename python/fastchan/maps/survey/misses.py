@@ -1,22 +1,25 @@
 """How many packets each gateway could have heard at each place, and how many it did."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy  # its parts load on first use
 
 from fastchan._arrays import Mask, Rows, Vector
+from fastchan.maps.logs.counters import COUNTED
 from fastchan.maps.logs.groups import group_numbers, rows_by_group, sort_order
 from fastchan.maps.logs.transmitters import Scan, is_unnamed
-from fastchan.maps.survey.sensitivity import FADING_DB, sensitivities_db
-from fastchan.maps.survey.tracks import clock_of, steps_of
+from fastchan.maps.spatial.resolution import spacing
+from fastchan.maps.survey.packets import LostPackets, is_counted
+from fastchan.maps.survey.sensitivity import FADING_DB, STRONG_DB, USUAL_LOSS, loss_of, sensitivities_db
+from fastchan.maps.survey.tracks import clock_of
 
-_SAME_PACKET_S = 2.0  # gateways stamp a packet by their own clocks
-_STRONG_DB = 2.5 * FADING_DB  # this far above the sensitivity, fading loses under one packet in a hundred
-_USUAL_LOSS, _PRIOR_PACKETS = 0.03, 20
+_SAME_PACKET_S = (2.0, 60.0)  # gateways stamp a packet by their own clocks; without a counter, and with one
 _REACH = 4.0  # times the radius within which a gateway heard; further off, any model expects silence
 _MOST_PLACES = (2000, 8)  # for a gateway: so many, and so many more for each at which it heard
+_BESIDE = 4  # times the distance between the places that it hears
 _OFF_CHANCE = 1e-5  # of a silence, if the gateway was on
 
 
@@ -36,14 +39,38 @@ class Links:
     loss: float
 
 
-def _packet_numbers(rows: pd.DataFrame, places: Rows, seconds: Vector, gateways: Rows) -> Rows:
+class _Trials(NamedTuple):
+    """The packets within one gateway's reach, in order of time."""
+
+    places: Rows
+    is_timed: Mask
+    levels_db: Vector  # NaN for those that it missed
+
+
+def is_of_packets(records: pd.DataFrame) -> bool:
+    """Whether the levels of one map's records are of packets that arrived, so that weaker ones are missing."""
+    heard = records["value_db"] > -np.inf
+    return bool(heard.any()) and (is_counted(records) or bool((records["technology"][heard] == "LoRa").all()))
+
+
+def with_ordinary_losses(records: pd.DataFrame) -> tuple[pd.DataFrame, float | None]:
+    """With a row for each lost packet that made no hole; and the share that no gateway gets at any level, if known."""
+    if not is_counted(records):
+        return records, None
+    lost = LostPackets(records)
+    return pd.concat([records, lost.rows[~lost.in_hole & lost.is_exact]], ignore_index=True), lost.loss
+
+
+def packet_numbers(rows: pd.DataFrame) -> Rows:
     """Rows that nothing else tells apart are as few packets as can be: no gateway hears one twice."""
-    same = group_numbers(rows.assign(place=places), ["place", "device"])
+    same, seconds = group_numbers(rows, ["x", "y", "device", *COUNTED]), clock_of(rows)
+    has_counter = rows["counter"].notna().to_numpy() if "counter" in rows else np.zeros(len(rows), bool)
     order, moments = sort_order(same, seconds), np.empty(len(rows), np.intp)
-    moments[order] = np.r_[0, (np.diff(same[order]) != 0) | (np.diff(seconds[order]) > _SAME_PACKET_S)].cumsum()
-    # Repeats of one moment on a clock are copies, unless the clock is coarser than the packets' pace.
-    repeats = pd.Series(moments).groupby([moments, gateways]).cumcount().to_numpy() * (gateways >= 0)
-    return pd.factorize(moments * (repeats.max() + 1) + repeats, sort=True)[0]
+    is_later = np.diff(seconds[order]) > np.where(has_counter, *_SAME_PACKET_S[::-1])[order[1:]]
+    moments[order] = np.r_[0, (np.diff(same[order]) != 0) | is_later].cumsum()
+    ids = pd.factorize(rows["cell_id"].mask(rows["cell_id"] == ""))[0]
+    repeats = pd.Series(moments).groupby([moments, ids]).cumcount().to_numpy() * ((ids >= 0) & ~has_counter)
+    return pd.factorize(moments * (repeats.max() + 1) + repeats)[0]
 
 
 def _in_reach(xy: Vector, heard_at: list[Rows]) -> list[Rows]:
@@ -53,88 +80,94 @@ def _in_reach(xy: Vector, heard_at: list[Rows]) -> list[Rows]:
     tree, usual_m, found = scipy.spatial.KDTree(xy), np.average(radii, weights=[len(own) for own in heard_at]), []
     for own, center, radius_m in zip(heard_at, centers, radii, strict=True):
         most = min(_MOST_PLACES[0] + _MOST_PLACES[1] * len(own), len(xy))
-        gaps, nearest = tree.query(center, most, distance_upper_bound=_REACH * max(radius_m, usual_m))
-        found.append(np.union1d(np.atleast_1d(nearest)[np.isfinite(np.atleast_1d(gaps))], own))
+        gaps, nearest = np.atleast_1d(*tree.query(center, most, distance_upper_bound=_REACH * max(radius_m, usual_m)))
+        found.append(np.union1d(nearest[np.isfinite(gaps)], own))
     return found
 
 
-def _was_off(xy: Vector, margins_db: Vector, loss: float) -> Mask:
-    """Of one gateway's packets in time order, with their levels over its sensitivity, or NaN if it missed them.
-
-    It was off through a silence that neither fading nor ordinary losses explain, beside places that it hears well.
-    """
-    is_heard = ~np.isnan(margins_db)
-    heard, missed, silences = np.flatnonzero(is_heard), np.flatnonzero(~is_heard), is_heard.cumsum()
-    if not len(missed) or not len(heard):
-        return np.zeros(len(xy), bool)
-    gaps, nearest = scipy.spatial.KDTree(xy[heard]).query(
-        xy[missed], distance_upper_bound=4 * np.median(steps_of(xy)) + 1
+def _trials(records: pd.DataFrame, numbers: Rows, places: Rows, xy: Vector, own_rows: list[Rows]) -> list[_Trials]:
+    """For each gateway, from its rows. `numbers` are the records' packets."""
+    packets = pd.DataFrame({"place": places, "seconds": clock_of(records)}).groupby(numbers).min()
+    place_of, seconds, levels = (
+        packets["place"].to_numpy(),
+        packets["seconds"].to_numpy(),
+        records["value_db"].to_numpy(),
     )
+    by_place, sizes, found = np.argsort(place_of, kind="stable"), np.bincount(place_of), []
+    starts = sizes.cumsum() - sizes
+    for own, near in zip(own_rows, _in_reach(xy, [np.unique(places[own]) for own in own_rows]), strict=True):
+        counts = sizes[near]
+        sent = by_place[np.repeat(starts[near] - counts.cumsum() + counts, counts) + np.arange(counts.sum())]
+        sent = sent[np.argsort(seconds[sent], kind="stable")]
+        np.fmax.at(best := np.full(len(sent), np.nan), pd.Index(sent).get_indexer(numbers[own]), levels[own])
+        found.append(_Trials(place_of[sent], ~np.isnan(seconds[sent]), best))
+    return found
+
+
+def _strong_losses(trials: _Trials, strong_db: float, xy: Vector, beside_m: float) -> tuple[float, float]:
+    """Of the packets beside strong ones, how many were lost and how many sent.
+
+    With a clock those are the next, so that a long silence counts once. Without, they are the others of its place.
+    """
+    places, levels = trials.places[trials.is_timed], trials.levels_db[trials.is_timed]
+    after = levels[1:][(levels[:-1] >= strong_db) & (np.hypot(*np.diff(xy[places], axis=0).T) <= beside_m)]
+    spots = pd.Series(trials.levels_db[~trials.is_timed]).groupby(trials.places[~trials.is_timed])
+    mean, heard, sent = spots.agg(["mean", "count", "size"]).to_numpy(float).T
+    heard, sent = heard[mean >= strong_db], sent[mean >= strong_db]
+    return np.isnan(after).sum() + (heard * (1 - heard / sent)).sum(), len(after) + (heard * (1 - 1 / sent)).sum()
+
+
+def _was_off(trials: _Trials, edge_db: float, loss: float, xy: Vector, beside_m: float) -> Mask:
+    """The packets of each silence that neither fading nor ordinary losses explain, beside places that it hears well."""
+    is_heard = ~np.isnan(trials.levels_db)
+    heard, missed = np.flatnonzero(is_heard), np.flatnonzero(~is_heard & trials.is_timed)
+    tree, silences = scipy.spatial.KDTree(xy[trials.places[heard]]), is_heard.cumsum()
+    gaps, nearest = tree.query(xy[trials.places[missed]], distance_upper_bound=beside_m)
     near = np.isfinite(gaps)
-    pairs, counts = np.unique(silences[missed[near]] * len(xy) + heard[nearest[near]], return_counts=True)
-    silence, margins = pairs // len(xy), margins_db[pairs % len(xy)]
-    faded = np.log(scipy.special.ndtr(-margins / (np.sqrt(2) * FADING_DB)) + 1e-12) * (margins >= _STRONG_DB)
-    # Either explanation may hold at each place, and the packets further off must have been lost somehow too.
-    chances = np.bincount(silence, np.maximum(faded, counts * np.log(loss)), len(heard) + 1)
-    return ~is_heard & (chances < np.log(_OFF_CHANCE))[silences]
-
-
-def _loss(lost: float, trials: float) -> float:
-    return float((lost + _USUAL_LOSS * _PRIOR_PACKETS) / (trials + _PRIOR_PACKETS))
+    pairs, counts = np.unique(silences[missed[near]] * len(heard) + nearest[near], return_counts=True)
+    margins = trials.levels_db[heard[pairs % len(heard)]] - edge_db
+    faded = scipy.special.log_ndtr(-margins / (np.sqrt(2) * FADING_DB)) * (margins >= STRONG_DB)
+    chances = np.bincount(pairs // len(heard), np.maximum(faded, counts * np.log(loss)), len(heard) + 1)
+    return ~is_heard & trials.is_timed & (chances < np.log(_OFF_CHANCE))[silences]
 
 
 def links_of(records: pd.DataFrame) -> Links | None:
     """Of one map's records; None unless they are of packets, with a row for every gateway that heard each."""
-    is_heard = np.isfinite(records["value_db"].to_numpy())
-    heard = records[is_heard]
-    if heard.empty or not ((heard["technology"] == "LoRa") & (heard["scan"] != Scan.NO)).all():
+    if not is_of_packets(records) or (records["scan"] == Scan.NO).any():
         return None
-    names = sorted(set(heard["cell_id"].unique()) - {""})
+    records = with_ordinary_losses(records)[0]
+    names = sorted(set(records["cell_id"].unique()) - {""})
     names = [name for name in names if not is_unnamed(name)] or names
-    gateways, seconds = pd.Index(names).get_indexer(records["cell_id"]), clock_of(records)
-    places = records.groupby(["x", "y"]).ngroup().to_numpy()
-    numbers = _packet_numbers(records, places, seconds, gateways)
-    packets = pd.DataFrame({"place": places, "seconds": seconds}).groupby(numbers).min()
-    xy = records[["x", "y"]].groupby(places).first().to_numpy()
+    gateways, numbers = pd.Index(names).get_indexer(records["cell_id"]), packet_numbers(records)
     rows = np.flatnonzero(gateways >= 0)
     # A log of the best gateway alone says nothing of the others, and one gateway's nothing of what it missed.
-    if not len(rows) or (np.bincount(numbers[rows]).max() < 2 and (len(names) > 1 or is_heard.all())):
+    is_shared = len(pd.unique(numbers[rows] * len(names) + gateways[rows])) > len(pd.unique(numbers[rows]))
+    if not (is_shared or (len(names) == 1 and (is_counted(records) or len(rows) < len(records)))):
         return None
-
-    place_of, times, levels = packets["place"].to_numpy(), packets["seconds"].to_numpy(), records["value_db"].to_numpy()
-    own_rows = [rows[part] for part in rows_by_group(gateways[rows])]
-    by_place, sizes = np.argsort(place_of, kind="stable"), np.bincount(place_of)
-    starts, trials = sizes.cumsum() - sizes, []
-    for own, near in zip(own_rows, _in_reach(xy, [np.unique(places[own]) for own in own_rows]), strict=True):
-        counts = sizes[near]
-        sent = by_place[np.repeat(starts[near] - counts.cumsum() + counts, counts) + np.arange(counts.sum())]
-        sent = sent[sort_order(times[sent], sent)]
-        found = np.full(len(sent), np.nan)
-        np.fmax.at(found, pd.Index(sent).get_indexer(numbers[own]), levels[own])
-        trials.append((sent, found))
+    places = records.groupby(["x", "y"]).ngroup().to_numpy()
+    xy = records[["x", "y"]].groupby(places).first().to_numpy()
+    trials = _trials(records, numbers, places, xy, [rows[part] for part in rows_by_group(gateways[rows])])
+    beside_m = _BESIDE * step_between(records) + 1
 
     def sensitivities(loss: float) -> Vector:
-        missed = np.array([max(np.isnan(found).sum() - loss * len(found), 0) for _, found in trials])
-        return sensitivities_db(records.iloc[rows], gateways[rows], missed)
+        missed = [max(np.isnan(own.levels_db).sum() - loss * len(own.places), 0) for own in trials]
+        return sensitivities_db(records.iloc[rows], gateways[rows], np.array(missed))
 
-    lost = tried = 0.0
-    for (sent, found), edge_db in zip(trials, sensitivities(_USUAL_LOSS), strict=True):
-        # With a clock: the packet after a strong one. Without: the others from a strong place.
-        timed = ~np.isnan(times[sent])
-        after = found[timed][1:][found[timed][:-1] >= edge_db + _STRONG_DB]
-        spots = pd.Series(found[~timed]).groupby(place_of[sent[~timed]]).agg(["mean", "count", "size"])
-        spots = spots[spots["mean"] >= edge_db + _STRONG_DB]
-        lost += np.isnan(after).sum() + (spots["count"] * (1 - spots["count"] / spots["size"])).sum()
-        tried += len(after) + (spots["count"] * (1 - 1 / spots["size"])).sum()
-    loss, parts = _loss(lost, tried), []
-    for number, edge_db in enumerate(sensitivities(loss)):
-        sent, found = trials[number]
-        on, timed = np.ones(len(sent), bool), ~np.isnan(times[sent])
-        on[timed] = ~_was_off(xy[place_of[sent[timed]]], found[timed] - edge_db, loss)
-        trials[number] = sent[on], found[on]
-        near, which = np.unique(place_of[sent[on]], return_inverse=True)
-        parts.append((near, np.bincount(which), np.bincount(which, ~np.isnan(found[on])).astype(np.int64)))
-    near, sent, logged = map(np.concatenate, zip(*parts, strict=True))
+    edges_db = sensitivities(USUAL_LOSS)
+    counts = [_strong_losses(own, edge + STRONG_DB, xy, beside_m) for own, edge in zip(trials, edges_db, strict=True)]
+    loss, parts = float(loss_of(*np.sum(counts, axis=0))), []
+    for number, own in enumerate(trials):
+        on = ~_was_off(own, edges_db[number], loss, xy, beside_m)
+        trials[number] = own = _Trials(*(part[on] for part in own))
+        near, which = np.unique(own.places, return_inverse=True)
+        parts.append((near, np.bincount(which), np.bincount(which[~np.isnan(own.levels_db)], minlength=len(near))))
+    near, sent, heard = map(np.concatenate, zip(*parts, strict=True))
     ids = pd.Series(names, dtype=records["cell_id"].dtype).repeat([len(part[0]) for part in parts]).array
-    table = pd.DataFrame({"x": xy[near, 0], "y": xy[near, 1], "cell_id": ids, "sent": sent, "heard": logged})
+    table = pd.DataFrame({"x": xy[near, 0], "y": xy[near, 1], "cell_id": ids, "sent": sent, "heard": heard})
     return Links(table, dict(zip(names, sensitivities(loss).tolist(), strict=True)), loss)
+
+
+def step_between(records: pd.DataFrame) -> float:
+    """The usual way from a packet to the next; off any route, to the nearest other place."""
+    metres = records["metres"].groupby([records["x"], records["y"]]).max()
+    return float(metres[metres > 0].median()) if (metres > 0).any() else spacing(records[["x", "y"]].to_numpy())

@@ -11,11 +11,11 @@ from fastchan.maps.survey.tracks import Tracks, logged_order
 _LEAST_SILENCE_S = 5.0  # between two levels; a handover or a missed report takes less
 _LEAST_UNTIMED_ROWS = 5
 _FRINGE_DBM = -105  # from here, one fade takes a level below what a phone can decode
-_FALSE_RUNS = 0.02  # that scattered blanks may make by chance, on a track
+FALSE_RUNS = 0.02  # that scattered blanks may make by chance, on a track
 _RHYTHM = 0.75  # a logger that leaves blanks after more of its levels than this writes a level only now and then
 _START_UP = 30  # seconds, or rows without times: an app logs positions before its first level
 _DECODED = ["SINR", "RSRQ", "Ec/No", "CQI"]  # these change only while a cell is heard
-_LONGEST_TUNNEL = (5000.0, 1800.0)  # metres and seconds
+LONGEST_TUNNEL = (5000.0, 1800.0)  # metres and seconds
 
 
 def with_tunnels(table: pd.DataFrame) -> pd.DataFrame:
@@ -33,7 +33,7 @@ def with_tunnels(table: pd.DataFrame) -> pd.DataFrame:
         turn = turn[(turn > good.min(initial=len(rows))) & (turn < good.max(initial=0))]
         before, after = good[np.searchsorted(good, turn) - 1], good[np.searchsorted(good, turn)]
         leap, wait = own[after] - own[before], clock[after] - clock[before]
-        near = (np.hypot(*leap[:, -2:].T) <= _LONGEST_TUNNEL[0]) & (wait <= _LONGEST_TUNNEL[1]) & (wait > 0)
+        near = (np.hypot(*leap[:, -2:].T) <= LONGEST_TUNNEL[0]) & (wait <= LONGEST_TUNNEL[1]) & (wait > 0)
         share = (clock[turn] - clock[before])[near] / wait[near]
         points[rows[turn[near]]] = own[before[near]] + leap[near] * share[:, None]
     return table.assign(**dict(zip(columns, points.T, strict=True)))
@@ -81,7 +81,7 @@ def _sustained(rows: pd.DataFrame, tracks: Tracks, among: Rows, columns: list[st
     runs, levels = np.bincount(group, is_run)[group], np.bincount(groups, ~silent & ticks)[group]
     chance = (runs / np.maximum(levels, 1)).clip(1e-9, _RHYTHM)
     rhythm = pd.Series(sizes).where(is_run).groupby(group).transform("median") * ((chance == _RHYTHM) & (runs >= 3))
-    unlikely = ((runs - 1) * chance**sizes < _FALSE_RUNS) | (levels == 0)
+    unlikely = ((runs - 1) * chance**sizes < FALSE_RUNS) | (levels == 0)
     level = own["value_db"].to_numpy()
     at_fringe = np.fmin(level[before], level[after]) <= _FRINGE_DBM
     decoded = own.filter(_DECODED).diff().fillna(0).to_numpy().any(axis=1)

@@ -12,6 +12,7 @@ from fastchan.maps.logs.times import dated
 from fastchan.maps.spatial import inputs
 from fastchan.maps.spatial.projection import project, unproject
 from fastchan.maps.survey.devices import device_name
+from fastchan.maps.survey.packets import PACKET
 from fastchan.maps.survey.scans import Role, scan_flags
 
 # The last three are what the survey decided.
@@ -77,6 +78,8 @@ def records_of(log: Log, crs: str | None, unit: str) -> pd.DataFrame:
         records["quantity"] = measured.mask(records["value_db"] == -np.inf, "").astype(str)
     for name in dict.fromkeys([*log.measured, *table.columns.intersection(list(QUANTITIES))]):
         records[MEASURED + name] = table[name].to_numpy(np.float32)
+    for name in PACKET if "unheard" in table else ():
+        records[name] = table[name].to_numpy(float)
     return records.assign(
         may_serve=np.asarray(table["serving"].fillna(True) if "serving" in table else 1, np.int8),
         scan=scan_flags(log, table),

@@ -20,13 +20,14 @@ from fastchan.maps.survey.copies import merge_copies
 from fastchan.maps.survey.fixes import find_frozen, find_spikes, find_stale
 from fastchan.maps.survey.neighbors import name_by_pci
 from fastchan.maps.survey.outages import find_outages, with_tunnels
+from fastchan.maps.survey.packets import PACKET, LostPackets, count_lost, is_counted
 from fastchan.maps.survey.placing import place
 from fastchan.maps.survey.scans import Role, find_roles, scan_flags
 from fastchan.maps.survey.tracks import find_tracks
 
 _LABELS = ["cell_id", "technology", "operator", "carrier", "floor", "band", "ssid", "operator_name", "device"]
 _ORDER = ["x", "y", "value_db", "cell_id", "lat", "lon", "time", *_LABELS[1:]]
-_ORDER += ["height_m", "altitude_m", "serving", "scan", "drive"]
+_ORDER += ["height_m", "altitude_m", "serving", "scan", "drive", *PACKET]
 
 
 def read_log(
@@ -68,8 +69,8 @@ def read_log(
         day_first: Whether 03/04/2026 is in April. By default the column must show it.
         scans: True if the receiver logged every transmitter that it heard, so that the strongest serves; False if
             every row is its server's. By default the columns, the technology or the rows themselves decide.
-        outages: True if every row without a level had no service; False if only those that say so had none. By
-            default the rows around each one decide.
+        outages: True if every row without a level had no service; False if only those that say so had none, and
+            gaps in a frame counter are no losses. By default the rows around each one decide.
 
     Returns:
         The valid records, with a count of the others by reason.
@@ -89,7 +90,7 @@ def read_log(
     if crs is not None:
         crs = projection.parse_crs(crs).to_string()
 
-    log, mapped = parse_logs(files, options, crs, day_first)
+    log, mapped, packets = parse_logs(files, options, crs, day_first)
     log.scans = scans
     _check_records(log, files)
     for name, missing in {"serving": True, "scan": 0, "silence": 0, "fault": -1}.items():
@@ -101,6 +102,8 @@ def read_log(
     else:
         log.dropped, log.table = dict(Counter(log.dropped) + count_faults(log.table["fault"].to_numpy())), log.table[:0]
     _check_records(log, files)
+    if is_counted(log.table) and outages is not False:
+        _add_lost_packets(log, packets)
     if mapped:
         _map_instead(log, mapped)
     return log._with_rows(_finish(log.table, log.measured))
@@ -111,7 +114,7 @@ def _screen(log: Log, outages: bool | None) -> None:
     if "silence" in log.table:
         log.table = with_tunnels(log.table)
         _drop_faulty(log, log.table["x"].isna().to_numpy())
-    log.table, originals = merge_copies(log.table, log.measured)
+    log.table, originals = merge_copies(log.table, [*log.measured, *log.table.columns.intersection(PACKET)])
     drop_rows(log, "already in another file", originals >= 0)
     drop_rows(log, "position spike", find_spikes(log.table))
     tracks = find_tracks(log.table, log.crs)
@@ -126,6 +129,20 @@ def _screen(log: Log, outages: bool | None) -> None:
         log.table["cell_id"] = name_by_pci(log.table)
     if "serving" in log.table and "cell_id" in log.table:
         drop_rows(log, "no transmitter id", (~log.table["serving"] & log.table["cell_id"].isin([""])).to_numpy(bool))
+
+
+def _add_lost_packets(log: Log, logged: pd.DataFrame) -> None:
+    table = log.table.assign(unheard=count_lost(log.table, logged))
+    lost = LostPackets(table)
+    log.table = pd.concat([table.reset_index(drop=True), lost.rows[lost.in_hole]]).sort_index(ignore_index=True)
+    parts = {
+        "are placed between the fixes either side, as rows without service": lost.in_hole.sum(),
+        "are taken for ordinary losses": (~lost.in_hole).sum(),
+        "cannot be placed": lost.unplaced,
+    }
+    if total := sum(parts.values()):
+        said = "; ".join(f"{count:,} {what}" for what, count in parts.items() if count)
+        log.notes.append(f"the counters show {total:,} lost packets: {said}")
 
 
 def _drop_faulty(log: Log, among: Mask) -> None:
@@ -160,6 +177,8 @@ def _check_records(log: Log, files: Sequence[Path]) -> None:
 
 
 def _finish(table: pd.DataFrame, measured: list[str]) -> pd.DataFrame:
+    if "unheard" not in table:
+        table = table.drop(columns=PACKET, errors="ignore")
     if "cell_id" not in table:
         table["cell_id"] = pd.Series(pd.NA, index=table.index, dtype="string[pyarrow]")
     outage = table["value_db"] == -np.inf

@@ -1,4 +1,6 @@
-"""The level at which a gateway decodes half its packets."""
+"""The level at which a gateway decodes half its packets, and the share that it loses at any level."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -7,10 +9,17 @@ from fastchan._arrays import Rows, Vector
 from fastchan.maps.logs.technologies import defaults_of
 
 FADING_DB = 6.0  # by which a packet's level differs from that of the one before
+STRONG_DB = 2.5 * FADING_DB  # this far above the sensitivity, fading loses under one packet in a hundred
 _EDGE_DB, _EDGE_SHARE = 15.0, 0.05  # decoding fades over some 3 dB, so this share of the weakest 15 dB lies below half
-_PRIOR_PACKETS = 10
+_PRIOR_PACKETS = 20
+USUAL_LOSS = 0.03
 _POOREST_SNR_DB = -7.5  # what spreading factor 7 needs: SX1276 data sheet, table 13
 _POOREST_DBM = -110.0  # and that, under much noise
+
+
+def loss_of(lost: Any, trials: Any, usual: float = USUAL_LOSS) -> Any:
+    """The share of packets that are lost at any level, drawn towards the `usual` one."""
+    return (lost + usual * _PRIOR_PACKETS) / (trials + _PRIOR_PACKETS)
 
 
 def _drawn(rows: pd.DataFrame, groups: Rows, missed: Vector, prior_db: float) -> Vector:

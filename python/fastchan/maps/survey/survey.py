@@ -20,6 +20,7 @@ from fastchan.maps.spatial.squares import lottery
 from fastchan.maps.survey.floors import floors_of
 from fastchan.maps.survey.keys import MapKey, Network
 from fastchan.maps.survey.networks import outage_rows
+from fastchan.maps.survey.packets import PACKET
 from fastchan.maps.survey.records import LABELS, MEASURED, NUMBERS, measured_in
 from fastchan.maps.survey.scans import Role, find_roles
 from fastchan.maps.survey.tracks import Tracks, find_tracks
@@ -115,6 +116,7 @@ class Survey:
         rows = rows.assign(**{"role": roles, "pass": passes})
         rows["metres"] = tracks.by_row(_metres_of_rows(rows, tracks, metres)).astype(np.float32)
         columns = [*NUMBERS, "time", *LABELS, *(MEASURED + name for name in measured_in(rows))]
+        columns += [name for name in PACKET if name in rows]
         return cls(rows[columns], tuple(f"{count:,} rows {reason}" for reason, count in reasons.most_common()))
 
     def renumbered(self) -> Survey:

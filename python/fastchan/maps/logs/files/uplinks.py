@@ -47,8 +47,8 @@ def _v3(message: Row) -> tuple[Row, Row, list[Row]]:
         "technology": "LoRa",
         "frequency": _at(uplink, "settings").get("frequency"),
     }
-    shared |= _payload(_at(uplink, "decoded_payload"))
-    shared |= _others(message, "uplink_message") | _others(uplink, "decoded_payload", "locations")
+    shared |= _payload(_at(uplink, "decoded_payload")) | {"f_cnt": uplink.get("f_cnt")}
+    shared |= _others(message, "uplink_message") | _others(uplink, "decoded_payload", "locations", "f_cnt")
     gateways = []
     for gateway in _objects(uplink.get("rx_metadata")):
         # Every gateway of another network has the id "packetbroker".
@@ -63,7 +63,8 @@ def _v2(message: Row) -> tuple[Row, Row, list[Row]]:
     shared = {"time": metadata.get("time"), "device_id": message["dev_id"], "technology": "LoRa"}
     if metadata.get("frequency"):
         shared["frequency"] = round(float(metadata["frequency"]) * _HZ_PER_MHZ)
-    shared |= _payload(_at(message, "payload_fields")) | _others(message, "payload_fields")
+    shared |= _payload(_at(message, "payload_fields")) | _others(message, "payload_fields", "counter")
+    shared["f_cnt"] = message.get("counter")
     return shared, _fix(metadata), [_gateway(one, one.get("gtw_id")) for one in _objects(metadata["gateways"])]
 
 
