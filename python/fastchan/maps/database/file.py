@@ -24,6 +24,7 @@ from fastchan.maps.model.recipe import Recipe
 from fastchan.maps.spatial.nearest import NearestSampleDistance
 from fastchan.maps.survey.devices import device_name
 from fastchan.maps.survey.keys import MapKey
+from fastchan.maps.survey.packets import PACKET
 from fastchan.maps.survey.records import LABELS, MEASURED, NUMBERS, measured_in
 from fastchan.maps.survey.survey import Survey
 
@@ -140,7 +141,7 @@ def write(path: PathLike, contents: Contents) -> None:
     variables: dict[str, Any] = {
         **_served_variables(recipe, maps),
         **_layer_variables(recipe, list(maps.values())),
-        **{f"record_{name}": ("record", records[name].to_numpy()) for name in NUMBERS},
+        **{f"record_{name}": ("record", records[name].to_numpy()) for name in (*NUMBERS, *PACKET) if name in records},
         "record_time_ms": ("record", np.where(np.isnat(times), np.nan, times.astype(np.int64))),
         "decision": ("decision", _texts(survey.decisions)),
         "record_source": ("record", codes.astype(np.int32)),
@@ -187,7 +188,7 @@ def _records(data: Data) -> pd.DataFrame:
         records[name] = pd.Series(labels.tolist()).array.take(data["record_source"])
     for column, name in enumerate(data.get("measured_name", ())):
         records[MEASURED + name] = data["record_measured"][:, column]
-    return records
+    return records.assign(**{name: data[f"record_{name}"] for name in PACKET if f"record_{name}" in data})
 
 
 def read_records(path: PathLike) -> tuple[Recipe, pd.DataFrame]:

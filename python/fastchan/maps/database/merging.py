@@ -13,6 +13,7 @@ from fastchan.maps.logs.quantities import QUANTITIES
 from fastchan.maps.logs.times import dated
 from fastchan.maps.logs.transmitters import renamed, with_one_spelling
 from fastchan.maps.survey.copies import merge_copies
+from fastchan.maps.survey.packets import PACKET, is_counted, with_holes_anew
 from fastchan.maps.survey.records import MEASURED, RETIRED, halved_with_age, measured_in
 from fastchan.maps.survey.survey import Survey
 
@@ -22,7 +23,7 @@ _ROLLOVER_DAYS = 7168  # GPS counts weeks in ten bits, and some receivers start 
 class Merged(NamedTuple):
     survey: Survey
     held: int  # of the log's records, those that were here already
-    changed: Rows | None  # the records that are new or decided otherwise; None if ageing changed them all
+    changed: Rows | None  # the records that are new or decided otherwise; None if ageing changed them all, or some went
 
 
 def _warn(message: str) -> None:
@@ -82,6 +83,7 @@ def merged(
         _warn(f"the log was read without {', '.join(missing)}, so those maps do not change")
     records = _joined(old, _named_alike(old, added))
     columns = ["weight", "scan", *(MEASURED + name for name in measured_in(records))]
+    columns += [name for name in PACKET if name in records]
     records, originals = merge_copies(records, columns, len(old))
     is_new, is_held = np.arange(len(records)) >= len(old), np.zeros(len(records), bool)
     is_held[originals[originals >= 0]] = True
@@ -102,7 +104,9 @@ def merged(
         records = records.assign(weight=halved_with_age(records, half_life_days))
     if len(fresh):
         _warn_of_dates(records["time"][~is_new].max(), records[is_new])
+    is_aged = (records["weight"] != weights).any()
+    records, withdrawn = with_holes_anew(records) if is_counted(records) else (records, old.index[:0])
     decided = Survey.of(records, crs)
     changed = (decided.records.index >= len(old)) | (decided.records["role"] != records["role"][decided.records.index])
-    is_aged = (records["weight"] != weights).any()
-    return Merged(decided.renumbered(), min(held, len(added)), None if is_aged else np.flatnonzero(changed))
+    is_local = not (is_aged or (withdrawn < len(old)).any())
+    return Merged(decided.renumbered(), min(held, len(added)), np.flatnonzero(changed) if is_local else None)
