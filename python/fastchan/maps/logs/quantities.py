@@ -47,6 +47,7 @@ QUANTITIES = {
     name: Quantity(name, **fields | {key: tuple(fields[key]) for key in ("range", "names", "classes")})
     for name, fields in QUANTITY_TABLE.items()
 }
+DELIVERY = "chance of delivery"  # no log holds it
 _BY_COLUMN = {term: quantity for quantity in QUANTITIES.values() for term in quantity.names}
 _PHONE_LEVELS = {name: TECHNOLOGY_TABLE[name]["level"] for name in ("GSM", "UMTS", "LTE", "NR")}
 _BY_UNIT = {"kbit/s": QUANTITIES["throughput"], "ms": QUANTITIES["latency"], "%": QUANTITIES["quality"]}
@@ -99,6 +100,10 @@ def find_quantity(text: str, held: Iterable[str]) -> str | None:
         if squash(text) in (squash(name), squash(split_unit(name)[0])):
             return name
     return known.name if known and known.name in held else None
+
+
+def is_delivery(text: str) -> bool:
+    return squash(text) in ("delivery", squash(DELIVERY))
 
 
 def quantity_of(heading: str, technology: str, is_own_level: bool = False) -> str:

@@ -15,7 +15,7 @@ from .cells import numbers
 from .columns import Options
 from .files import Label, read_tables
 from .log import Log
-from .quantities import QUANTITIES, find_quantity
+from .quantities import QUANTITIES, find_quantity, is_delivery
 from .records import Records, clean, lacks_levels
 from .tables import Table
 from .transmitters import with_one_spelling
@@ -47,7 +47,8 @@ def parse_logs(files: Sequence[Path], options: Options, crs: str | None, day_fir
     log = _merge(parts)
     log.notes[:0] = _once([*notes, *((label, note) for label, part in parts for note in part.notes)])
     for name in options.get("quantity", []):
-        if not name.isdecimal() and find_quantity(name, held := [*log.measured, *log.quantities.values()]) is None:
+        held = [*log.measured, *log.quantities.values()]
+        if not (name.isdecimal() or is_delivery(name)) and find_quantity(name, held) is None:
             for label, part in parts:
                 if why := part.left_out.get(find_quantity(name, QUANTITIES) or ""):
                     raise ValueError(f"{label.name}: {why}")

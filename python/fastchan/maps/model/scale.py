@@ -41,14 +41,16 @@ class Scale:
         if not self.name:
             return values
         bounded = np.clip(values, *self.quantity.range)
-        bend: Any = {"linear": np.positive, "root": np.sqrt, "log": np.log}[self.quantity.scale]
+        bend: Any = {"linear": np.positive, "root": np.sqrt, "log": np.log, "probit": _probit}[self.quantity.scale]
         return np.where(values == -np.inf, -np.inf, self.factor * (bend(bounded) - self.offset))
 
     def inverse(self, mapped: Any) -> Any:
         if not self.name:
             return mapped
         values = mapped / self.factor + self.offset
-        if self.quantity.scale != "linear":
+        if self.quantity.scale == "probit":
+            values = _moments_of_percentage(values, 0.0)[0]
+        elif self.quantity.scale != "linear":
             values = np.maximum(values, 0) ** 2 if self.quantity.scale == "root" else np.exp(values)
         return np.where(mapped == -np.inf, -np.inf, np.clip(values, *self.quantity.range))
 
@@ -63,8 +65,25 @@ class Scale:
                 spread = middle * np.sqrt(np.expm1(spread**2))
             elif self.quantity.scale == "root":
                 middle, spread = _moments_of_square(middle, spread)
+            elif self.quantity.scale == "probit":
+                middle, spread = _moments_of_percentage(middle, spread)
         middle = np.where(mean == -np.inf, -np.inf, np.clip(middle, *self.quantity.range))
         return middle.astype(mean.dtype), spread.astype(mean.dtype)
+
+
+def _probit(percent: Any) -> Any:
+    from scipy import special
+
+    return special.ndtri(np.clip(percent / 100, 1e-6, 1 - 1e-6))
+
+
+def _moments_of_percentage(mean: Any, std: Any) -> tuple[Any, Any]:
+    """Of 100 Φ(z) for a Gaussian z."""
+    from scipy import special
+
+    share = special.ndtr(score := mean / np.hypot(1, std))
+    variance = share * (1 - share) - 2 * special.owens_t(score, 1 / np.sqrt(1 + 2 * std**2))
+    return 100 * share, 100 * np.sqrt(np.maximum(variance, 0))
 
 
 def _moments_of_square(mean: Any, std: Any) -> tuple[Any, Any]:

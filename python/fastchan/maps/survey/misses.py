@@ -8,15 +8,14 @@ import pandas as pd
 import scipy  # its parts load on first use
 
 from fastchan._arrays import Mask, Rows, Vector
-from fastchan.maps.logs.counters import COUNTED
-from fastchan.maps.logs.groups import group_numbers, rows_by_group, sort_order
+from fastchan.maps.logs.groups import rows_by_group
 from fastchan.maps.logs.transmitters import Scan, is_unnamed
 from fastchan.maps.spatial.resolution import spacing
-from fastchan.maps.survey.packets import LostPackets, is_counted
+from fastchan.maps.survey.packets import LostPackets, is_counted, packet_numbers
+from fastchan.maps.survey.scans import Role
 from fastchan.maps.survey.sensitivity import FADING_DB, STRONG_DB, USUAL_LOSS, loss_of, sensitivities_db
 from fastchan.maps.survey.tracks import clock_of
 
-_SAME_PACKET_S = (2.0, 60.0)  # gateways stamp a packet by their own clocks; without a counter, and with one
 _REACH = 4.0  # times the radius within which a gateway heard; further off, any model expects silence
 _MOST_PLACES = (2000, 8)  # for a gateway: so many, and so many more for each at which it heard
 _BESIDE = 4  # times the distance between the places that it hears
@@ -44,6 +43,7 @@ class _Trials(NamedTuple):
 
     places: Rows
     is_timed: Mask
+    arrived: Mask  # at any gateway
     levels_db: Vector  # NaN for those that it missed
 
 
@@ -58,19 +58,8 @@ def with_ordinary_losses(records: pd.DataFrame) -> tuple[pd.DataFrame, float | N
     if not is_counted(records):
         return records, None
     lost = LostPackets(records)
-    return pd.concat([records, lost.rows[~lost.in_hole & lost.is_exact]], ignore_index=True), lost.loss
-
-
-def packet_numbers(rows: pd.DataFrame) -> Rows:
-    """Rows that nothing else tells apart are as few packets as can be: no gateway hears one twice."""
-    same, seconds = group_numbers(rows, ["x", "y", "device", *COUNTED]), clock_of(rows)
-    has_counter = rows["counter"].notna().to_numpy() if "counter" in rows else np.zeros(len(rows), bool)
-    order, moments = sort_order(same, seconds), np.empty(len(rows), np.intp)
-    is_later = np.diff(seconds[order]) > np.where(has_counter, *_SAME_PACKET_S[::-1])[order[1:]]
-    moments[order] = np.r_[0, (np.diff(same[order]) != 0) | is_later].cumsum()
-    ids = pd.factorize(rows["cell_id"].mask(rows["cell_id"] == ""))[0]
-    repeats = pd.Series(moments).groupby([moments, ids]).cumcount().to_numpy() * ((ids >= 0) & ~has_counter)
-    return pd.factorize(moments * (repeats.max() + 1) + repeats)[0]
+    added = lost.rows[~lost.in_hole & lost.is_exact].assign(role=np.int8(Role.NO_SERVICE))
+    return pd.concat([records, added], ignore_index=True), lost.loss
 
 
 def _in_reach(xy: Vector, heard_at: list[Rows]) -> list[Rows]:
@@ -87,7 +76,9 @@ def _in_reach(xy: Vector, heard_at: list[Rows]) -> list[Rows]:
 
 def _trials(records: pd.DataFrame, numbers: Rows, places: Rows, xy: Vector, own_rows: list[Rows]) -> list[_Trials]:
     """For each gateway, from its rows. `numbers` are the records' packets."""
-    packets = pd.DataFrame({"place": places, "seconds": clock_of(records)}).groupby(numbers).min()
+    packets = pd.DataFrame({"place": places, "seconds": clock_of(records), "lost": records["value_db"] == -np.inf})
+    packets = packets.groupby(numbers).min()
+    arrived = ~packets["lost"].to_numpy()
     place_of, seconds, levels = (
         packets["place"].to_numpy(),
         packets["seconds"].to_numpy(),
@@ -100,7 +91,7 @@ def _trials(records: pd.DataFrame, numbers: Rows, places: Rows, xy: Vector, own_
         sent = by_place[np.repeat(starts[near] - counts.cumsum() + counts, counts) + np.arange(counts.sum())]
         sent = sent[np.argsort(seconds[sent], kind="stable")]
         np.fmax.at(best := np.full(len(sent), np.nan), pd.Index(sent).get_indexer(numbers[own]), levels[own])
-        found.append(_Trials(place_of[sent], ~np.isnan(seconds[sent]), best))
+        found.append(_Trials(place_of[sent], ~np.isnan(seconds[sent]), arrived[sent], best))
     return found
 
 
@@ -123,7 +114,9 @@ def _was_off(trials: _Trials, edge_db: float, loss: float, xy: Vector, beside_m:
     heard, missed = np.flatnonzero(is_heard), np.flatnonzero(~is_heard & trials.is_timed)
     tree, silences = scipy.spatial.KDTree(xy[trials.places[heard]]), is_heard.cumsum()
     gaps, nearest = tree.query(xy[trials.places[missed]], distance_upper_bound=beside_m)
-    near = np.isfinite(gaps)
+    # Where all fall silent together there may be a valley, unless another pass over the same ground was heard.
+    is_repeated = (gaps <= beside_m / _BESIDE) & ~np.isin(silences[missed] - nearest, [0, 1])
+    near = np.isfinite(gaps) & trials.arrived[missed] | is_repeated
     pairs, counts = np.unique(silences[missed[near]] * len(heard) + nearest[near], return_counts=True)
     margins = trials.levels_db[heard[pairs % len(heard)]] - edge_db
     faded = scipy.special.log_ndtr(-margins / (np.sqrt(2) * FADING_DB)) * (margins >= STRONG_DB)
@@ -158,7 +151,7 @@ def links_of(records: pd.DataFrame) -> Links | None:
     loss, parts = float(loss_of(*np.sum(counts, axis=0))), []
     for number, own in enumerate(trials):
         on = ~_was_off(own, edges_db[number], loss, xy, beside_m)
-        trials[number] = own = _Trials(*(part[on] for part in own))
+        trials[number] = own = _Trials._make(part[on] for part in own)
         near, which = np.unique(own.places, return_inverse=True)
         parts.append((near, np.bincount(which), np.bincount(which[~np.isnan(own.levels_db)], minlength=len(near))))
     near, sent, heard = map(np.concatenate, zip(*parts, strict=True))

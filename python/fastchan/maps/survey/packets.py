@@ -6,17 +6,32 @@ import scipy  # its parts load on first use
 
 from fastchan._arrays import Mask, Rows, Vector
 from fastchan.maps.logs.counters import COUNTED
-from fastchan.maps.logs.groups import group_numbers, run_starts, seconds_of
+from fastchan.maps.logs.groups import group_numbers, run_starts, seconds_of, sort_order
 from fastchan.maps.survey.outages import FALSE_RUNS, LONGEST_TUNNEL
 from fastchan.maps.survey.sensitivity import FADING_DB, loss_of, sensitivities_db
 from fastchan.maps.survey.tracks import clock_of
 
 PACKET = [*COUNTED, "unheard"]  # the last is how many packets the log lacked just before this one
+_SAME_PACKET_S = (60.0, 2.0)  # gateways stamp a packet by their own clocks: with a counter, and without
 _WRAP = 2**16
 _PACE_STEPS, _PACE_FACTOR = 11, 2.0  # a gap must keep the pace of the steps around it, within this factor
 _STRAIGHT = 0.6  # of the way that its pace implies; a right angle leaves 0.71
 _MOVED_M = 20.0
 _MOST_LOST = 1000  # in one gap
+
+
+def packet_numbers(rows: pd.DataFrame) -> Rows:
+    """Rows that nothing else tells apart are as few packets as can be: no gateway hears one twice."""
+    same, seconds = group_numbers(rows, ["x", "y", "device", *COUNTED]), seconds_of(rows)
+    has_counter = rows["counter"].notna().to_numpy() if "counter" in rows else np.zeros(len(rows), bool)
+    order, moments = sort_order(same, seconds), np.empty(len(rows), np.intp)
+    is_later = np.diff(seconds[order]) > np.where(has_counter, *_SAME_PACKET_S)[order[1:]]
+    moments[order] = np.r_[0, (np.diff(same[order]) != 0) | is_later].cumsum()
+    if not has_counter.all():
+        ids = pd.factorize(rows["cell_id"].mask((rows["cell_id"] == "") | has_counter))[0]
+        repeats = pd.Series(moments).groupby([moments, ids]).cumcount().to_numpy() * (ids >= 0)
+        moments = moments * (repeats.max() + 1) + repeats
+    return pd.factorize(moments)[0]
 
 
 def _in_order(rows: pd.DataFrame, seconds: Vector) -> tuple[Rows, Rows]:
@@ -35,8 +50,7 @@ def _packets(table: pd.DataFrame) -> tuple[pd.DataFrame, Rows, Rows]:
     rows = np.flatnonzero(table["counter"].notna())
     own = table.iloc[rows].reindex(columns=["x", "y", "value_db", *PACKET]).reset_index(drop=True)
     own = own.assign(row=rows, seconds=seconds_of(table)[rows], level=own["value_db"].fillna(-np.inf))
-    # Gateways' clocks may disagree, but a packet carries one position.
-    groups = own.groupby(numbers := group_numbers(own, [*COUNTED, "x", "y"]))
+    groups = own.groupby(numbers := packet_numbers(table.filter(["x", "y", "time", *COUNTED]).iloc[rows]))
     packets = own.loc[groups["level"].idxmax()].reset_index(drop=True)
     packets[["seconds", "unheard", "first"]] = groups[["seconds", "unheard", "row"]].min().to_numpy()
     order, streams = _in_order(packets, packets["seconds"].to_numpy())

@@ -23,12 +23,12 @@ def loss_of(lost: Any, trials: Any, usual: float = USUAL_LOSS) -> Any:
 
 
 def _drawn(rows: pd.DataFrame, groups: Rows, missed: Vector, prior_db: float) -> Vector:
-    """The weakest levels show an edge only as far as they are many, and packets were missed beyond them."""
+    """The weakest levels show an edge only if they are many, faint, and packets were missed beyond them."""
     weak = rows["level"] <= rows["level"].groupby(groups).transform("min") + _EDGE_DB
     own = rows[weak].groupby(groups[weak])
-    edge = np.fmin(own["level"].quantile(_EDGE_SHARE), own["ceiling"].median()).to_numpy()
-    count = own.size().to_numpy()
-    count = np.where(edge < prior_db, count, np.minimum(count, missed))
+    edge, count = own["level"].quantile(_EDGE_SHARE).to_numpy(), own.size().to_numpy()
+    is_reached = edge < own["ceiling"].median().to_numpy() + FADING_DB / 2
+    count = np.where(edge < prior_db, count, np.minimum(count, missed) * is_reached)
     return prior_db + (edge - prior_db) * count / (count + _PRIOR_PACKETS)
 
 
