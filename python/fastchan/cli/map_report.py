@@ -27,7 +27,7 @@ def describe_log(log: Any, quiet: bool) -> dict[str, Any]:
         )
         if dropped:
             say(f"Dropped {sum(dropped.values()):,}: " + ", ".join(f"{n:,} {reason}" for reason, n in dropped.items()))
-        if outages:
+        if outages and ("sender" not in log.no_service or log.no_service["sender"].isna().any()):
             say("Decided: rows that say so had no service, as had long runs without a level; see --outages")
         if log.measured:
             say(f"Also measured, for --quantity: {', '.join(log.measured)}")
@@ -63,6 +63,8 @@ def say_ending(summary: dict[str, Any]) -> None:
 
 
 def _say_choice(report: dict[str, Any]) -> None:
+    from fastchan.maps.logs.quantities import DELIVERY
+
     servers, rows = report["servers"], report["rows"]
     if servers != ["all"] or report["network"] != "unnamed":
         named = f"; {len(servers)} transmitter{'s' * (len(servers) > 1)}: {_some(servers, 4)}"
@@ -73,7 +75,7 @@ def _say_choice(report: dict[str, Any]) -> None:
         others = [name for name in report["floors"] if name != report["floor"]]
         say(f"Floor: {report['floor'] or 'not given'}" + f"; others, for --floor: {', '.join(others)}" * bool(others))
     if report["served"]:
-        weaker = rows["neighbor"] + rows["weaker"]
+        weaker = (rows["neighbor"] + rows["weaker"]) * (report["quantity"] != DELIVERY)
         say(
             f"Served {report['quantity'] or 'level'} from {rows['serving']:,} rows"
             + f" on {report['passes']:,} pass{'es' * (report['passes'] > 1)}" * bool(report["passes"])
@@ -150,7 +152,7 @@ def _say_held_out(score: dict[str, Any] | None, passes: int, many_servers: bool,
 
 
 def say_report(report: dict[str, Any], validated: bool) -> None:
-    from fastchan.maps.logs.quantities import unit_of_differences
+    from fastchan.maps.logs.quantities import DELIVERY, unit_of_differences
 
     (rows, columns), regions = report["grid_shape"], report["regions"]
     say(
@@ -162,7 +164,7 @@ def say_report(report: dict[str, Any], validated: bool) -> None:
     if report["is_level"]:
         _say_model([report["served"]] if report["served"] else list(report["transmitters"].values()))
     unit, side = f" {report['unit']}".rstrip(), "above" if report["better"] == "higher" else "below"
-    if validated:
+    if validated and report["quantity"] != DELIVERY:
         _say_held_out(report["held_out"], report["passes"], len(report["servers"]) > 1, unit_of_differences(unit))
     passing = f"{side} {report['threshold_db']:g}{unit}"
     distance = report["distance_covered_share"]

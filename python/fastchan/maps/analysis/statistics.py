@@ -13,6 +13,7 @@ from fastchan.maps.analysis.shares import shares_passing
 from fastchan.maps.database.database import ChannelDatabase
 from fastchan.maps.database.held_out import held_out_errors
 from fastchan.maps.database.network_map import Work
+from fastchan.maps.logs.quantities import DELIVERY
 from fastchan.maps.survey.records import voting_rows
 from fastchan.maps.survey.scans import Role
 
@@ -56,6 +57,8 @@ def _sites(database: ChannelDatabase) -> dict[str, Any] | None:
 def validated(database: ChannelDatabase, coverage: Coverage, device: str | None = None) -> dict[str, Any] | None:
     """The map's error on held-out samples; None if they are too few."""
     database = database if coverage.quantity is None else database.of_quantity(coverage.quantity)
+    if coverage.name == DELIVERY:  # a packet's fate is no measurement of its chance
+        return None
     chosen = None if coverage.is_served else coverage.cell_ids
     records = database._survey.records_of(coverage.key)
     return held_out_errors(database.maps[coverage.key], records, Work(database.recipe, device), chosen)

@@ -19,6 +19,7 @@ from fastchan.maps.database import file
 from fastchan.maps.database.answer import Answer
 from fastchan.maps.database.cell_size import choose_cells
 from fastchan.maps.database.choosing import CellIds, Chooser, Floor
+from fastchan.maps.database.delivery import delivery_of, refuse_delivery
 from fastchan.maps.database.layer import Layer
 from fastchan.maps.database.layer_set import BestOf
 from fastchan.maps.database.merging import Merged, lacking, merged
@@ -28,7 +29,7 @@ from fastchan.maps.database.quantities import quantities_of, survey_of_quantity
 from fastchan.maps.database.replay import Replay
 from fastchan.maps.logs.filters import Filters, kept_rows
 from fastchan.maps.logs.log import Log
-from fastchan.maps.logs.quantities import find_quantity, quantity_called
+from fastchan.maps.logs.quantities import DELIVERY, find_quantity, is_delivery, quantity_called
 from fastchan.maps.logs.recent import Wanted
 from fastchan.maps.logs.shapes import within_both
 from fastchan.maps.model.layers import MIN_CELLS
@@ -160,6 +161,7 @@ class ChannelDatabase:
 
     @classmethod
     def _fitted(cls, survey: Survey, work: Work) -> ChannelDatabase:
+        refuse_delivery(work.recipe, "fitted anew")
         recipe, xy = work.recipe, survey.records[["x", "y"]].to_numpy()
         if inputs.longer_side(xy) < recipe.resolution / 2 and len(distinct(xy)) > len(
             distinct(recipe.cells_of(xy).astype(float))
@@ -222,13 +224,17 @@ class ChannelDatabase:
         """The database of another quantity, which is fitted when first asked for and not stored.
 
         Args:
-            quantity: One of `measured`, such as "sinr".
+            quantity: One of `measured`, such as "sinr"; or "delivery", the chance in % that a packet arrives.
             device: "cpu", "cuda" or "cuda:N". By default, where the input is.
 
         Raises:
             ValueError: No serving row measured it.
         """
-        if (name := find_quantity(quantity, self.measured)) is None:
+        if (name := find_quantity(quantity, self.measured)) is None and is_delivery(quantity):
+            if self.recipe.scale.name != DELIVERY and DELIVERY not in self._by_quantity:
+                self._by_quantity[DELIVERY] = type(self)(*delivery_of(self.recipe, self._survey, self.maps))
+            return self._by_quantity.get(DELIVERY, self)
+        if name is None:
             raise ValueError(
                 f"the database has no quantity {quantity!r}; there are: {', '.join(self.measured) or 'only levels'}"
             )
@@ -432,6 +438,7 @@ class ChannelDatabase:
         return answer
 
     def _replay(self, key: MapKey) -> Replay:
+        refuse_delivery(self.recipe, "followed along a pass")
         if key not in self._replays:
             self._replays[key] = Replay(self.maps[key], self._survey.records_of(key))
         return self._replays[key]
