@@ -117,11 +117,13 @@ def _beside_heard(table: pd.DataFrame, lost: pd.DataFrame, within: pd.DataFrame)
     devices = group_numbers(
         both := pd.concat([lost, table[table["value_db"] > -np.inf]], ignore_index=True), ["device"]
     )
-    both = both[["x", "y"]].assign(seconds=seconds_of(both), device=devices).dropna().sort_values("seconds")
+    both = both[["x", "y"]].assign(seconds=seconds_of(both), device=devices, sender=both["sender"].fillna(-1))
+    both = both.dropna().sort_values("seconds")
     own, heard = both[both.index < len(lost)], both[both.index >= len(lost)]
     found = pd.merge_asof(own, heard.assign(then=heard["seconds"]), "seconds", by="device", direction="nearest")
     found = found.set_axis(own.index).reindex(range(len(lost)))
     is_near = np.hypot(found["x_x"] - found["x_y"], found["y_x"] - found["y_y"]) <= within["pace_m"].to_numpy() * 2
+    is_near &= found["sender_x"] != found["sender_y"]
     return np.asarray(is_near & (abs(found["then"] - found["seconds"]) < 0.75 * within["pace_s"].to_numpy()))
 
 
