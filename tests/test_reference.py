@@ -24,6 +24,7 @@ MADE_ELSEWHERE = {"phy.Flag", "link.Grant", "maps.ChannelDatabase", "maps.Compar
 MADE_ELSEWHERE |= {"maps.Ranking"}
 MADE_ELSEWHERE |= {"maps.Diagnosis"}
 MADE_ELSEWHERE |= {"maps.Route"}
+MADE_ELSEWHERE |= {"maps.Plan", "maps.PlanChange"}
 
 
 def methods_of(kind):

@@ -13,6 +13,7 @@ from fastchan._files import remove_partial_files, unwinding_on_signals
 from fastchan._text import printable
 from fastchan.cli import check, compare, demo, diagnose, info, link, locate, query, recognize, route, synth, train, view
 from fastchan.cli import map as map_command
+from fastchan.cli import plan as plan_command
 
 _INTERRUPTED = 130  # Typer's status after Ctrl-C
 
@@ -24,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_FOR_MAPS = demo, map_command, check, diagnose, locate, compare, query, route, view
+_FOR_MAPS = demo, map_command, check, diagnose, locate, plan_command, compare, query, route, view
 for _module in (*_FOR_MAPS, synth, train, recognize, link, info):
     app.command(_module.__name__.rpartition(".")[2])(_module.run)
 

@@ -7,19 +7,24 @@ from typer import Argument, Option
 from fastchan._checks import one_of
 from fastchan.cli import options as o
 from fastchan.cli import outputs as out
+from fastchan.cli import plan
 from fastchan.cli.map_report import place_text, read_survey, say_ending
 
-Survey = Annotated[Path, Argument(help="A log, a folder of logs, or a database (.nc).")]
+Survey = Annotated[Path, Argument(help="A log, a folder of logs, or a database (.nc); or a list of sites.")]
 
 
 def run(
     before: Survey,
-    after: Annotated[Path | None, Argument(help="The later survey; or none, with --by.")] = None,
+    after: Annotated[Path | None, Argument(help="The later survey or list; or none, with --by.")] = None,
     by: Annotated[str | None, Option(help="Rank each operator, technology, band or phone on common ground.")] = None,
     only: Annotated[list[str] | None, Option(help="With --by: a name to rank; repeat it for the others.")] = None,
     outputs: Annotated[
         list[Path] | None,
-        Option("--output", "-o", help=".html, .png, .pdf, .svg or .tif, and with --by .gpkg or .geojson; repeatable."),
+        Option(
+            "--output",
+            "-o",
+            help=".html, .png, .pdf, .svg or .tif, and with --by or plans .gpkg or .geojson; repeatable.",
+        ),
     ] = None,
     threshold: o.Threshold = None,
     cells: o.Cells = None,
@@ -29,6 +34,17 @@ def run(
     quantity: o.Quantity = None,
     scans: o.Scans = None,
     outages: o.Outages = None,
+    plans: Annotated[
+        bool, Option("--plans", help="The files are lists of sites, as with any of the next options.")
+    ] = False,
+    terrain: plan.Terrain = None,
+    buildings: plan.Buildings = None,
+    surveys: plan.Surveys = None,
+    logged_sites: plan.LoggedSites = None,
+    radius_km: plan.RadiusKm = None,
+    resolution: plan.Resolution = None,
+    within: o.Within = None,
+    crs: plan.Crs = None,
     title: o.Title = None,
     background: o.Background = None,
     background_scale: o.BackgroundScale = None,
@@ -37,8 +53,27 @@ def run(
     tiles_credit: o.TilesCredit = "",
     as_json: o.Json = False,
 ) -> None:
-    """Show what changed between two surveys, or rank a survey's operators; and which differences are clear."""
+    """Show what changed between two surveys or plans, or rank a survey's operators; and which differences are clear."""
     outputs, paths = outputs or [], [before] if after is None else [before, after]
+    basis = plan.Basis(terrain, buildings, surveys, logged_sites, radius_km, resolution, within, crs)
+    if plans or any(own is not None for own in basis):
+        if after is None or any(own is not None for own in (by, only, cells, floor, quantity, scans, outages)):
+            raise ValueError(
+                "plans are compared from two lists of sites, and take no --by, --only, --cell, --floor, --quantity, "
+                "--scans or --outages"
+            )
+        plan.check_files(outputs, [*paths, background], basis)
+        streets, under = (
+            out.streets_of(tiles, tiles_credit),
+            out.background_of(background, background_scale, background_origin),
+        )
+
+        from fastchan import maps
+
+        first = basis.plan(before, outputs, as_json, threshold_db=threshold, technology=technology, operator=operator)
+        change = maps.compare(first, first.with_sites(after))
+        plan.report(change, outputs, title or f"From {before.name} to {after.name}", under, streets, as_json)
+        return
     if by is None and (after is None or only):
         raise ValueError("give two surveys to see what changed, or one and --by operator, technology, band or phone")
     if by is not None:

@@ -6,6 +6,9 @@ from .analysis.coverage import Coverage as Coverage
 from .analysis.diagnosis.diagnosis import Diagnosis as Diagnosis
 from .analysis.diagnosis.diagnosis import diagnose as diagnose
 from .analysis.locating.locate import locate_sites as locate_sites
+from .analysis.planning.change import PlanChange as PlanChange
+from .analysis.planning.plan import Plan as Plan
+from .analysis.planning.plan import plan as plan
 from .analysis.ranking import Ranking as Ranking
 from .analysis.ranking import rank as rank
 from .analysis.route import Route as Route
@@ -31,6 +34,7 @@ from .output.diagnosis import write_diagnosis as write_diagnosis
 from .output.kmz import write_kmz as write_kmz
 from .output.page.page import write_comparison_page as write_comparison_page
 from .output.page.page import write_page as write_page
+from .output.page.plan import write_plan_page as write_plan_page
 from .output.page.ranking import write_ranking_page as write_ranking_page
 from .output.picture import draw as draw
 from .output.picture import write_picture as write_picture

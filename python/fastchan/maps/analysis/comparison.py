@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,8 @@ from fastchan.maps.spatial.squares import square_numbers
 
 if TYPE_CHECKING:
     from fastchan.maps.analysis.classes import Classes
+    from fastchan.maps.analysis.planning.change import PlanChange
+    from fastchan.maps.analysis.planning.plan import Plan
 
 
 VERDICTS = {
@@ -219,6 +221,11 @@ def _planes(
     return out
 
 
+@overload
+def compare(before: Plan, after: Plan, threshold_db: float | None = None) -> PlanChange: ...
+
+
+@overload
 def compare(
     before: Log | ChannelDatabase,
     after: Log | ChannelDatabase,
@@ -229,14 +236,28 @@ def compare(
     operator: str | None = None,
     floor: Floor = None,
     quantity: str | None = None,
-) -> Comparison:
-    """Find what changed between two surveys of one network, by more than their uncertainty.
+) -> Comparison: ...
+
+
+def compare(
+    before: Any,
+    after: Any,
+    threshold_db: float | None = None,
+    *,
+    cell_ids: CellIds = None,
+    technology: str | None = None,
+    operator: str | None = None,
+    floor: Floor = None,
+    quantity: str | None = None,
+) -> Comparison | PlanChange:
+    """Find what changed between two surveys of one network, or two plans, by more than their uncertainty.
 
     A change is clear if it is over 2.6 times its standard deviation, which allows for the passes behind each map. A
-    hole is ground without service or not past the threshold, and opens or closes only by a clear change.
+    hole is ground without service or not past the threshold, and opens or closes only by a clear change. Two plans are
+    compared under the first one's calibration and settings, and their change is clear if its sign is 95% certain.
 
     Args:
-        before: The earlier survey.
+        before: The earlier survey, or a plan.
         after: The later one.
         threshold_db: The value that counts as covered, in the map's unit. By default a usual one for the technology
             and quantity, and else the records' median.
@@ -253,6 +274,12 @@ def compare(
     Raises:
         ValueError: The surveys share no ground or network, or measure different things.
     """
+    if isinstance(before, Sheet) or isinstance(after, Sheet):
+        from fastchan.maps.analysis.planning.change import compare_plans
+
+        if any(own is not None for own in (cell_ids, technology, operator, floor, quantity)):
+            raise ValueError("plans are compared as they were made: choose the network in `plan`")
+        return compare_plans(before, after, threshold_db)
     first = _database(before)
     second = _database(after, first)
     if (first.crs is None) != (second.crs is None):

@@ -27,6 +27,7 @@ from fastchan.maps.analysis.classes import (
 )
 from fastchan.maps.analysis.comparison import VERDICTS, Comparison
 from fastchan.maps.analysis.coverage import Coverage
+from fastchan.maps.analysis.planning.plan import PlannedSheet
 from fastchan.maps.analysis.ranking import Ranking, amount
 from fastchan.maps.analysis.sheet import Window
 from fastchan.maps.output.background import Background
@@ -171,13 +172,15 @@ def _ranking_panels(ranking: Ranking, window: Window) -> list[_Panel]:
     ]
 
 
-def draw(coverage: Coverage | Comparison | Ranking, title: str = "", background: Background | None = None) -> Figure:
+def draw(
+    coverage: Coverage | Comparison | Ranking | PlannedSheet, title: str = "", background: Background | None = None
+) -> Figure:
     """Draw a map with its route, threshold and scale bar, and beside it the uncertainty and the servers.
 
     Regions that lie far apart are drawn one below the other.
 
     Args:
-        coverage: A map, a comparison or a ranking.
+        coverage: A map, a comparison, a ranking or a plan.
         title: The heading.
         background: A picture to lie under the map.
 
@@ -187,6 +190,10 @@ def draw(coverage: Coverage | Comparison | Ranking, title: str = "", background:
     Raises:
         ValueError: The background lies nowhere near the map.
     """
+    if isinstance(coverage, PlannedSheet):
+        from fastchan.maps.output.plan_picture import draw_plan
+
+        return draw_plan(coverage, title, background)
     windows = [_widened(coverage, coverage._window(*box, _MOST_PIXELS)) for box in coverage.regions[:_MOST_REGIONS]]
     aspects = [float(np.clip(grid.shape[0] / grid.shape[1], 0.3, 1.1)) for grid, _ in windows]
     heights = [8 * aspect + 0.8 if aspect >= 0.5 else 10 * aspect + 3.6 for aspect in aspects]
@@ -285,12 +292,15 @@ def _draw_marks(axes: Any, coverage: Coverage, window: Window, xy: Any, values: 
 
 
 def write_picture(
-    coverage: Coverage | Comparison | Ranking, path: PathLike, title: str = "", background: Background | None = None
+    coverage: Coverage | Comparison | Ranking | PlannedSheet,
+    path: PathLike,
+    title: str = "",
+    background: Background | None = None,
 ) -> None:
     """Write what `draw` draws.
 
     Args:
-        coverage: A map, a comparison or a ranking.
+        coverage: A map, a comparison, a ranking or a plan.
         path: A PDF or an SVG if the name says so, and otherwise a PNG.
         title: The heading.
         background: A picture to lie under the map.

@@ -19,10 +19,10 @@ def write_geotiff(coverage: Sheet, path: PathLike) -> None:
 
     The four float32 bands are the value (-1e30 without service), its standard deviation, the server's place in the tag
     `cell_ids`, and the probability of passing the threshold. They are NaN where nothing is known. A map too wide for
-    one array is written sparse, at full detail.
+    one array is written sparse, at full detail. A plan has a fifth band, which is 1 on measured ground.
 
     Args:
-        coverage: A map, a comparison or a ranking.
+        coverage: A map, a comparison, a ranking or a plan.
         path: The .tif file.
 
     Raises:
@@ -39,7 +39,8 @@ def write_geotiff(coverage: Sheet, path: PathLike) -> None:
             "map distant regions apart, or write a KMZ"
         )
     west, north = tiles.recipe.centers([low[0] - 0.5, high[1] + 0.5]).tolist()
-    profile = {"height": height, "width": width, "count": 4, "dtype": "float32", "nodata": np.nan}
+    names = [band.name for band in coverage._bands(tiles.flat[:0])]
+    profile = {"height": height, "width": width, "count": len(names), "dtype": "float32", "nodata": np.nan}
     place = {"crs": coverage.crs, "transform": Affine(resolution, 0, west, 0, -resolution, north)}
     if width * height <= MAX_ARRAY_CELLS:
         # Overviews pick cells rather than average them, since server numbers do not average.
@@ -78,4 +79,5 @@ def write_geotiff(coverage: Sheet, path: PathLike) -> None:
             raster.update_tags(**coverage.tags)
         with replacing(path) as temporary:
             temporary.write_bytes(memory.getbuffer())
-    write_style(Path(path), coverage.classes, bool((tiles.flat[:, 0] == -np.inf).any()))
+    opacity_band = names.index("opacity") + 1 if "opacity" in names else -1
+    write_style(Path(path), coverage.classes, bool((tiles.flat[:, 0] == -np.inf).any()), opacity_band)

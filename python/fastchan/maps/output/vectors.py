@@ -14,6 +14,7 @@ from fastchan.maps.analysis.areas import outlines, windows_of
 from fastchan.maps.analysis.classes import NO_SERVICE_COLOR
 from fastchan.maps.analysis.coverage import Coverage
 from fastchan.maps.analysis.diagnosis.diagnosis import Diagnosis
+from fastchan.maps.analysis.planning.plan import PlannedSheet
 from fastchan.maps.analysis.ranking import BEST, CLEAR, Ranking
 from fastchan.maps.analysis.sheet import Sheet
 from fastchan.maps.database.tiles import Planes
@@ -162,11 +163,15 @@ def write_layers(layers: dict[str, pd.DataFrame], crs: str | None, path: PathLik
         temporary.write_bytes(content.getbuffer())
 
 
-def write_vectors(coverage: Coverage | Ranking, path: PathLike, diagnosis: Diagnosis | None = None) -> None:
+def write_vectors(
+    coverage: Coverage | Ranking | PlannedSheet, path: PathLike, diagnosis: Diagnosis | None = None
+) -> None:
     """Write the GIS layers `coverage`, `servers`, `holes` and `samples`; or for a ranking, `best`.
 
+    A plan has `coverage`, `servers`, `sites` and any `candidates`; and the change between two has `change`.
+
     Args:
-        coverage: The map, or a ranking.
+        coverage: The map, a ranking, a plan or its change.
         path: A .gpkg, or a .geojson for a map that has a CRS.
         diagnosis: From `diagnose`, to add the layers `causes` and `handovers`.
 
@@ -176,5 +181,10 @@ def write_vectors(coverage: Coverage | Ranking, path: PathLike, diagnosis: Diagn
     """
     if Path(path).suffix.lower() not in VECTORS:
         raise ValueError(f"cannot write {path}: its name must end in {' or '.join(VECTORS)}")
-    layers = _ranking_layers(coverage) if isinstance(coverage, Ranking) else _layers(coverage)
+    if isinstance(coverage, PlannedSheet):
+        from fastchan.maps.output.plan_layers import plan_layers
+
+        layers = plan_layers(coverage)
+    else:
+        layers = _ranking_layers(coverage) if isinstance(coverage, Ranking) else _layers(coverage)
     write_layers(layers | (diagnosis_layers(diagnosis) if diagnosis else {}), coverage.crs, path)

@@ -6,19 +6,22 @@ import os
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fastchan.maps.logs.cells import id_name, labels, metres, numbers, ungroup
-from fastchan.maps.logs.columns import Column
+from fastchan.maps.logs.cells import id_name, labels, metres, numbers, text, ungroup
+from fastchan.maps.logs.columns import Column, Options
 from fastchan.maps.logs.files import read_tables
+from fastchan.maps.logs.headings import alias
 from fastchan.maps.logs.names import squash
 from fastchan.maps.logs.records import find_positions
 from fastchan.maps.logs.tables import Table
+from fastchan.maps.logs.technologies import SPELLINGS
 from fastchan.maps.logs.transmitters import is_unnamed, prefix, short_ids
 from fastchan.maps.spatial import projection
 from fastchan.maps.spatial.sites import Site
@@ -26,8 +29,21 @@ from fastchan.maps.spatial.sites import Site
 Listed = Sequence[tuple[str, Site]]  # with the id as it was typed
 
 MOST_DISTANCE_M = 100_000.0  # from a site to the middle of its samples
-_MAST_M = 30.0  # antennas closer than this are on one mast
+MAST_M = 30.0  # antennas closer than this are on one mast
 _LIMITS = {"height": (0, 1000), "azimuth": (-360, 360), "tilt": (-90, 90), "mhz": (20, 1e5)}
+_SECTOR_DBI, _OMNI_DBI, _DIPOLE_DBI = 17.0, 3.0, 2.15
+_DBM_OF = {"dbm": 0, "dbw": 30, "mw": 0, "kw": 60, "w": 30, "watt": 30, "watts": 30}  # of 0 dB, or of one unit
+_POWER_UNIT = f"({'|'.join(_DBM_OF)})$"
+# No column need hold a level, and those that would in a log are still read: here "power" and "gain" are the antenna's.
+_ANY_TABLE: Options = {"mapped": []}
+
+
+class Entry(NamedTuple):
+    """A row of a list. What it does not name is empty."""
+
+    name: str
+    site: Site
+    technology: str = ""
 
 
 def _spellings(name: str) -> set[str]:
@@ -43,13 +59,25 @@ def _spellings(name: str) -> set[str]:
     return {"-".join(parts), name, *([str(256 * int(parts[0]) + int(parts[1]))] if is_pair else [])} - {""}
 
 
-def match_sites(listed: Listed, rows: pd.DataFrame) -> dict[str, int]:
-    """For each transmitter of `rows`, its place in the list. Of several with its id, the nearest is taken."""
+def _places_by_spelling(names: Iterable[str]) -> dict[str, list[int]]:
     places = defaultdict(list)
-    for place, (name, _) in enumerate(listed):
+    for place, name in enumerate(names):
         for spelling in _spellings(name):
             places[spelling].append(place)
-    found = {}
+    return places
+
+
+def same_ids(first: Sequence[str], second: Sequence[str]) -> NDArray[np.bool_]:
+    """[first, second]: which are spellings of one id."""
+    same, places = np.zeros((len(first), len(second)), bool), _places_by_spelling(second)
+    for row, name in enumerate(first):
+        same[row, [place for key in _spellings(name) for place in places.get(key, ())]] = True
+    return same
+
+
+def match_sites(listed: Listed, rows: pd.DataFrame) -> dict[str, int]:
+    """For each transmitter of `rows`, its place in the list. Of several with its id, the nearest is taken."""
+    places, found = _places_by_spelling(name for name, _ in listed), {}
     for name, x, y in rows.groupby("cell_id")[["x", "y"]].median().itertuples():
         own = {place for short in short_ids(name) for key in _spellings(short) for place in places.get(key, ())}
         if name and is_unnamed(name) and len(listed) == 1:
@@ -88,6 +116,44 @@ def _numbers(table: Table, role: str) -> list[float | None]:
     return [None if np.isnan(value) else float(value) for value in values]
 
 
+def _column(table: Table, role: str, term: str = "") -> Column | None:
+    """The first that has the role; or else one that starts with `term`, which in a log would be a level."""
+    bare = [own for own in table.roles.get("value", []) if alias(own.name) == term == squash(own.name)[: len(term)]]
+    return next(iter([*table.roles.get(role, []), *bare]), None)
+
+
+def _dbm(table: Table, column: Column | None) -> NDArray[np.float64]:
+    """Powers, which are in dBm unless they or their heading name another unit."""
+    if column is None:
+        return np.full(len(table.cells), np.nan)
+    spelled, headed = text(table.cells[column.index]).str.lower(), re.search(_POWER_UNIT, squash(column.name))
+    units = spelled.str.extract(_POWER_UNIT)[0].fillna(headed[1] if headed else "dbm")
+    values = numbers(spelled.str.replace(_POWER_UNIT, "", regex=True))
+    in_db = np.where(units.str.startswith("db"), values, 10 * np.log10(values.clip(1e-30)))
+    return in_db + units.map(_DBM_OF).to_numpy(float)
+
+
+def _eirps(table: Table) -> list[float | None]:
+    """An EIRP or an ERP; or else the power into the antenna, and its gain or a usual one."""
+    radiated, fed, gain = (_column(table, *own) for own in (["eirp"], ["tx_power", "power"], ["antenna_gain", "gain"]))
+    gains = np.where(np.isnan(_values(table, "azimuth")[1]), _OMNI_DBI, _SECTOR_DBI)
+    if gain:
+        stated = numbers(text(table.cells[gain.index]).str.replace("(?i)dbi$", "", regex=True))
+        gains = np.where(np.isnan(stated), gains, stated + _DIPOLE_DBI * squash(gain.name).endswith("dbd"))
+    eirps = _dbm(table, radiated) + _DIPOLE_DBI * bool(radiated and alias(radiated.name).startswith("erp"))
+    return [None if np.isnan(own) else float(own) for own in np.where(np.isnan(eirps), _dbm(table, fed) + gains, eirps)]
+
+
+def masts_of(xy: NDArray[np.float64], crs: str | None) -> NDArray[np.int32]:
+    """For each antenna, a number that those beside it share."""
+    from scipy import sparse, spatial
+
+    tree = spatial.KDTree(xy)
+    near = tree.sparse_distance_matrix(tree, MAST_M if crs else 1.0, output_type="coo_matrix")
+    near.data[:] = 1
+    return sparse.csgraph.connected_components(near, directed=False)[1]
+
+
 def _id_columns(table: Table) -> Iterator[pd.Series]:
     columns = {
         role: [labels(table.cells[own.index]) for own in table.roles.get(role, [])]
@@ -107,32 +173,56 @@ def _sites(table: Table, crs: str | None) -> list[Site | None]:
     usable &= np.isfinite(xy).all(axis=1)
     if lost := int((~usable & (table.cells.apply(labels) != "").any(axis=1).to_numpy(bool)).sum()):
         warnings.warn(f"{lost:,} of the sites have no position, and are left out", stacklevel=2)
-    from scipy import sparse, spatial
-
-    masts, tree = np.full(len(xy), "", object), spatial.KDTree(xy[usable])
-    near = tree.sparse_distance_matrix(tree, _MAST_M if crs else 1.0, output_type="coo_matrix")
-    near.data[:] = 1
-    masts[usable] = sparse.csgraph.connected_components(near, directed=False)[1].astype(str)
+    masts = np.full(len(xy), "", object)
+    masts[usable] = masts_of(xy[usable], crs).astype(str)
     for column in table.roles.get("mast", [])[:1]:
         named = labels(table.cells[column.index]).to_numpy(object)
         masts = np.where(named == "", "#" + masts, named)
-    rows = zip(usable, xy.tolist(), masts, *(_numbers(table, role) for role in _LIMITS), strict=True)
+    rows = zip(usable, xy.tolist(), masts, *(_numbers(table, role) for role in _LIMITS), _eirps(table), strict=True)
     return [Site(place[0], place[1], *rest) if known else None for known, place, *rest in rows]
 
 
-def read_sites(path: str | os.PathLike[str], crs: str | None, rows: pd.DataFrame) -> list[tuple[str, Site]]:
-    """The sites in a file of any kind that `read_log` opens, named by the column that matches most of `rows`' ids."""
-    listed: list[tuple[str, Site]] = []
+def _named(table: Table, crs: str | None, rows: pd.DataFrame | None) -> Iterator[Entry]:
+    """By the column that matches most of `rows`' ids; and failing that, by the one that tells most rows apart."""
+    sites, columns = _sites(table, crs), list(_id_columns(table)) or [pd.Series("", table.cells.index)]
+
+    def merit(ids: pd.Series) -> tuple[int, int]:
+        listed = [(str(name), site) for name, site in zip(ids, sites, strict=True) if site]
+        matched = 0 if rows is None else len(match_sites(listed, rows))
+        return matched, 0 if matched else ids.nunique()
+
+    column = _column(table, "technology")
+    kinds = text(table.cells[column.index]) if column else [""] * len(sites)
+    for name, site, kind in zip(max(columns, key=merit), sites, kinds, strict=True):
+        if site:
+            yield Entry(str(name), site, SPELLINGS.get(squash(kind), ""))
+
+
+def _crs_for(table: Table) -> str | None:
+    position, no_fix, impossible = find_positions(table, None, {})
+    usable = ~(no_fix | impossible)
+    return projection.choose_crs(position["lat"][usable], position["lon"][usable]) if "lat" in position else None
+
+
+def read_entries(
+    path: str | os.PathLike[str], crs: str | None, rows: pd.DataFrame | None = None, choose_crs: bool = False
+) -> tuple[list[Entry], str | None]:
+    """The sites in a file of any kind that `read_log` opens; and their CRS, which `choose_crs` finds for degrees."""
     try:
-        for _, table in read_tables(Path(path), {"value": []}, []):
-            sites = _sites(table, crs)
-            options = [
-                [(str(name), site) for name, site in zip(ids, sites, strict=True) if site] for ids in _id_columns(table)
-            ]
-            options = options or [[("", site) for site in sites if site]]
-            listed += options[int(np.argmax([len(match_sites(own, rows)) for own in options]))]
+        tables = [table for _, table in read_tables(Path(path), _ANY_TABLE, [])]
+        crs = _crs_for(tables[0]) if choose_crs else crs
+        return [entry for table in tables for entry in _named(table, crs, rows)], crs
     except ValueError as error:
         raise ValueError(f"the sites cannot be read: {error}") from None
+
+
+def read_sites(path: str | os.PathLike[str], crs: str | None, rows: pd.DataFrame) -> list[tuple[str, Site]]:
+    """Those of a log's transmitters, and any others in their list."""
+    return matching([(entry.name, entry.site) for entry in read_entries(path, crs, rows)[0]], rows, path)
+
+
+def matching(listed: list[tuple[str, Site]], rows: pd.DataFrame, path: object) -> list[tuple[str, Site]]:
+    """The list, unless it has none of the transmitters of `rows`."""
     if not match_sites(listed, rows):
         typed, logged = (
             ", ".join(map(repr, list(own)[:3])) for own in ((name for name, _ in listed), rows["cell_id"].unique())

@@ -23,6 +23,7 @@ class Site(NamedTuple):
     azimuth_deg: float | None = None  # clockwise from the y axis
     tilt_deg: float | None = None  # downwards
     frequency_mhz: float | None = None
+    eirp_dbm: float | None = None  # on the axis, of the whole carrier; only plans use it
 
     def features(self, xy: Vector, surface: Surface | None) -> Vector:
         """[n, NUM_FEATURES]: 1, then gains in dB. That of the distance is for an exponent of 1, from 100 m."""

@@ -149,6 +149,7 @@ _SOURCES = (
     "raster.js",
     "text.js",
     "ranking.js",
+    "plan.js",
     "causes.js",
     "report.js",
 )

@@ -18,6 +18,7 @@ function placeText(place) {
 // For each of the view's layers: its legend, and a cell's pixel.
 function layersOf(view, raster) {
   if (view.kind === "ranking") return rankingLayers(view, raster);
+  if (view.kind === "plan") return planLayers(view, raster);
   const noService = [data.colors.noService, view.fallsBack ? "no service, or only 2G or 3G" : "no service"];
   const classed = (heading, classes, valueOf) => {
     const pixel = classing(classes.breaks, classes.colors.map(pixelOf), pixelOf(data.colors.noService), 0);
@@ -53,7 +54,7 @@ const cells = new Painted((context, place) => {
   const threshold = view.mappedThresholds?.[step];
   const passes = (i) => (Number.isNaN(raster.mean[i]) ? NaN : Number(raster.mean[i] > threshold));
   const hasEdge = view.kind === "coverage" && overlays["Threshold's edge"];
-  paintCells(context, place, raster, layers[layer].colorOf, hasEdge && passes, pixelOf(data.colors.outline));
+  paintCells(context, place, raster, layers[layer].colorOf, hasEdge && passes, pixelOf(data.colors.outline), raster.measured && ((i) => !raster.measured[i]));
 }, { zIndex: 3, className: "cells" });
 
 const route = new Painted((context, place) => {
@@ -75,6 +76,7 @@ function siteMarker(site) {
 // What can lie over the map: its Leaflet layer, if it needs one, and whether it starts out shown.
 function overlaysOf(view, raster) {
   if (view.kind === "ranking") return {};
+  if (view.kind === "plan") return planOverlays(view);
   if (view.kind === "comparison") return { "Holes opened": [outlines(view.opened, "#111"), true], "Holes closed": [outlines(view.closed, "#00c853"), true] };
   const fillsTheMap = raster.logged.length * view.resolution ** 2 > 0.25 * view.area;
   const advice = view.next.map((own, rank) => L.marker(latLng(own.at), { icon: badge(rank + 1) }).bindTooltip(make("span", {}, `${amount(own.gap)} m from a sample: ${placeText(own.at)}`)));
@@ -91,7 +93,7 @@ function overlaysOf(view, raster) {
 function refresh() {
   const { view, step } = state;
   const isCoverage = view.kind === "coverage";
-  $("figures").replaceChildren(...(isCoverage ? coverageFigures(view, step) : view.kind === "ranking" ? rankingFigures(view) : comparisonFigures(view)).filter(Boolean));
+  $("figures").replaceChildren(...(isCoverage ? coverageFigures(view, step) : view.kind === "ranking" ? rankingFigures(view) : view.kind === "plan" ? planFigures(view) : comparisonFigures(view)).filter(Boolean));
   $("legend").replaceChildren(...state.layers[state.layer].legend());
   if (isCoverage) {
     $("threshold-text").value = withUnit(exact(view.thresholds[step]), view.unit);
@@ -129,6 +131,7 @@ const holesName = (view) => (view.hasListedHoles ? "Other holes" : "Holes");
 
 function sectionsOf(view) {
   if (view.kind === "ranking") return rankingSections(view);
+  if (view.kind === "plan") return planSections(view);
   const limit = withUnit(exact(view.threshold), view.unit);
   if (view.kind === "comparison") {
     const about = `Ground that crossed ${limit}, or lost or gained service, by more than both maps are unsure.`;
@@ -199,6 +202,7 @@ function describe(i) {
   const line = (text) => make("p", {}, text);
   const headline = (text) => make("p", {}, make("strong", { id: "clicked" }, text));
   if (view.kind === "ranking") return rankingAt(view, raster, i, headline, line);
+  if (view.kind === "plan") return planAt(view, raster, i, headline, line);
   if (view.kind === "comparison") {
     if (i < 0 || Number.isNaN(raster.verdict[i])) return [headline("Not compared here")];
     const service = { "-Infinity": "Service lost", "Infinity": "Service gained", "NaN": "Little or no service in both surveys" };

@@ -1,0 +1,1 @@
+"""Coverage from a list of sites, including those that are not built yet."""
