@@ -9,7 +9,7 @@ from fastchan.maps.analysis.sheet import Sheet
 from fastchan.maps.database.layer import MAX_ARRAY_CELLS
 from fastchan.maps.output.qgis_style import NO_SERVICE_LEVEL, write_style
 
-_BLOCK = 512
+_BLOCK, _SCREEN = 512, 1024
 _MOST_COUNTED = 4_000_000  # cells, for the statistics
 _MOST_SPARSE_CELLS = 2**40
 
@@ -46,6 +46,8 @@ def write_geotiff(coverage: Sheet, path: PathLike) -> None:
         # Overviews pick cells rather than average them, since server numbers do not average.
         layout = {"driver": "COG", "level": 1, "predictor": "yes", "overview_resampling": "nearest"}
         side, blocks = max(width, height), np.zeros((1, 2), int)
+        if side <= _SCREEN:  # its overview and the padding of wide blocks would take two thirds of the time
+            layout |= {"overviews": "none", "blocksize": 256}
     else:
         layout = {"driver": "GTiff", "tiled": True, "sparse_ok": True, "zlevel": 1, "predictor": 3}
         layout |= {"blockxsize": _BLOCK, "blockysize": _BLOCK}
@@ -63,11 +65,11 @@ def write_geotiff(coverage: Sheet, path: PathLike) -> None:
                     window=(rows, columns),
                 )
             raster.descriptions, raster.units, _ = zip(*bands, strict=True)
-            if len(
-                levels := coverage._bands(
+            if len(blocks) > 1:
+                bands = coverage._bands(
                     tiles.flat[np.isfinite(tiles.flat[:, 0])][:: len(tiles.flat) // _MOST_COUNTED + 1]
-                )[0].values
-            ):
+                )
+            if len(levels := bands[0].values[np.isfinite(bands[0].values)]):
                 # A GIS would otherwise stretch its colours from the holes.
                 figures = {
                     "MINIMUM": levels.min(),

@@ -171,7 +171,7 @@ def _sites(table: Table, crs: str | None) -> list[Site | None]:
     if "lat" in position and crs is not None:
         xy[usable] = projection.project(xy[usable, 0], xy[usable, 1], crs)
     usable &= np.isfinite(xy).all(axis=1)
-    if lost := int((~usable & (table.cells.apply(labels) != "").any(axis=1).to_numpy(bool)).sum()):
+    if not usable.all() and (lost := int((table.cells[~usable].apply(labels) != "").any(axis=1).sum())):
         warnings.warn(f"{lost:,} of the sites have no position, and are left out", stacklevel=2)
     masts = np.full(len(xy), "", object)
     masts[usable] = masts_of(xy[usable], crs).astype(str)
@@ -193,7 +193,7 @@ def _named(table: Table, crs: str | None, rows: pd.DataFrame | None) -> Iterator
 
     column = _column(table, "technology")
     kinds = text(table.cells[column.index]) if column else [""] * len(sites)
-    for name, site, kind in zip(max(columns, key=merit), sites, kinds, strict=True):
+    for name, site, kind in zip(max(columns, key=merit) if len(columns) > 1 else columns[0], sites, kinds, strict=True):
         if site:
             yield Entry(str(name), site, SPELLINGS.get(squash(kind), ""))
 

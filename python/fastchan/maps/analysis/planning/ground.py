@@ -67,9 +67,11 @@ class Heights:
 def inside(area: Any, xy: Vector) -> Mask:
     import shapely
 
-    if area.covers(shapely.box(*box_around(xy))):
-        return np.ones(len(xy), bool)
-    return shapely.intersects_xy(area, *xy.T)
+    (x, y), (west, south, east, north) = xy.T, area.bounds
+    found = (west <= x) & (x <= east) & (south <= y) & (y <= north)
+    if found.any() and not area.covers(shapely.box(*box_around(xy.compress(found, axis=0)))):
+        found[found] = shapely.intersects_xy(area, x[found], y[found])
+    return found
 
 
 def tiles_around(recipe: Recipe, xy: Vector, radius_m: float, area: Any) -> Tiles:

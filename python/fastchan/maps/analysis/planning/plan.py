@@ -19,7 +19,7 @@ from fastchan._progress import Bar
 from fastchan.maps.analysis.line import corners_of, steps_of
 from fastchan.maps.analysis.planning.antennas import Sites, names_of, positions_of, table_of
 from fastchan.maps.analysis.planning.candidates import gains
-from fastchan.maps.analysis.planning.ground import box_around, inside
+from fastchan.maps.analysis.planning.ground import inside
 from fastchan.maps.analysis.planning.planner import Options, Planner, Scene, prepare
 from fastchan.maps.analysis.planning.propagation import Antenna, Places
 from fastchan.maps.analysis.sheet import Band, Sheet
@@ -122,7 +122,7 @@ class Plan(PlannedSheet):
             Band("value_db", self.unit, planes[..., LEVEL]),
             Band("std_db", "dB", planes[..., SPREAD]),
             Band("best_server", "", planes[..., SERVER]),
-            Band("probability_above_threshold", "", self.probability_of(planes)),
+            Band("probability_above_threshold", "", _rounded(self.probability_of(planes), 1024)),
             *self._ground_bands(planes),
         ]
 
@@ -216,11 +216,10 @@ def _assumptions(planner: Planner, entries: list[Entry], antennas: list[Antenna]
         yield "there is no terrain, so the ground is taken as flat"
     else:
         xy = positions_of(entries)
-        land = planner.heights.outline(box_around(xy, planner.radius_m))
-        if off := int((~inside(land, xy)).sum()):
+        if off := int((~inside(scene.land, xy)).sum()):
             yield f"{off:,} of the sites lie off the terrain, and the ground there is taken as level with its edge"
-        wanted = shapely.union_all(shapely.buffer(shapely.points(xy), planner.radius_m))
-        if not land.covers(wanted if planner.within is None else wanted.intersection(planner.within)):
+        wanted = shapely.union_all(shapely.buffer(shapely.points(xy), 0.999 * planner.radius_m))
+        if not scene.land.covers(wanted if planner.within is None else wanted.intersection(planner.within)):
             yield "the plan ends where the terrain does, within the sites' radius"
     if planner.measurements is not None:
         listed = {own.logged.cell_id for own in antennas if own.logged}
@@ -229,14 +228,20 @@ def _assumptions(planner: Planner, entries: list[Entry], antennas: list[Antenna]
             yield f"{len(absent):,} of the survey's servers are not in the list, and count as switched off: {some}"
 
 
+def _rounded(values: Any, steps: int = 64) -> Any:
+    """Further digits would say nothing, and double the size of a GeoTIFF."""
+    return np.rint(values * steps) / steps
+
+
 def _planned(planner: Planner, entries: list[Entry], notes: list[str]) -> Plan:
     antennas, scene = planner.antennas(entries), planner.scene(xy := positions_of(entries))
     tiles, propagation, done = planner.tiles(scene, xy), scene.propagation, 0
     with Bar("Planning") as bar:
         for places, planes, rows in scene.batches(tiles):
             level, server = propagation.network(antennas, places)
-            found = np.column_stack([level.mean, level.std, server, propagation.is_measured(antennas, places, server)])
-            planes[rows[server >= 0]] = found[server >= 0]
+            measured, served = propagation.is_measured(antennas, places, server), server >= 0
+            for plane, values in enumerate([_rounded(level.mean), _rounded(level.std), server, measured]):
+                planes[:, plane][rows[served]] = values[served]
             bar((done := done + len(planes)) / len(tiles.flat))
     if not len((tiles := tiles.trimmed()).keys):
         raise ValueError(

@@ -58,7 +58,8 @@ class Scene(NamedTuple):
     """The ground around some antennas."""
 
     propagation: Propagation
-    area: Any  # a shapely shape: the ground that has terrain, within the plan's bounds
+    land: Any  # a shapely shape: the ground that has terrain
+    area: Any  # the part of that within the plan's bounds
 
     def batches(self, tiles: Tiles) -> Iterator[tuple[Places, Planes, Rows]]:
         """Those of the cells that lie in the area; and the planes, of which they are these rows."""
@@ -102,13 +103,13 @@ class Planner:
 
     def scene(self, xy: Vector) -> Scene:
         """For antennas at `xy`."""
-        area = self.heights.outline(box_around(xy, self.radius_m))
-        if (area := area if self.within is None else area.intersection(self.within)).is_empty:
+        land = self.heights.outline(box_around(xy, self.radius_m))
+        if (area := land if self.within is None else land.intersection(self.within)).is_empty:
             raise ValueError(f"no ground with terrain lies within {self.radius_m:,.0f} m of a site, and in the area")
         # A survey was fitted on the terrain's own cells, and coarser ones would round its ridges off.
         cell_m = 0.0 if self.measurements else self.recipe.resolution
         surface = self.heights.read(box_around(np.vstack([np.reshape(area.bounds, (2, 2)), xy])), cell_m)
-        return Scene(Propagation(self.path_loss, self.usual, self.measurements, surface, self.radius_m), area)
+        return Scene(Propagation(self.path_loss, self.usual, self.measurements, surface, self.radius_m), land, area)
 
     def tiles(self, scene: Scene, xy: Vector) -> Tiles:
         return tiles_around(self.recipe, xy, self.radius_m, scene.area)

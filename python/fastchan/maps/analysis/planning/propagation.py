@@ -120,9 +120,10 @@ class Propagation:
                 other = self.level(antennas[number], places, rows)
                 numbers[wins := other.mean > level.mean] = number
                 level.put(wins, other.take(wins))
-            wins = level.mean > highest[rows]
-            server[rows[wins]], highest[rows[wins]] = numbers[wins], level.mean[wins]
-            best.put(rows, strongest(best.take(rows), Level(*(part.astype(np.float32) for part in level))))
+            level, own = Level(*(part.astype(np.float32) for part in level)), rows if len(rows) < count else slice(None)
+            server[own] = np.where(level.mean > highest[own], numbers, server[own])
+            highest[own] = np.maximum(level.mean, highest[own])
+            best.put(own, strongest(best.take(own), level))
         return best, server
 
     def is_measured(self, antennas: Sequence[Antenna], places: Places, server: Rows) -> Mask:
