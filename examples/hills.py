@@ -89,7 +89,7 @@ class Hills:
         knots, axis = np.linspace(0.04, 0.96, 7), self.rng.integers(2)
         options = self.rng.uniform(0.2, 0.8) + self.rng.uniform(-0.12, 0.12, (7, 6))
         spots = np.roll(np.dstack(np.broadcast_arrays(knots[:, None], options)), axis, axis=2)
-        lowest = self.surface.ground_m(CORNER + self.side_m * spots).reshape(7, 6).argmin(axis=1)
+        lowest = self.surface.ground_m(CORNER + self.side_m * spots.reshape(-1, 2)).reshape(7, 6).argmin(axis=1)
         across = ndimage.gaussian_filter1d(np.interp(along, knots, options[range(7), lowest]), len(along) / 30)
         return CORNER + self.side_m * np.roll(np.column_stack([along, across]), axis, axis=1)
 

@@ -15,6 +15,8 @@ from playwright.sync_api import sync_playwright
 
 from fastchan import maps
 from fastchan.maps.output.page import page as pages
+from fastchan.maps.spatial.projection import unproject
+from made_up_hills import surveyed
 from made_up_logs import drives, hot_corner
 
 NAME = "</script><img src=x onerror=alert(1)>{{7*7}}"
@@ -234,3 +236,18 @@ def test_a_ranking_shows_the_best_and_each_ones_map(show, tmp_path):
     assert "Lead over the next" in page.inner_text("#legend")
     choose(page, "Map", "West")
     assert float(clicked(page, 0, 1000).split()[0]) == pytest.approx(-90, abs=0.5)
+
+
+def test_a_plan_and_its_change_tell_measured_ground_from_predicted(show, tmp_path):
+    hills, _, _, plan = surveyed()
+    maps.write_plan_page(maps.compare(plan, plan.with_sites(hills.sites[3:])), tmp_path / "plan.html")
+    page, xy = show(tmp_path / "plan.html"), np.vstack([centers for centers, _ in plan.tiles.batches()])
+    assert "switched off" in page.inner_text("#changes")
+    choose(page, "Map", "Before")
+    assert "<b>one</b>" in page.inner_text("#candidates")
+    for name, flag in ("Measured", 1), ("Predicted", 0):
+        place = xy[plan.tiles.flat[:, 3] == flag][100]
+        text = clicked(page, *(own.item() for own in unproject(place, plan.crs)))
+        assert f"{name} ground" in text
+        assert float(text.split()[0]) == pytest.approx(plan.query(place)["value_db"][0], abs=0.2)
+        assert f"of {name.lower()} ground" in page.inner_text(f"#{name.lower()}-ground")

@@ -45,7 +45,7 @@ class Step(NamedTuple):
 
 
 class _Term(NamedTuple):
-    """An antenna's level in the cells `rows`: its `parts` [row, 4] weigh 1 and three of the variables."""
+    """An antenna's level in the cells `rows`: its `parts` [row, 5] weigh 1 and four of the variables."""
 
     is_after: bool
     rows: Any
@@ -131,13 +131,13 @@ def _variables(count: int) -> Any:
 
 
 class _Draws:
-    """The variables are 1, the common one, the untouched masts' own as one, and two for each touched mast."""
+    """The variables are 1, the common one, the untouched masts' own as one, and three for each touched mast."""
 
     def __init__(self, propagation: Propagation, kept: list[Antenna], steps: list[Step], threshold_db: float) -> None:
         self._propagation, self._threshold_db = propagation, threshold_db
         touched = sorted({own.mast for step in steps for own in step[1:] if isinstance(own, Antenna)})
-        self._variable_of = {mast: 3 + 2 * at for at, mast in enumerate(touched)}
-        self._variables = _variables(2 + 2 * len(touched))
+        self._variable_of = {mast: 3 + 3 * at for at, mast in enumerate(touched)}
+        self._variables = _variables(2 + 3 * len(touched))
         self._others = [own for own in kept if own.mast not in touched]
         self._steps = steps + [Step("", own, own) for own in kept if own.mast in touched]
 
@@ -148,13 +148,16 @@ class _Draws:
         if not (first and len(rows := np.union1d(*reached))):
             return []
         level, own = propagation.level(first, places, rows), self._variable_of[first.mast]
-        sides = [np.column_stack([*level, 0 * level.own])] * 2
+        sides = [np.column_stack([*level, np.zeros((len(rows), 2))])] * 2
         if old and new and old is not new:
-            (mean, common, _), kept, fresh = propagation.altered(level, old.site, new.site, places.xy[rows])
+            mean, kept, fresh, error = propagation.altered(level, old.site, new.site, places.xy[rows])
             if old.logged and not old.is_as_logged:  # what the first plan's change lost of the survey may come back
                 mean = propagation.level(new, places, rows).mean
-            sides[1] = np.column_stack([mean, common, kept * level.own, fresh])
-        variables = [0, 1, own, self._variable_of[(new or first).mast] + 1]
+            # The strongest of several gains from a wider spread, so an error on one side alone would favour that side.
+            sides[0][:, -1] = -error / 2
+            sides[1] = np.column_stack([mean, level.common, kept * level.own, 0 * mean + fresh, error / 2])
+        later = self._variable_of[(new or first).mast]
+        variables = [0, 1, own, later + 1, later + 2]
         return [
             _Term(bool(side), near, sides[side][rows.searchsorted(near)].astype(np.float32), variables)
             for side, near in enumerate(reached)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,11 +50,12 @@ class Places:
 
 
 class Altered(NamedTuple):
-    """A level after a change, whose own part is `kept` of that before, and `fresh` of a new variable."""
+    """A level after a change. Its own part is that before times `kept`, and two new ones."""
 
-    level: Level
+    mean: Vector
     kept: float
-    fresh: Any
+    fresh: float  # shadowing
+    error: Vector  # of the modelled change
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,8 +95,7 @@ class Propagation:
         error += (HEIGHT_GAIN_STD * height_gain_db(old.height_m, new.height_m)) ** 2
         # A fresh shadowing already holds the local errors of a new site.
         error += (kept * LOCAL_ERROR) ** 2 * ((step * self.path_loss.coefficients)[:, HORIZONTAL:] ** 2).sum(axis=1)
-        fresh = np.sqrt((1 - kept**2) * self._own_variance + error)
-        return Altered(Level(mean, level.common, np.hypot(kept * level.own, fresh)), kept, fresh)
+        return Altered(mean, kept, np.sqrt((1 - kept**2) * self._own_variance), np.sqrt(error))
 
     def level(self, antenna: Antenna, places: Places, rows: Rows) -> Level:
         xy, logged = places.xy.take(rows, axis=0), antenna.logged
@@ -104,7 +104,10 @@ class Propagation:
         if not (logged and self.measurements and places.surveyed):
             return level
         level = self.measurements.level(logged, xy, places.surveyed.take(rows), features, level)
-        return level if antenna.is_as_logged else self.altered(level, site, antenna.site, xy, features).level
+        if antenna.is_as_logged:
+            return level
+        mean, kept, fresh, error = self.altered(level, site, antenna.site, xy, features)
+        return Level(mean, level.common, np.sqrt((kept * level.own) ** 2 + fresh**2 + error**2))
 
     def network(self, antennas: Sequence[Antenna], places: Places) -> tuple[Level, Rows]:
         """The strongest level, and the place in `antennas` of the likeliest server, or -1."""
