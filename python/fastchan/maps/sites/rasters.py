@@ -88,7 +88,7 @@ def _opened(path: Path) -> Iterator[Any]:
             rasterio.open(path, driver=driver, OVERVIEW_LEVEL="NONE") as raster,  # an overview may be any file or URL
         ):
             yield raster
-    except rasterio.errors.RasterioError as error:
+    except (rasterio.errors.RasterioError, OSError) as error:
         hint = "; it must keep its name, such as N49E016.hgt, and its whole length" * (driver == "SRTMHGT")
         raise ValueError(f"{path} cannot be read as a raster: {error.__cause__ or error}{hint}") from None
 
@@ -142,7 +142,7 @@ def find_tiles(path: Path, crs: str | None, box: Box) -> list[Tile]:
     """Those that reach into `box`, the finest first. Only their headers are read."""
     import rasterio
 
-    paths, tiles = [path], []
+    paths, tiles = [path], list[Tile]()
     if path.is_dir():
         paths = [
             own for own in path.rglob("*") if driver_of(own) and own.is_file() and not _NOT_HEIGHTS.search(own.name)
