@@ -9,7 +9,7 @@ from fastchan.maps.analysis.sheet import Sheet
 from fastchan.maps.database.layer import MAX_ARRAY_CELLS
 from fastchan.maps.output.qgis_style import NO_SERVICE_LEVEL, write_style
 
-_BLOCK = 512
+_BLOCK, _SCREEN = 512, 1024
 _MOST_COUNTED = 4_000_000  # cells, for the statistics
 _MOST_SPARSE_CELLS = 2**40
 
@@ -19,10 +19,10 @@ def write_geotiff(coverage: Sheet, path: PathLike) -> None:
 
     The four float32 bands are the value (-1e30 without service), its standard deviation, the server's place in the tag
     `cell_ids`, and the probability of passing the threshold. They are NaN where nothing is known. A map too wide for
-    one array is written sparse, at full detail.
+    one array is written sparse, at full detail. A plan has a fifth band, which is 1 on measured ground.
 
     Args:
-        coverage: A map, a comparison or a ranking.
+        coverage: A map, a comparison, a ranking or a plan.
         path: The .tif file.
 
     Raises:
@@ -39,12 +39,15 @@ def write_geotiff(coverage: Sheet, path: PathLike) -> None:
             "map distant regions apart, or write a KMZ"
         )
     west, north = tiles.recipe.centers([low[0] - 0.5, high[1] + 0.5]).tolist()
-    profile = {"height": height, "width": width, "count": 4, "dtype": "float32", "nodata": np.nan}
+    names = [band.name for band in coverage._bands(tiles.flat[:0])]
+    profile = {"height": height, "width": width, "count": len(names), "dtype": "float32", "nodata": np.nan}
     place = {"crs": coverage.crs, "transform": Affine(resolution, 0, west, 0, -resolution, north)}
     if width * height <= MAX_ARRAY_CELLS:
         # Overviews pick cells rather than average them, since server numbers do not average.
         layout = {"driver": "COG", "level": 1, "predictor": "yes", "overview_resampling": "nearest"}
         side, blocks = max(width, height), np.zeros((1, 2), int)
+        if side <= _SCREEN:  # its overview and the padding of wide blocks would take two thirds of the time
+            layout |= {"overviews": "none", "blocksize": 256}
     else:
         layout = {"driver": "GTiff", "tiled": True, "sparse_ok": True, "zlevel": 1, "predictor": 3}
         layout |= {"blockxsize": _BLOCK, "blockysize": _BLOCK}
@@ -62,11 +65,11 @@ def write_geotiff(coverage: Sheet, path: PathLike) -> None:
                     window=(rows, columns),
                 )
             raster.descriptions, raster.units, _ = zip(*bands, strict=True)
-            if len(
-                levels := coverage._bands(
+            if len(blocks) > 1:
+                bands = coverage._bands(
                     tiles.flat[np.isfinite(tiles.flat[:, 0])][:: len(tiles.flat) // _MOST_COUNTED + 1]
-                )[0].values
-            ):
+                )
+            if len(levels := bands[0].values[np.isfinite(bands[0].values)]):
                 # A GIS would otherwise stretch its colours from the holes.
                 figures = {
                     "MINIMUM": levels.min(),
@@ -78,4 +81,5 @@ def write_geotiff(coverage: Sheet, path: PathLike) -> None:
             raster.update_tags(**coverage.tags)
         with replacing(path) as temporary:
             temporary.write_bytes(memory.getbuffer())
-    write_style(Path(path), coverage.classes, bool((tiles.flat[:, 0] == -np.inf).any()))
+    opacity_band = names.index("opacity") + 1 if "opacity" in names else -1
+    write_style(Path(path), coverage.classes, bool((tiles.flat[:, 0] == -np.inf).any()), opacity_band)
