@@ -1,5 +1,7 @@
 """Causes and handovers: on roads where the answer can be counted, and in towns with planted faults."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -187,3 +189,48 @@ def test_overshoot_is_far_and_too_strong_for_its_distance(tmp_path, island_db, i
     areas = maps.diagnose(database(table, sites=tmp_path / "sites.csv" if is_listed else None), -125).areas
     assert (areas["cause"].tolist(), areas["cell_ids"].tolist()) == (["overshoot"] * count, [["2-2"]] * count)
     assert all(f"2.0 km from {'its site' if is_listed else 'the main'}" in own for own in areas["evidence"])
+
+
+@pytest.mark.parametrize(
+    ("edge_db", "gap_m", "cause", "words"),
+    [
+        (-108, 130, "weak signal", "beside it the level is -108"),
+        (-85, 130, "no service", "-85 dBm beside it"),
+        (-108, 400, "no service", "no level was measured beside it"),
+    ],
+)
+def test_a_hole_is_explained_by_the_level_across_a_short_gap(edge_db, gap_m, cause, words):
+    """A phone spends the gap on another technology."""
+    table = road(value_db=np.where(within(1500, 2500), -np.inf, edge_db))
+    (area,) = diagnosed(table[~abs(table["x"] - 2000).between(500, 500 + gap_m)]).areas.itertuples()
+    assert (area.cause, np.isnan(area.served_db)) == (cause, True)
+    assert words in re.sub(r" ± \d+", "", area.evidence)
+
+
+@pytest.mark.parametrize(("passes", "causes"), [(1, ["late handover"]), (10, [])])
+def test_one_late_handover_is_no_fault_where_many_passes_had_none(passes, causes):
+    table = road(
+        passes,
+        cell_id=lambda number: np.where((number == passes // 2) & (X >= 3000), "b", "a"),
+        value_db=lambda number: np.where((number == passes // 2) & within(2950, 3000), -112.0, -85),
+    )
+    found = diagnosed(table).handovers
+    assert (found["late"].sum(), found.query("cause != ''")["cause"].tolist()) == (1, causes)
+
+
+@pytest.mark.parametrize(("ssid", "count"), [("office", 1), (np.where(X < 2000, "office", "shop"), 0)])
+def test_wifi_is_handed_over_only_within_one_ssid(ssid, count):
+    table = road(1, technology="WiFi", ssid=ssid, cell_id=np.where(X < 2000, "a", "b"))
+    assert len(diagnosed(table).handovers) == count
+
+
+def test_an_area_among_spots_has_the_ground_between_them():
+    x, y = np.random.default_rng(0).uniform(0, 40, (2, 600))
+    log = maps.Log(pd.DataFrame({"x": x, "y": y, "value_db": np.where(x < 20, -120.0, -90)}), unit="dBm")
+    assert maps.diagnose(maps.ChannelDatabase.build(log)).areas["area_m2"].sum() == pytest.approx(800, rel=0.2)
+
+
+def test_a_threshold_that_is_only_the_median_is_called_so():
+    uncalibrated = maps.ChannelDatabase.build(maps.Log(road(1, value_db=WEAK + 130), unit="dB"), 20)
+    assert "median stands in" in maps.diagnose(uncalibrated).lacks[0]
+    assert "median" not in " ".join(maps.diagnose(uncalibrated, 20).lacks)

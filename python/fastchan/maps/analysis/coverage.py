@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from fastchan._arrays import group_means
+from fastchan._arrays import Vector, group_means
 from fastchan._checks import number
 from fastchan.maps.analysis.areas import Area, find_areas
 from fastchan.maps.analysis.sheet import Band, Sheet, Window
@@ -24,7 +24,7 @@ from fastchan.maps.database.layer import MAX_ARRAY_CELLS
 from fastchan.maps.database.tiles import Planes
 from fastchan.maps.logs.cells import MAC_ADDRESS
 from fastchan.maps.logs.quantities import Quantity, unit_of_differences
-from fastchan.maps.logs.technologies import defaults_of
+from fastchan.maps.logs.technologies import SHORT_RANGE, defaults_of
 from fastchan.maps.logs.times import dated
 from fastchan.maps.model.model import NetworkModel
 from fastchan.maps.model.scale import Scale
@@ -45,6 +45,11 @@ def _defaults(key: MapKey, name: str, unit: str, rows: pd.DataFrame) -> Quantity
     is_wifi = not key.network.technology and rows["cell_id"][:100].str.fullmatch(MAC_ADDRESS).any()
     usual = defaults_of("WiFi" if is_wifi else key.network.technology, name, unit)
     return usual if usual.unit == unit else Quantity(name, unit)
+
+
+def warn_of_lost_sign(limit: float, unit: str, values: Vector) -> None:
+    if unit == "dBm" and limit > 0 > np.nanmax(values, initial=-np.inf):
+        warnings.warn(f"every level is negative, and the limit is {limit:g} dBm: is {-limit:g} meant?", stacklevel=2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +75,7 @@ class Coverage(Sheet):
     model: NetworkModel
     sites: dict[str, Site]  # of those of `cell_ids` that have one
     quantity: str | None  # as it was asked for; None for the database's own
+    is_median: bool = False  # whether the threshold is only the records' median
 
     @classmethod
     def of(
@@ -115,19 +121,34 @@ class Coverage(Sheet):
         else:
             tiles, names, rows = fitted.tiles_of(layers), layers, heard_rows(records[records["cell_id"].isin(layers)])
         name = database.quantities.get(key.network, "")
-        if threshold_db is None and (threshold_db := _defaults(key, name, database.unit, rows).threshold) is None:
+        threshold_db = _defaults(key, name, database.unit, rows).threshold if threshold_db is None else threshold_db
+        is_median = threshold_db is None
+        if threshold_db is None:
             median = rows["value_db"][rows["value_db"] > -np.inf].median()
             threshold_db = float(f"{median:.2g}") if recipe.scale.name else round(np.nan_to_num(median))
         matched = match_sites(recipe.sites, heard_rows(rows)) if recipe.sites else {}
         sites = {own: recipe.sites[place][1] for own, place in matched.items()}
         about = database.crs, database.unit, name, number("threshold", threshold_db)
-        return cls(tiles, key, *about, names, layers is None, rows, fitted.model, sites, None)
+        warn_of_lost_sign(threshold_db, database.unit, rows["value_db"].to_numpy())
+        return cls(tiles, key, *about, names, layers is None, rows, fitted.model, sites, None, is_median)
 
     @property
     def falls_back(self) -> bool:
         """Whether some of its holes are where the phone used 2G or 3G instead."""
         technologies = self.rows["technology"][self.rows["value_db"] == -np.inf].unique()
         return bool(set(technologies) - {"", self.key.network.technology})
+
+    @property
+    def guess(self) -> str:
+        """That the threshold means little, if it does."""
+        name = self.name or "the level"
+        return f"{name} has no usual threshold, so the log's median stands in: give your own" * self.is_median
+
+    @property
+    def blind_spot(self) -> str:
+        """That the rows cannot show a lack of service, where a log only has a row when something is heard."""
+        is_blind = self.key.network.technology in SHORT_RANGE and (self.rows["value_db"] > -np.inf).all()
+        return "the log holds only what was heard, so it cannot show where nothing was" * bool(is_blind)
 
     @cached_property
     def route(self) -> NDArray[np.float64]:

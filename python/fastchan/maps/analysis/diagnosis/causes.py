@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import sparse, spatial
 
 from fastchan._arrays import Mask, Rows, Vector
-from fastchan.maps.analysis.diagnosis.estimates import PASS_DB, PASS_SHARE, means_by
+from fastchan.maps.analysis.diagnosis.estimates import PASS_DB, PASS_SHARE, Estimate, means_by
 from fastchan.maps.analysis.diagnosis.ground import LEAD, LINK_SIDES, RIVAL_DB, Ground, links_of
 from fastchan.maps.analysis.diagnosis.handovers import HYSTERESIS_DB, LATE, Events
 from fastchan.maps.analysis.diagnosis.overshoot import Homes
@@ -29,6 +29,7 @@ _LEAST_SIDES, _LEAST_DB_SIDES = 2.5, 10.0  # an area's length, and that times it
 _CROWD_DB = 2.5  # a wide area without a dominant server is a fault already this far above the threshold
 _PAIR, _CROWD = 1.8, 2.5  # servers in effect: below the threshold, a mere border is taken for interference
 _GOOD_DB = 5.0  # a level that is closer to its technology's threshold leaves no room for any interference
+_BESIDE_SIDES = 5.0  # a phone may spend that long on another technology before it loses service
 _LEAST_SHARE = 0.15  # of the leading cell's, for another to be named
 
 Shares = dict[str, float]  # by cell
@@ -76,15 +77,35 @@ def _find_areas(ground: Ground, homes: Homes) -> tuple[Rows, Any]:
     return areas, np.array(causes, object)
 
 
-def _outlines(ground: Ground, squares: Rows, areas: Rows) -> Any:
-    """A band around the shortest tree through each area's squares."""
+def _edges(ground: Ground, groups: Rows, count: int) -> Rows:
+    """As `groups`: for each area that has no row with service, the nearest that have it, if they are close."""
+    is_served = ground.level > -np.inf
+    is_dead = np.bincount(groups[is_served] + 1, minlength=count + 1) == 0
+    if not len(dead := np.flatnonzero((groups >= 0) & is_dead[groups + 1])):
+        return np.full(len(groups), -1)
+    served, found = np.flatnonzero(is_served), np.full(len(groups), -1)
+    gaps, nearest = spatial.KDTree(ground.xy[dead]).query(
+        ground.xy[served], distance_upper_bound=_BESIDE_SIDES * ground.side_m
+    )
+    served, gaps, areas = served[close := gaps < np.inf], gaps[close], groups[dead[nearest[close]]]
+    is_edge = gaps <= pd.Series(gaps).groupby(areas).transform("min").to_numpy() + ground.side_m
+    found[served[is_edge]] = areas[is_edge]
+    return found
+
+
+def _outlines(ground: Ground, squares: Rows, areas: Rows, is_driven: Mask) -> Any:
+    """A band around the shortest tree through each area's squares. Off a route, the gaps between spots are filled."""
     import shapely
 
     xy = ground.centers[squares]
     one, other = sparse.csgraph.minimum_spanning_tree(links_of(xy, LINK_SIDES * ground.side_m, areas)).nonzero()
     one, other = (np.r_[own, np.arange(len(xy))] for own in (one, other))
     bands = shapely.buffer(shapely.linestrings(np.stack([xy[one], xy[other]], 1)), 0.75 * ground.side_m, quad_segs=3)
-    return np.array([shapely.union_all(bands[own]) for own in rows_by_group(areas[one])], object)
+    shapes = np.array([shapely.union_all(bands[own]) for own in rows_by_group(areas[one])], object)
+    spots, reach_m = shapes[~is_driven], LINK_SIDES * ground.side_m / 2
+    closed = shapely.buffer(shapely.buffer(spots, reach_m, quad_segs=3), -reach_m, quad_segs=3)
+    shapes[~is_driven] = [max(shapely.get_parts(own), key=shapely.area) for own in shapely.union(spots, closed)]
+    return shapes
 
 
 def _leaders(weights: Any, names: pd.Index) -> list[Shares]:
@@ -106,23 +127,25 @@ def _involved(ground: Ground, groups: Rows, count: int, cells: Rows, chosen: Mas
 
 def _evidence(ground: Ground, area: Any) -> tuple[str, list[str]]:
     """For a row of the table with its working columns: the sentence, and the cells involved."""
-    coverage, cells = ground.coverage, list(area.servers)
+    coverage, cells = ground.coverage, list(area.servers or area.neighbors)
     where = f"over {float(f'{area.area_m2:.2g}'):,.0f} m²"
     if np.isfinite(area.length_m):
         where = f"along {distance_text(area.length_m)} on {counted(area.passes, 'pass')}"
     level, quality = (
         f"{name} is {mean_text(mean, high - mean, unit)}" if np.isfinite(mean) else ""
         for name, mean, high, unit in (
-            (coverage.name or "the level", area.served_db, area.served_high_db, coverage.unit),
+            (coverage.name or "the level", area.level_db, area.level_high_db, coverage.unit),
             (ground.measure and ground.measure.name, area.quality_db, area.quality_high_db, "dB"),
         )
     )
     state, served = " and ".join(filter(None, [level, quality])), f" from {cells_text(cells)}" * bool(cells)
     lost = "no service" + ", or only 2G or 3G," * coverage.falls_back
-    lost += f" for {min(area.no_service_share, 0.99):.0%} of the way" * bool(level)
+    lost += f" for {min(area.no_service_share, 0.99):.0%} of the way" * bool(np.isfinite(area.served_db))
     if area.cause == NO_SERVICE:
-        beside = f"{level} beside it" if level else "no weak signal leads into it"
+        beside = f"{level} beside it" if level else "no level was measured beside it"
         return f"there is {lost} {where}; {beside}, so the log cannot show why", cells
+    if area.cause == WEAK and np.isnan(area.served_db):
+        return f"there is {lost} {where}, and beside it {level}{served}", cells
     if area.cause == WEAK and area.no_service_share >= 0.5:
         return f"there is {lost} {where}, and on the rest {level}{served}", cells
     if area.cause == WEAK and area.served_db <= coverage.threshold_db:
@@ -163,7 +186,10 @@ def area_table(ground: Ground, homes: Homes, events: Events, awaits_handover: Ma
     def over_rows(values: Any) -> Vector:
         return means_by(groups + 1, np.asarray(values, float), ground.weights, count + 1)[1:]
 
-    causes[(causes == WEAK) & (silent.mean > 0) & ~(level.mean <= coverage.threshold_db + _GOOD_DB)] = NO_SERVICE
+    edges = _edges(ground, groups, count)
+    beside = ground.estimate(edges, ground.level, count, PASS_DB)
+    nearby = Estimate(*(np.where(level.passes > 0, *own) for own in zip(level, beside, strict=True)))
+    causes[(causes == WEAK) & (silent.mean > 0) & ~(nearby.mean <= coverage.threshold_db + _GOOD_DB)] = NO_SERVICE
     usual_db = min(coverage._usual.threshold or -np.inf, coverage.threshold_db)
     causes[(causes == INTERFERENCE) & (level.mean < usual_db + _GOOD_DB)] = WEAK
     causes[(over_rows(awaits_handover) > over_rows(ground.is_bad) / 2) & (causes != OVERSHOOT)] = LATE
@@ -172,7 +198,8 @@ def area_table(ground: Ground, homes: Homes, events: Events, awaits_handover: Ma
         [silent.chance_above(0.5), far.chance_above(0.5)],
         1 - ground.estimate(groups, margins, count, PASS_DB).chance_above(0),
     )
-    length_m, shapes = members @ ground.lengths_m, _outlines(ground, squares, areas[squares])
+    is_driven = over_rows(coverage.rows["pass"] >= 0) > 0.5
+    length_m, shapes = members @ ground.lengths_m, _outlines(ground, squares, areas[squares], is_driven)
     middles = members @ (ground.centers * ground.lengths_m[:, None]) / length_m[:, None]
     off_middle = pd.Series(np.hypot(*(ground.centers[squares] - middles[areas[squares]]).T), squares)
     xy = ground.centers[off_middle.groupby(areas[squares]).idxmin().to_numpy(np.intp)]
@@ -182,7 +209,7 @@ def area_table(ground: Ground, homes: Homes, events: Events, awaits_handover: Ma
             "confidence": confidence,
             "x": xy[:, 0],
             "y": xy[:, 1],
-            "length_m": np.where(over_rows(coverage.rows["pass"] >= 0) > 0.5, length_m, np.nan),
+            "length_m": np.where(is_driven, length_m, np.nan),
             "area_m2": np.array([own.area for own in shapes]),
             "passes": silent.passes,
             "no_service_share": silent.mean,
@@ -197,7 +224,9 @@ def area_table(ground: Ground, homes: Homes, events: Events, awaits_handover: Ma
     around = (ground.near @ ground.contenders)[squares]
     top_shares = around.max(axis=1).toarray() / around.sum(axis=1).clip(1e-30) if around.size else 0.0 * squares
     working = table.assign(
+        **nearby.columns("level", "db"),
         servers=_involved(ground, groups, count, ground.servers, groups >= 0),
+        neighbors=_involved(ground, edges, count, ground.servers, edges >= 0),
         contenders=_leaders(members @ ground.contenders, ground.names),
         kept=_involved(ground, groups, count, ground.servers, awaits_handover),
         takers=_involved(ground, groups, count, takers, awaits_handover),

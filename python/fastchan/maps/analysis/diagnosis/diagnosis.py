@@ -100,7 +100,8 @@ def _lacks(ground: Ground, events: Events, is_scan: bool) -> list[str]:
         f"The log has a row only every {events.step_s:.0f} s, so it misses some handovers, and cannot show ping-pongs "
         "or late ones.": events.step_s > RETURN_S,
     }
-    return [sentence for sentence, holds in reasons.items() if holds]
+    caveats = [f"{own[0].upper()}{own[1:]}." for own in (ground.coverage.guess, ground.coverage.blind_spot) if own]
+    return caveats + [sentence for sentence, holds in reasons.items() if holds]
 
 
 def _placed(table: pd.DataFrame, crs: str | None) -> pd.DataFrame:

@@ -17,7 +17,7 @@ PING_PONG, LATE = "ping-pong", "late handover"
 RETURN_S = 5.0  # a return within this is a ping-pong, and levels this close in time compare
 # A handover adds the new cell's lead once to the level and twice to the SINR. The usual hysteresis of 3 dB gives 9.
 _LATE_DB = 20.0
-_LATE_SHARE = 0.25  # of a place's handovers
+_LATE_SHARE = 0.25  # of a place's handovers; and of the passes that go that way, which are taken to be half
 HYSTERESIS_DB = 2.0  # that the SINR falls by while any phone waits to hand over
 _GAP_S, _GAP_STEPS = 10.0, 3  # after a longer silence, a new server was not handed over to
 _PLACE_SIDES = 4.0
@@ -46,7 +46,8 @@ def find_events(ground: Ground, is_served: bool) -> Events:
     rows, seconds, servers = tracks.rows[kept], tracks.seconds[kept], servers[kept]
     waits = np.where(np.diff(tracks.numbers[kept]) == 0, np.diff(seconds), np.inf)
     step_s = float(np.median(waits[waits < np.inf])) if (waits < np.inf).any() else np.nan
-    follows = waits <= np.fmax(_GAP_S, _GAP_STEPS * step_s)
+    ssids = pd.factorize(ground.coverage.rows["ssid"])[0][rows]  # Wi-Fi roams only within one
+    follows = (waits <= np.fmax(_GAP_S, _GAP_STEPS * step_s)) & (np.diff(ssids) == 0)
     legs = np.r_[0, ~follows][: len(rows)].cumsum()
     last = np.flatnonzero(follows & (np.diff(servers) != 0))
     is_back = (np.diff(legs[last]) == 0) & (servers[last[:-1]] == servers[last[1:] + 1])
@@ -99,10 +100,14 @@ def handover_table(ground: Ground, events: Events) -> tuple[pd.DataFrame, Mask]:
     one_way, both_ways = np.bincount(groups, is_bounce), np.bincount(places, is_bounce).astype(int)[keys // 2]
     each = np.arange(len(groups))  # a handover is a trial of its own
     late_share = Estimate.of(groups, each, 1.0 * is_late, ones, count, PASS_SHARE)
-    chances = rate.chance_above(_BOUNCES_A_PASS), late_share.chance_above(_LATE_SHARE)
+    late_rate = _rate_a_pass(ground, events, is_late, groups)  # a handover that passes seldom make is no fault
+    chances = (
+        rate.chance_above(_BOUNCES_A_PASS),
+        np.minimum(late_share.chance_above(_LATE_SHARE), late_rate.chance_above(_LATE_SHARE / 2)),
+    )
     # A ping-pong goes both ways, and is given once.
     bounces = (chances[0] > _SURE) & (2 * one_way + keys % 2 > both_ways)
-    lags = (late_share.mean > _LATE_SHARE) & ~bounces
+    lags = (chances[1] > 0.5) & ~bounces
 
     def mean(values: Vector, weights: Vector | Mask = ones) -> Vector:
         return means_by(groups, values, 1.0 * weights, count)
