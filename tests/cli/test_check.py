@@ -35,3 +35,15 @@ def test_operators_are_ranked_from_one_log_or_two(command, tmp_path):
     assert [(own["better"], own["clear"]) for own in found["differences"]] == [("A", True)]
     with pytest.raises(ValueError, match="two surveys"):
         command("compare", "A.csv")
+
+
+def test_a_refusal_names_only_options_that_help(command, tmp_path):
+    (tmp_path / "log.csv").write_text("a,b,rsrp\n48,11,-90\n48.001,11,-91\n")
+    for name in "check", "diagnose", "locate":
+        with pytest.raises(ValueError, match=r"give --lat .*`fastchan map LOG -o db.nc` has those options"):
+            command(name, "log.csv")
+    command("map", "log.csv", "--lat", "a", "--lon", "b", "-o", "db.nc")
+    with pytest.raises(ValueError, match="--crs can only say how to read a log"):
+        command("check", "db.nc", "--crs", "EPSG:25832")
+    with pytest.raises(ValueError, match="the database comes first"):
+        command("route", "log.csv", "db.nc")

@@ -59,5 +59,5 @@ def test_bad_requests_are_refused(command, town):
         command("locate", "drive.csv", "-o", "drive.csv")
     with pytest.raises(ValueError, match="must end in"):
         command("locate", "drive.csv", "-o", "sites.tif")
-    with pytest.raises(ValueError, match="one database alone"):
+    with pytest.raises(ValueError, match="give one database"):
         command("locate", "drive.csv", "db.nc")

@@ -6,7 +6,7 @@ from typer import Argument, Exit, Option
 
 from fastchan.cli import options as o
 from fastchan.cli import outputs as out
-from fastchan.cli.map_report import read_survey, say_ending
+from fastchan.cli.map_report import read_database, say_ending
 
 if TYPE_CHECKING:
     from fastchan.maps import Acceptance
@@ -50,18 +50,15 @@ def run(
 
     from fastchan import maps
 
-    survey = read_survey(files, outputs, as_json, quantity=quantity, scans=scans, outages=outages, crs=crs)
-    if isinstance(survey, maps.ChannelDatabase) and {quantity, scans, outages, crs} != {None}:
-        raise ValueError("--quantity, --scans, --outages and --crs say how to read a log, and this is a database")
-    if filters := o.given(since=since, until=until, band=band, carrier=carrier, ssid=ssid, within=within):
-        survey = survey.filtered(**filters)
-    database = maps.ChannelDatabase.build(survey) if isinstance(survey, maps.Log) else survey
+    reading = {"quantity": quantity, "scans": scans, "outages": outages, "crs": crs}
+    filters = o.given(since=since, until=until, band=band, carrier=carrier, ssid=ssid, within=within)
+    database, log = read_database(files, outputs, as_json, reading, filters)
     network = o.given(technology=technology, operator=operator, floor=floor)
     result = maps.check(database, targets or None, by=by, zones=zones, confidence=confidence, **network)
     for output in outputs:
         if output in out.pages(outputs):
-            coverage = maps.Coverage.of(database, **network)
-            maps.write_page(database, output, coverage, title=out.title_of(files), acceptance=result)
+            coverage = maps.Coverage.of(database, result.threshold_db, **network)
+            maps.write_page(database, output, coverage, title=out.title_of(files), log=log, acceptance=result)
         else:
             maps.write_verdicts(result, output)
     summary = result.summary() | {"outputs": list(map(str, outputs))}
@@ -90,7 +87,7 @@ def _say(result: "Acceptance") -> None:
                     if row["share"] >= 0
                     else ["-", "-"]
                 )
-                + [f"{row['samples']:,}", f"{row['distance_km']:,.1f}", row["outings"]]
+                + [f"{row['samples']:,}", f"{row['distance_km']:,.1f}" if row["distance_km"] else "-", row["outings"]]
                 + [advice(row) if row["verdict"] == CANNOT_TELL else ""]
                 for row in rows.to_dict("records")
             ),

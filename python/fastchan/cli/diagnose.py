@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from fastchan.cli import options as o
 from fastchan.cli import outputs as out
-from fastchan.cli.map_report import describe_log, place_text
+from fastchan.cli.map_report import describe_log, place_text, read_database
 
 if TYPE_CHECKING:
     from fastchan.maps import Diagnosis
@@ -31,6 +31,9 @@ def run(
     floor: o.Floor = None,
     since: o.Since = None,
     until: o.Until = None,
+    band: o.Bands = None,
+    carrier: o.Carriers = None,
+    ssid: o.Ssids = None,
     within: o.Within = None,
     sites: Annotated[Path | None, Option(help="A list of antennas, to judge overshoot from their positions.")] = None,
     scans: o.Scans = None,
@@ -46,24 +49,12 @@ def run(
         o.check_output(path, (".csv",) if path in tables else (".csv", *out.VECTORS, ".html"))
     others = [sites, Path(within) if within and "(" not in within else None]
     o.check_distinct(written, [*(path for path in files if not path.is_dir()), *others])
-    is_stored = any(path.suffix.lower() == ".nc" for path in files)
-    if is_stored and len(files) > 1:
-        raise ValueError("give logs, or one database: `fastchan map` adds logs to a database")
-    if is_stored and (scans, outages, crs) != (None, None, None):
-        raise ValueError("--scans, --outages and --crs say how to read a log, and this is a database")
 
     from fastchan import maps
 
-    filters, log, read = o.given(since=since, until=until, within=within), None, None
-    if is_stored:
-        database = maps.ChannelDatabase.load(files[0])
-        database = database.regridded(database.resolution, sites=sites) if sites else database
-        database = database.filtered(**filters) if filters else database
-    else:
-        log = maps.read_log(files, crs=crs, scans=scans, outages=outages)
-        o.check_distinct(written, log.files)
-        log = log.filtered(**filters) if filters else log
-        read, database = describe_log(log, quiet=as_json), maps.ChannelDatabase.build(log, sites=sites)
+    filters = o.given(since=since, until=until, band=band, carrier=carrier, ssid=ssid, within=within)
+    reading = {"scans": scans, "outages": outages, "crs": crs}
+    database, log = read_database(files, written, as_json, reading, filters, sites)
     choice: dict[str, Any] = {"technology": technology, "operator": operator, "floor": floor}
     diagnosis = maps.diagnose(database, threshold, sinr_threshold, **choice)
     for path in written:
@@ -82,7 +73,7 @@ def run(
         "thresholds": diagnosis.thresholds,
         **{name: _records(diagnosis, name) for name in _TABLES},
         "lacks": diagnosis.lacks,
-        "log": read,
+        "log": None if log is None else describe_log(log, quiet=True),
         "outputs": list(map(str, written)),
     }
     if as_json:

@@ -9,7 +9,7 @@ from fastchan._text import spreadsheet_text
 from fastchan.cli import options as o
 from fastchan.cli import outputs as out
 from fastchan.cli.map import Column
-from fastchan.cli.map_report import _some, describe_log, place_text
+from fastchan.cli.map_report import _some, describe_log, place_text, read_database
 
 _MOST_LINES = 40
 
@@ -38,27 +38,17 @@ def run(
     for output in outputs:
         o.check_output(output, (".csv", *out.VECTORS, *out.PICTURES))
     o.check_distinct(outputs, [*(path for path in files if not path.is_dir()), sites])
-    reading: dict[str, Any] = {"value": value, "cell_id": cell_id, "scans": scans, "crs": crs}
-    is_stored = any(path.suffix.lower() == ".nc" for path in files)
-    if is_stored and (len(files) > 1 or set(reading.values()) != {None}):
-        raise ValueError("give one database alone, without options for reading logs; `fastchan map` adds logs to it")
 
     from fastchan import maps
 
-    filters, read = o.given(since=since, until=until), None
-    if is_stored:
-        database = maps.ChannelDatabase.load(files[0])
-        database = database.filtered(**filters) if filters else database
-    else:
-        log = maps.read_log(files, **reading)
-        o.check_distinct(outputs, log.files)
-        log = log.filtered(**filters) if filters else log
-        read, database = describe_log(log, quiet=as_json), maps.ChannelDatabase.build(log)
+    reading = {"value": value, "cell_id": cell_id, "scans": scans, "crs": crs}
+    database, log = read_database(files, outputs, as_json, reading, o.given(since=since, until=until))
     table = maps.locate_sites(database, sites, cell_ids=cells or None, technology=technology, operator=operator)
     for output in outputs:
         _write(table, database, output, title or out.title_of(files))
     if as_json:
         rows = table.astype(object).where(table.notna(), None).to_dict("records")
+        read = None if log is None else describe_log(log, quiet=True)
         print(json.dumps({"sites": rows, "log": read, "outputs": list(map(str, outputs))}, indent=2))
         return
     _say_sites(table)

@@ -1,5 +1,6 @@
 """The map commands' report, for people."""
 
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -42,17 +43,43 @@ def describe_log(log: Any, quiet: bool) -> dict[str, Any]:
     }
 
 
-def read_survey(files: list[Path], outputs: list[Path], quiet: bool, **reading: Any) -> Any:
+def read_survey(files: list[Path], outputs: list[Path], quiet: bool, filters: Any = None, **reading: Any) -> Any:
     """One database, or a log that is then described."""
     from fastchan import maps
 
     if any(path.suffix.lower() == ".nc" for path in files):
         if len(files) > 1:
             raise ValueError("give one database, or logs; `fastchan map` adds logs to a database")
-        return maps.ChannelDatabase.load(files[0])
-    describe_log(log := maps.read_log(files, **reading), quiet)
+        database = maps.ChannelDatabase.load(files[0])
+        return database.filtered(**filters) if filters else database
+    try:
+        log = maps.read_log(files, **reading)
+    except ValueError as error:
+        if {name.replace("-", "_") for name in re.findall(r" --([a-z-]+)", str(error))} <= set(reading):
+            raise
+        raise ValueError(f"{error} (`fastchan map LOG -o db.nc` has those options; then give db.nc here)") from None
     check_distinct(outputs, log.files)
+    describe_log(log := log.filtered(**filters) if filters else log, quiet)
     return log
+
+
+def read_database(
+    files: list[Path],
+    outputs: list[Path],
+    quiet: bool,
+    reading: dict[str, Any],
+    filters: dict[str, Any],
+    sites: Path | None = None,
+) -> tuple[Any, Any]:
+    """One database as it is stored or as logs give it, and their log or None. `reading` is for `read_log`."""
+    from fastchan import maps
+
+    survey = read_survey(files, outputs, quiet, filters, **reading)
+    if isinstance(survey, maps.Log):
+        return maps.ChannelDatabase.build(survey, sites=sites), survey
+    if unused := [f"--{name.replace('_', '-')}" for name, value in reading.items() if value is not None]:
+        raise ValueError(f"{' and '.join(unused)} can only say how to read a log, and this is a database")
+    return survey.regridded(survey.resolution, sites=sites) if sites else survey, None
 
 
 def say_ending(summary: dict[str, Any]) -> None:

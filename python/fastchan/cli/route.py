@@ -5,14 +5,14 @@ from typer import Argument, Option
 
 from fastchan.cli import options as o
 from fastchan.cli import outputs as out
-from fastchan.cli.map_report import describe_log, place_text
+from fastchan.cli.map_report import place_text, read_database, say_ending
 
 _MOST_ROWS, _MOST_LISTED = 25, 10
 
 
 def run(
     database: Annotated[Path, Argument(help="A database (.nc), a log, or a folder of logs.")],
-    line: Annotated[Path, Argument(help="The way: GPX, KML, KMZ or GeoJSON, or a table of its corners.")],
+    line: Annotated[Path, Argument(help="The way: a GPX or GIS file of lines, or a table of its corners.")],
     outputs: Annotated[
         list[Path] | None,
         Option("--output", "-o", help=".png, .pdf, .svg, .csv, .json, .gpkg or .geojson; repeatable."),
@@ -35,12 +35,10 @@ def run(
     from fastchan import maps
     from fastchan.maps.output.route_files import route_json
 
-    if database.suffix.lower() == ".nc":
-        known = maps.ChannelDatabase.load(database)
-    else:
-        describe_log(log := maps.read_log(database, quantity=quantity), quiet=as_json)
-        o.check_distinct(outputs, log.files)
-        known = maps.ChannelDatabase.build(log)
+    if line.suffix.lower() == ".nc":
+        raise ValueError(f"the database comes first, and then the line: fastchan route {line} {database}")
+    reading = {} if database.suffix.lower() == ".nc" else {"quantity": quantity}
+    known = read_database([database], outputs, as_json, reading, {})[0]
     choice: dict[str, Any] = {"technology": technology, "operator": operator, "floor": floor, "quantity": quantity}
     route = maps.route(known, line, threshold, step_m=step_m, **choice)
     for output in outputs:
@@ -49,8 +47,7 @@ def run(
         print(route_json(route))
         return
     _say(route)
-    for output in outputs:
-        o.say(f"Wrote {output}")
+    say_ending({"notes": filter(None, [route.coverage.guess, route.coverage.blind_spot]), "outputs": outputs})
 
 
 def _say(route: Any) -> None:
@@ -104,6 +101,7 @@ def _say_steps(route: Any, length_m: float) -> None:
     from fastchan.maps.spatial.resolution import round_length
 
     table, part_m = route.table, round_length(max(length_m / _MOST_ROWS * 1.5, route.steps.length_m.max()))
+    table = table[table["state"] != "unknown"]
     order = table.sort_values(["outage_chance", "value"], ascending=[False, route.coverage.better == "higher"])
     weakest = order.groupby(order["distance_m"] // part_m).head(1).sort_index()
     rates = list(table.filter(like="throughput"))

@@ -13,7 +13,7 @@ from fastchan import maps
 from fastchan.maps.analysis import uncertainty
 from fastchan.maps.analysis.shares import shares_passing
 from fastchan.maps.analysis.targets import parse_targets
-from fastchan.maps.logs.shapes import read_zones
+from fastchan.maps.logs.shapes import area_of, read_zones
 from made_up_towns import Town
 
 UNITS = {"RSRP": "dBm", "SINR": "dB", "throughput": "kbit/s", "latency": "ms"}
@@ -69,12 +69,33 @@ def test_targets_are_read_as_contracts_write_them(text, expected):
         ("cqi > 7", "there are: RSRP, SINR"),
         ("rsrp > 5 Mbps", "measured in dBm"),
         ("rsrp > 1e99", "too large"),
+        *((f"{name} > -100", "share of the server") for name in ("mean rsrp", "90% rsrp", "neighbor rsrp", "rsrp p5")),
+        ("average throughput > 2 Mbps", "For a median"),
+        ("LTE RSRP > -100", "the network is NR"),
         ([], "at least one"),
     ],
 )
 def test_a_bad_target_names_its_fault(text, message):
     with pytest.raises(ValueError, match=message):
-        parse_targets(text, UNITS, "distance")
+        parse_targets(text, UNITS, "distance", "NR")
+
+
+def test_a_likely_slip_in_a_target_is_pointed_out(built):
+    database = built(road(np.repeat([-100, -90], 100), latency=50 + np.arange(200)))
+    with pytest.warns(UserWarning, match="is -100 meant"):
+        maps.check(database, "rsrp >= 100")
+    with pytest.warns(UserWarning, match="is -105 meant"):
+        maps.diagnose(database, 105)
+    assert "asks for bad values" in maps.check(database, "rsrp < -110 in 5%").notes[0]
+    assert not maps.check(database, "rsrp > -110 and latency < 100 in at least 5%").notes
+    assert "no survey can show 100%" in maps.check(database, "rsrp > -110 in 100%").sentence
+
+
+def test_a_log_of_packets_is_said_to_miss_the_silent_places(built):
+    assert (
+        "only what was heard"
+        in maps.check(built(road(-90 - np.arange(30), technology="LoRa")), "level > -137").notes[0]
+    )
 
 
 def test_a_value_at_the_limit_meets_only_an_inclusive_target(built):
@@ -88,7 +109,7 @@ def test_no_service_fails_and_keeps_its_weight_where_a_quantity_is_logged_seldom
     table.loc[200:299, ["cell_id", "rsrp", "ping"]] = "no service", np.nan, np.nan
     result = maps.check(built(table), ["rsrp < 0", "ping < 50", "ping < 50 and rsrp > -100"], by="samples")
     assert result.table["share"].tolist() == pytest.approx([0.8] * 3)
-    assert result.notes == ["360 of 500 rows lack latency, and the others stand for them"]
+    assert result.notes[0] == "360 of 500 rows lack latency, and the others stand for them"
 
 
 def test_a_stop_counts_in_samples_and_repeats_in_distance_but_neither_in_area(built):
@@ -174,7 +195,7 @@ def test_the_advised_driving_settles_it_unless_the_share_is_at_the_target(built)
     times = 1 + int(np.ceil(row_of(database, target)["more_km"] / row["distance_km"]))
     again = [own.assign(time=own["time"] + pd.Timedelta(days=10 * i)) for i in range(times) for own in drives]
     assert (maps.check(database, target).verdict, maps.check(built(*again), target).verdict) == ("cannot tell", "pass")
-    assert "too close" in maps.check(database, f"rsrp >= {limit} in {100 * row['share']}%").sentence
+    assert "stays so close" in maps.check(database, f"rsrp >= {limit} in {100 * row['share']}%").sentence
     shuffled = built(pd.concat(drives).sample(frac=1, random_state=0))
     pd.testing.assert_frame_equal(maps.check(shuffled, target).table, maps.check(database, target).table)
 
@@ -211,6 +232,27 @@ def test_a_zone_that_cannot_be_read_is_not_dropped_in_silence(tmp_path):
     (path := tmp_path / "zones.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
     with pytest.warns(UserWarning, match="1 features have no readable shape"):
         assert [name for name, _ in read_zones(path, None)] == ["7"]
+
+
+def test_zones_as_google_earth_saves_them_are_all_read_and_told_apart(tmp_path):
+    def folder(west, wrap):
+        ring = f"<coordinates>{west},0 {west + 1},0 {west + 1},1 {west},1 {west},0</coordinates>"
+        polygon = f"<Polygon><outerBoundaryIs><LinearRing>{ring}</LinearRing></outerBoundaryIs></Polygon>"
+        return f"<Folder><name>{west}</name><Placemark><name>Untitled</name>{wrap.format(polygon)}</Placemark></Folder>"
+
+    labelled = "<MultiGeometry><Point><coordinates>0,0</coordinates></Point>{}</MultiGeometry>"
+    (path := tmp_path / "zones.kml").write_text(
+        f'<kml xmlns="http://www.opengis.net/kml/2.2"><Document>{folder(0, labelled)}{folder(2, "{}")}</Document></kml>'
+    )
+    assert [(name, own.area) for name, own in read_zones(path, None)] == [("Untitled (1)", 1), ("Untitled (2)", 1)]
+    assert area_of(path, None).area == 2
+
+
+def test_any_field_of_distinct_texts_names_the_zones(tmp_path):
+    shapes, fields = shapely.to_wkb(shapely.box([0, 2], 0, [1, 3], 1)), np.array([["x", "x"], ["Nord", "Süd"]], object)
+    path = tmp_path / "zones.gpkg"
+    pyogrio.raw.write(path, shapes, fields, ["Typ", "Gebiet"], geometry_type="Polygon", crs="EPSG:4326")
+    assert [name for name, _ in read_zones(path, None)] == ["Nord", "Süd"]
 
 
 def test_zones_come_from_every_folder_and_go_to_tables_and_layers(tmp_path):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyogrio
 import pytest
+import shapely
 
 from fastchan import cli, maps
 from fastchan.maps.analysis import chances
@@ -283,3 +284,24 @@ def test_the_command_and_its_files(tunnel, tmp_path, monkeypatch, capsys):
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(ValueError, match="is an input"):
         cli.app(["route", "db.nc", "way.json", "-o", "way.json"], standalone_mode=False)
+
+
+@pytest.mark.parametrize("suffix", ["gpkg", "shp"])
+def test_a_gis_layer_of_lines_is_followed_in_its_own_crs(tmp_path, suffix):
+    corners, path = ORIGIN + np.array([[0, 0], [400, 0], [900, 0], [900, 300]]), tmp_path / f"way.{suffix}"
+    lines = shapely.multilinestrings(
+        shapely.linestrings(np.column_stack(unproject(corners, CRS)[::-1]).reshape(2, 2, 2))
+    )
+    pyogrio.raw.write(path, shapely.to_wkb([lines]), [], [], geometry_type="MultiLineString", crs="EPSG:4326")
+    np.testing.assert_allclose(corners_of(path, None, None, CRS), [*corners[:2], *GAP, *corners[2:], *GAP], atol=0.01)
+
+
+def test_steps_that_can_miss_an_outage_are_warned_of(tunnel):
+    with pytest.warns(UserWarning, match="shorter outages can be missed"):
+        maps.route(tunnel, ORIGIN + np.array([[0, 0], [2900, 0]]), step_m=500)
+
+
+def test_a_log_without_ids_has_no_server(tmp_path):
+    database = build(road(0).drop(columns="cell_id"), tmp_path)
+    table = maps.route(database, ORIGIN + np.array([[0, 0], [500, 0]])).table
+    assert table[["cell_id", "cell_chance"]].isna().all(axis=None)

@@ -199,6 +199,22 @@ def test_the_page_opens_with_the_verdict_and_the_five_worst_areas(show, tmp_path
     assert NAME in show(tmp_path / "r.html").inner_text("#verdict.pass") == own.sentence
 
 
+def test_each_zones_verdict_is_listed_and_drawn(show, tmp_path):
+    table = drives(2, length_m=6000).assign(value_db=lambda own: np.where(own["x"] < 3000, -80.0, -104))
+    db = maps.ChannelDatabase.build(maps.Log(table, unit="dBm"), 10)
+    zones = {"good": shapely.box(-9, -99, 2900, 99), NAME: shapely.box([3100, 5000], -99, [4000, 6000], 99)}
+    found = maps.check(db, "level > -100 in 50%", zones=zones | {NAME: shapely.multipolygons(zones[NAME])})
+    coverage = maps.Coverage.of(db, found.threshold_db)
+    maps.write_page(db, tmp_path / "r.html", coverage, held_out=False, acceptance=found)
+    page = show(tmp_path / "r.html")
+    rows = [own.split("\t") for own in page.locator("#checks tbody tr").all_inner_texts()]
+    assert [(own[0], own[2]) for own in rows] == [(NAME, "Fail"), ("good", "Pass")]
+    assert [page.locator(f"path.zone.{state}").count() for state in ("fail", "pass")] == [2, 1]
+    assert "above -100" in page.inner_text("#figures")
+    page.locator("#checks button").first.click()
+    assert page.evaluate("map.getCenter().lng") == pytest.approx(4550, abs=50)
+
+
 def test_a_large_map_is_thinned_to_fit_and_keeps_its_figures(show, tmp_path, road, monkeypatch):
     maps.write_page(road[1], whole := tmp_path / "whole.html", held_out=False)
     figures = show(whole).inner_text("#figures")

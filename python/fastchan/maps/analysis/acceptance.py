@@ -16,13 +16,13 @@ from fastchan._arrays import Mask, Vector
 from fastchan._checks import number, one_of
 from fastchan._files import PathLike
 from fastchan.maps.analysis import uncertainty
-from fastchan.maps.analysis.coverage import Coverage
+from fastchan.maps.analysis.coverage import Coverage, warn_of_lost_sign
 from fastchan.maps.analysis.targets import LEVEL, MEASURES, Condition, Target, parse_targets
 from fastchan.maps.analysis.uncertainty import Clusters, Variance
 from fastchan.maps.analysis.weighing import Weighed, Weigher
 from fastchan.maps.database.choosing import Floor
 from fastchan.maps.database.database import ChannelDatabase
-from fastchan.maps.logs.quantities import quantity_called
+from fastchan.maps.logs.quantities import QUANTITIES, quantity_called
 from fastchan.maps.logs.shapes import area_of, read_zones
 from fastchan.maps.survey.records import MEASURED, is_driven, measured_in
 
@@ -46,6 +46,7 @@ class Acceptance:
         notes: What the reader should be told, such as that some rows lack a quantity.
         shapes: The polygon of each row's zone, in the database's metres; without zones, the survey's hull.
         crs: That of `shapes`; None for local metres.
+        threshold_db: The first limit that the targets set on the level, if they set any.
     """
 
     table: pd.DataFrame
@@ -54,6 +55,7 @@ class Acceptance:
     notes: list[str]
     shapes: list[Any] = field(repr=False)
     crs: str | None
+    threshold_db: float | None = None
 
     @property
     def verdict(self) -> str:
@@ -70,7 +72,7 @@ class Acceptance:
             count = "all" if len(rows) == len(self.table) else f"{len(rows):,} of"
             lead += f" on {count} {len(self.table):,} checks"
         lead += ": at worst," if len(rows) > 1 else ":"
-        where = "" if row["zone"] == WHOLE else f" in {row['zone']}"
+        where = "" if row["zone"] == WHOLE else f" in {'zone ' * row['zone'].isdecimal()}{row['zone']}"
         if math.isnan(row["share"]):
             return f"{lead} nothing was measured{where} for {row['target']}."
         text = (
@@ -108,7 +110,9 @@ def advice(row: Mapping[str, Any]) -> str:
         return f"about {row['more_samples']:,.0f} more samples, {where}, would settle it"
     if row["unmapped"] > 0:
         return f"the {percent(row['unmapped'])} that is unmapped needs surveying"
-    return "it is too close for more driving to settle"
+    if row["required"] == 1:
+        return "no survey can show 100%, so require a little less"
+    return "if the share stays so close, even a hundred times this survey will not settle it"
 
 
 class _Tested:
@@ -278,10 +282,13 @@ def check_coverage(
         targets = f"{LEVEL} {'>' if coverage.better == 'higher' else '<'} {coverage.threshold_db}"
     units = {name: quantity_called(name).unit for name in columns} | {next(iter(columns)): coverage.unit}
     usual = "distance" if is_driven(rows) and rows["metres"].any() else "samples"
-    wanted = parse_targets(targets, units, usual if by is None else one_of("by", by, MEASURES))
+    by = usual if by is None else one_of("by", by, MEASURES)
+    wanted = parse_targets(targets, units, by, coverage.key.network.technology)
     if any(target.by == "distance" for target in wanted) and not rows["metres"].any():
         raise ValueError("the rows follow no route, so they have no distance: check by samples or by area")
     tested = {own: _Tested(own, columns[own.quantity]) for target in wanted for own in target.conditions}
+    for own in tested:
+        warn_of_lost_sign(own.limit, own.unit, columns[own.quantity])
     clusters, found, shapes = Clusters.of(rows, coverage), [], []
     weigher = Weigher(coverage, clusters)
     for name, shape in _zones(zones, coverage.crs):
@@ -297,4 +304,13 @@ def check_coverage(
         for name in dict.fromkeys(own.quantity for own in tested)
         if (lacking := int(np.isnan(columns[name]).sum()))
     ]
-    return Acceptance(pd.DataFrame(found), confidence, coverage.heading, notes, shapes, coverage.crs)
+    notes += [
+        f"{own} asks for bad values in at least that share; to allow them in at most a share, require the opposite in "
+        "the rest"
+        for own in tested
+        if (own.sign[0] == "<") == (quantity_called(own.quantity).better == "higher")
+        and (own.quantity in QUANTITIES or own.quantity == LEVEL)
+    ]
+    notes += filter(None, [coverage.blind_spot])
+    limit = next((own.limit for own in tested if own.quantity == next(iter(columns))), None)
+    return Acceptance(pd.DataFrame(found), confidence, coverage.heading, notes, shapes, coverage.crs, limit)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from fastchan._arrays import Rows, Vector
 from fastchan.maps.logs.positions import read_line
+from fastchan.maps.logs.shapes import read_lines
 from fastchan.maps.spatial import inputs
 from fastchan.maps.spatial.projection import project
 
@@ -29,7 +31,8 @@ class Steps(NamedTuple):
 def corners_of(line: Any, lat: ArrayLike | None, lon: ArrayLike | None, crs: str | None) -> Vector:
     """[n, 2], with NaN between segments."""
     if isinstance(line, str | os.PathLike):
-        line = read_line(line, crs)
+        drawn = read_lines(line, crs) if Path(line).suffix.lower() in (".gpkg", ".shp") else None
+        line = read_line(line, crs) if drawn is None else drawn  # a layer of points lists the corners
     if isinstance(line, pd.DataFrame) and lat is None and lon is None:
         if {"lat", "lon"} <= set(line) and (crs or not {"x", "y"} <= set(line)):
             line, lat, lon = None, line["lat"], line["lon"]

@@ -144,8 +144,8 @@ def _chosen(names: list[str], by: str, only: Iterable[str] | None) -> list[str]:
         raise ValueError(f"there is no {by} {strangers[0]!r} to rank; there are: {', '.join(names) or 'none'}")
     names = [own for own in names if only is None or any(matches(wanted, own) for wanted in asked)]
     if len(names) < 2:
-        found = f"only {names[0]}" if names else "none"
-        raise ValueError(f"a ranking needs two {KINDS[by]} that have the rest in common, and there is {found}")
+        found = f"there is only {names[0]}" if names else f"the rows name no {by}"
+        raise ValueError(f"a ranking needs two {KINDS[by]} that have the rest in common, and {found}")
     if len(names) > _MOST_CONTENDERS:
         raise ValueError(
             f"there are {len(names)} {KINDS[by]}, past the limit of {_MOST_CONTENDERS}: name some with `only`"

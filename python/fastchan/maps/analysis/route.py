@@ -23,6 +23,7 @@ from fastchan.maps.database.replay import Replay
 from fastchan.maps.database.tile_map import LEVEL, SERVER, SERVICE, SPREAD, TileMap
 from fastchan.maps.database.tiles import Planes
 from fastchan.maps.logs.groups import run_sizes, run_starts
+from fastchan.maps.logs.transmitters import is_unnamed
 from fastchan.maps.model.passes import UNSEEN_PASS_DB
 from fastchan.maps.spatial.projection import project, unproject
 from fastchan.maps.survey.keys import MapKey
@@ -31,6 +32,7 @@ from fastchan.maps.survey.scans import Role
 
 AT_RISK = 0.1  # the chance of an outage from which a place is listed
 _BRIDGED_STEPS = 10  # places at risk that lie this close are one stretch
+_COARSE_SIDES = 3  # of a sample's square; a longer step passes over what the map shows
 _LENGTHS_M = (10, 30, 100, 300, 1000, 3000)
 
 
@@ -208,8 +210,8 @@ def route(
 
     Args:
         database: The database to look up.
-        line: A GPX, KML or GeoJSON file of lines; a file or DataFrame that lists the corners, as lat and lon or x and
-            y; or corners [n, 2] in the database's metres. NaN ends a segment.
+        line: A GPX or GIS file of lines; a file or DataFrame that lists the corners, as lat and lon or x and y; or
+            corners [n, 2] in the database's metres. NaN ends a segment.
         threshold_db: The value that counts as covered, in the map's unit. By default that of `Coverage.of`.
         lat: The corners' latitudes [n] in degrees, with `lon` in place of `line`.
         lon: Their longitudes [n].
@@ -236,6 +238,12 @@ def route(
     key = judged.choose(None, technology, operator, floor)[0]
     served, side_m = judged.maps[key].served, judged.maps[key].model.regions[0].side_m
     steps = steps_of(corners, side_m if step_m is None else positive("step_m", step_m))
+    if (longest_m := steps.length_m.max()) > _COARSE_SIDES * side_m:
+        warnings.warn(
+            f"only the middle of each step of {length_text(longest_m)} is judged, so shorter outages can be missed; "
+            f"the map has detail down to {length_text(side_m)}",
+            stacklevel=2,
+        )
     coverage, answer = Coverage._of_map(judged, key, threshold_db), served.query(steps.xy)
     planes, replay = served.tiles.at(steps.xy), judged._replay(key)
     is_known, is_served = ~np.isnan(planes[:, LEVEL]), planes[:, LEVEL] > -np.inf
@@ -253,8 +261,8 @@ def route(
         table = table.assign(
             **{name: np.where(is_served, own, np.nan) for name, own in _interval(rates.query(steps.xy), *names).items()}
         )
-    named = planes[:, SERVER] >= 0
-    table["cell_id"], table["cell_chance"] = pd.Series(answer.cell_id, dtype=object), np.nan
+    named = np.isin(planes[:, SERVER], [number for number, own in enumerate(served.servers) if not is_unnamed(own)])
+    table["cell_id"], table["cell_chance"] = pd.Series(np.where(named, answer.cell_id, None), dtype=object), np.nan
     table.loc[named, "cell_chance"] = server_chances(replay, steps.xy[named], planes[named, SERVER].astype(np.intp))
     passes, service = NewPasses(replay, coverage.rows), planes[:, SERVICE].astype(float)
     holes, road_m = is_known & ~is_served, judged.recipe.road_m(side_m)

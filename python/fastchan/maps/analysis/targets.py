@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastchan._arrays import Mask, Vector
+from fastchan.maps.logs.headings import read_heading
 from fastchan.maps.logs.quantities import find_quantity, known_unit, split_unit
 
 MEASURES = ("distance", "samples", "area")
@@ -22,7 +23,7 @@ _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _AND = re.compile(r" and |&&?", re.IGNORECASE)
 _PART = re.compile(
     rf"(?P<name>[^<>=]+?) ?(?P<sign>[<>]=?) ?(?P<limit>{_NUMBER}) ?(?P<unit>[^\W\d][\w/]*|%)??"
-    rf"(?: (?:in|on|for|over) (?P<share>{_NUMBER}) ?%(?: of (?:the )?(?P<by>{'|'.join(MEASURES)}))?)?",
+    rf"(?: (?:in|on|for|over|at)(?: at least)? (?P<share>{_NUMBER}) ?%(?: of (?:the )?(?P<by>{'|'.join(MEASURES)}))?)?",
     re.IGNORECASE,
 )
 _LONGEST = 1000
@@ -52,11 +53,26 @@ class Target(NamedTuple):
         return " and ".join(map(str, self.conditions))
 
 
-def _condition(found: Mapping[str, Any], units: Mapping[str, str]) -> Condition:
+def _check_name(asked: str, name: str, technology: str) -> None:
+    """A column may be headed "mean RSRP". In a target, such words would change the meaning."""
+    if (stem := split_unit(asked)[0]).casefold() in (LEVEL, split_unit(name)[0].casefold()):
+        return
+    heading = read_heading(stem)
+    if heading.term and (not heading.is_plain or heading.is_neighbor or heading.number is not None):
+        raise ValueError(
+            f"cannot check {asked!r}: a target is on the share of the server's readings that pass a limit, "
+            'as in "rsrp >= -100 in 95%". For a median, give 50%'
+        )
+    if technology and heading.technology not in ("", technology):
+        raise ValueError(f"the target names {asked!r}, and the network is {technology}: choose its technology")
+
+
+def _condition(found: Mapping[str, Any], units: Mapping[str, str], technology: str) -> Condition:
     asked = found["name"].strip()
     name = next(iter(units)) if asked.casefold() == LEVEL else find_quantity(asked, units)
     if name is None:
         raise ValueError(f"the target names {asked!r}, which this network's rows lack; there are: {', '.join(units)}")
+    _check_name(asked, name, technology)
     unit, factor = known_unit(given := found["unit"] or split_unit(asked)[1] or units[name])
     if unit.casefold() != units[name].casefold():
         raise ValueError(f"the target gives {name} in {given}, and it is measured in {units[name] or 'no unit'}")
@@ -65,7 +81,7 @@ def _condition(found: Mapping[str, Any], units: Mapping[str, str]) -> Condition:
     return Condition(name, found["sign"], limit, units[name])
 
 
-def parse_targets(texts: str | Iterable[str], units: Mapping[str, str], by: str) -> list[Target]:
+def parse_targets(texts: str | Iterable[str], units: Mapping[str, str], by: str, technology: str = "") -> list[Target]:
     """`units` has the quantities that there are, the level first. Each share that a text gives ends a target."""
     targets: list[Target] = []
     for text in [texts] if isinstance(texts, str) else texts:
@@ -76,7 +92,7 @@ def parse_targets(texts: str | Iterable[str], units: Mapping[str, str], by: str)
                     f"cannot read the target {str(text)[:_LONGEST]!r}: "
                     'write it as "rsrp >= -100 in 95%" or "rsrp >= -100 and throughput > 2 Mbit/s in 90%"'
                 )
-            conditions.append(_condition(found.groupdict(), units))
+            conditions.append(_condition(found.groupdict(), units, technology))
             if found["share"] or number == len(parts):
                 if not 0 < (share := float(found["share"]) / 100 if found["share"] else USUAL_SHARE) <= 1:
                     raise ValueError(f"a target's share must be over 0% and at most 100%, not {found['share']}%")

@@ -39,7 +39,9 @@ def _servers(axes: Any, route: Route, edges: Any) -> None:
         own = np.isin(numbers, np.flatnonzero(np.array(colors) == color))
         axes.stairs(route.table["cell_chance"].where(own, 0), edges, fill=True, color=color, linewidth=0)
     keys = [Patch(color=colors[own], label=short_id(names[own], route.coverage.key.network)) for own in sorted(largest)]
-    keys += [Patch(color="none", label=f"and {len(names) - len(keys):,} more")] * (len(names) > len(keys))
+    keys += [Patch(color="none", label=f"colours repeat\nfor {len(names) - len(keys):,} more")] * (
+        len(names) > len(keys)
+    )
     _legend(axes, keys, ncols=1 + (len(keys) > 7), columnspacing=0.8)
     axes.set(ylabel="Likeliest server,\nand its chance", ylim=(0, 1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -7,9 +7,26 @@ const capitalized = (text) => text[0].toUpperCase() + text.slice(1);
 const sureness = (chance) => `${chance > 0.99 ? "over 99" : Math.round(100 * chance)}% sure`;
 const tag = (finding, text) => make("span", { class: "tag", style: `background:${CAUSE_COLORS[finding.cause]}` }, text);
 
-function showVerdict({ verdict }) {
+const stateClass = ({ state }) => state.replace(" ", "-");
+
+function checksTable({ checks, numChecks, confidence }, show) {
+  const zone = (own) => (own.outlines.length ? make("button", { type: "button", onclick: () => show({ outline: own.outlines.flat(), rings: own.outlines }) }, own.zone) : own.zone);
+  const rows = checks.map((own) => [zone(own), own.target, make("strong", { class: stateClass(own) }, capitalized(own.state)), own.share, own.advice]);
+  const more = numChecks > checks.length ? note(`These are the worst ${checks.length} of ${count(numChecks)} checks.`) : "";
+  return [table(["Zone", "Target", "Verdict", `Share (${exact(100 * confidence)}% interval)`, ""], rows), more];
+}
+
+// As the entries of `overlaysOf`. A zone's worst check is drawn last.
+function zoneOverlays({ verdict }, latLng) {
+  const styles = (own) => [{ color: "#fff", weight: 5 }, { className: `zone ${stateClass(own)}`, weight: 2.5 }];
+  const rings = [...(verdict?.checks ?? [])].reverse().flatMap((own) => own.outlines.flatMap((ring) => styles(own).map((style) => L.polygon(ring.map(latLng), { ...style, fill: false, interactive: false }))));
+  return rings.length ? { "Zones": [L.layerGroup(rings), true] } : {};
+}
+
+function showVerdict({ verdict }, show) {
+  $("checks").replaceChildren(...(verdict?.numChecks > 1 ? checksTable(verdict, show) : []), ...(verdict?.notes ?? []).map((text) => note(`Note: ${text}.`)));
   $("verdict").hidden = !verdict;
-  $("verdict").className = verdict?.state.replace(" ", "-") ?? "";
+  $("verdict").className = verdict ? stateClass(verdict) : "";
   $("verdict").replaceChildren(...(verdict ? [make("strong", {}, capitalized(verdict.state)), verdict.text] : []));
 }
 

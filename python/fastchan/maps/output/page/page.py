@@ -24,6 +24,7 @@ from fastchan.maps.database.database import ChannelDatabase
 from fastchan.maps.database.tiles import SIDE
 from fastchan.maps.logs.log import Log
 from fastchan.maps.output.background import Background
+from fastchan.maps.output.page.causes import verdict_data
 from fastchan.maps.output.page.streets import streets_of
 from fastchan.maps.output.page.views import Data, View, comparison_view, coverage_view
 
@@ -61,7 +62,7 @@ def _other_maps(database: ChannelDatabase, first: Coverage, notes: list[str]) ->
                 shown.add((key, name))
                 own = Coverage._of_map(source, key, None)
                 is_alike = name == first.name and own._usual.threshold == first._usual.threshold
-                yield replace(own, threshold_db=first.threshold_db) if is_alike else own
+                yield replace(own, threshold_db=first.threshold_db, is_median=first.is_median) if is_alike else own
 
 
 def _packed(views: list[View]) -> list[Data]:
@@ -201,7 +202,7 @@ def write_page(
     def view_of(own: Coverage) -> View:
         view = coverage_view(own, _choice(own), score if own is first else None, diagnoses.get(own.key))
         if found := acceptance if acceptance and acceptance.network == own.heading else _usual_verdict(own):
-            view.data["verdict"] = {"state": found.verdict, "text": printable(found.sentence[len(found.verdict) :])}
+            view.data["verdict"] = verdict_data(found, view.frame, own.tiles.recipe.resolution)
         return view
 
     _write(path, list(side_by_side(view_of, coverages)), title, background, streets, notes, log)

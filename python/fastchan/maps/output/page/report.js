@@ -81,6 +81,7 @@ function overlaysOf(view, raster) {
   return {
     "Measured route": [route, !fillsTheMap],
     "Threshold's edge": [null, true],
+    ...zoneOverlays(view, latLng),
     ...causeOverlays(view, latLng, showFinding),
     ...(view.holes.length && { [holesName(view)]: [outlines(view.holes, "#111"), false] }),
     ...(view.sites.length && { "Sites": [L.layerGroup(view.sites.map(siteMarker)), true] }),
@@ -113,7 +114,7 @@ function options(id, type, names, isChosen, choose) {
 
 function showHole(hole) {
   state.highlight?.remove();
-  state.highlight = L.polygon(hole.outline.map(latLng), { color: "#fff", weight: 4, fill: false, interactive: false }).addTo(map);
+  state.highlight = L.polygon((hole.rings ?? [hole.outline]).map((ring) => ring.map(latLng)), { color: "#fff", weight: 4, fill: false, interactive: false }).addTo(map);
   const widest = map.getBoundsZoom(boundsOf(state.view.bounds)) + 5;
   map.fitBounds(boundsOf(hole.outline).pad(0.3), { maxZoom: widest, animate: false });
   $("map").scrollIntoView({ block: "nearest" });
@@ -183,7 +184,7 @@ async function show(view) {
   const thinned = view.step > 1 ? ` To keep this page small it shows one cell in each ${exact(view.resolution * view.step)} m; the figures use them all.` : "";
   $("map-note").textContent = `The map is an estimate, in cells of ${exact(view.resolution)} m.${thinned}${view.fallsBack ? " No service includes ground where the phone fell back to 2G or 3G." : ""}`;
   showChoices(view);
-  showVerdict(view);
+  showVerdict(view, showHole);
   showWorst(view, showFinding);
   options("layers", "radio", Object.keys(state.layers), (name) => name === state.layer, (name) => (state.layer = name));
   options("overlays", "checkbox", Object.keys(state.marks), (name) => state.overlays[name], (name, isShown) => (state.overlays[name] = isShown));

@@ -86,7 +86,7 @@ class View:
             "bounds": self.frame.places([low - recipe.resolution, high + recipe.resolution]).tolist(),
             "regions": [self.frame.places(recipe.centers(np.array(box))).tolist() for box in sheet.regions[:12]],
             "classes": _classes(sheet.classes),
-            "verdict": None,  # or {"state": "pass", "fail" or "cannot tell", "text": the rest of its sentence}
+            "verdict": None,  # or from `verdict_data`
         }
 
     @property
