@@ -262,7 +262,8 @@ def route(
             **{name: np.where(is_served, own, np.nan) for name, own in _interval(rates.query(steps.xy), *names).items()}
         )
     named = np.isin(planes[:, SERVER], [number for number, own in enumerate(served.servers) if not is_unnamed(own)])
-    table["cell_id"], table["cell_chance"] = pd.Series(np.where(named, answer.cell_id, None), dtype=object), np.nan
+    table["cell_id"], table["cell_chance"] = pd.Series(answer.cell_id, dtype=object), np.nan
+    table.loc[~named, "cell_id"] = None
     table.loc[named, "cell_chance"] = server_chances(replay, steps.xy[named], planes[named, SERVER].astype(np.intp))
     passes, service = NewPasses(replay, coverage.rows), planes[:, SERVICE].astype(float)
     holes, road_m = is_known & ~is_served, judged.recipe.road_m(side_m)
