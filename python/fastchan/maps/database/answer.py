@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastchan._checks import number
 from fastchan.maps.database.tiles import Tiles
+from fastchan.maps.kriging.truncation import if_heard
 from fastchan.maps.model.scale import Scale
 from fastchan.maps.spatial import inputs
 from fastchan.maps.spatial.projection import project
@@ -30,6 +31,12 @@ class Answer(NamedTuple):
         """The ends between which that share of new measurements lie."""
         reach = NormalDist().inv_cdf((1 + number("share", share, 0, 0.999999)) / 2) * self.std_db
         return self.value_db - reach, self.value_db + reach
+
+    def if_heard(self, sensitivity_db: float) -> "Answer":
+        """What a gateway with that sensitivity will log, from a level that counts the packets which it misses too."""
+        mean, variance = if_heard(self.value_db, self.std_db**2, number("sensitivity_db", sensitivity_db))
+        value = np.where(np.isfinite(self.value_db), mean, self.value_db)
+        return Answer(value.astype(np.float32), np.sqrt(variance, dtype=np.float32), self.cell_id)
 
 
 class ScaledAnswer(Answer):

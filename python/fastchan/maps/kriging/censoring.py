@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from fastchan._arrays import Vector
+from fastchan._arrays import Rows, Vector
 from fastchan.maps.kriging.evidence import Evidence
 from fastchan.maps.kriging.wide_field import SiteTopology, WideField, WideShadowing
 
@@ -17,6 +17,7 @@ _DEVIATES = np.linspace(-5, 5, 41)
 _ROUNDS, _FITTING_ROUND = 8, 3
 _DAMPING = 0.6  # all misses move at once, and neighbours would overshoot together
 _FARTHEST = 3.0  # standard deviations from the prediction, at which a stand-in may lie
+_PRIOR_PLACES = 2.0  # that weigh as much as the usual share of losses
 _LEAST_GAIN = 0.02  # a miss that takes less of the variance was certain, and is left out
 
 
@@ -48,14 +49,6 @@ def mean_of_all(misses: Misses, heard_db: Vector, std_db: Vector) -> Vector:
     return heard_db + std_db * _tilted(misses, heard_db, std_db)[0]
 
 
-def if_heard(mean: Any, variance: Any, sensitivity_db: Any, softness_db: float) -> tuple[Any, Any]:
-    """The mean and variance of a normal level, given that it passed a threshold which is itself normal."""
-    spread = np.sqrt(variance + softness_db**2)
-    margin = np.minimum((mean - sensitivity_db) / spread, 10)
-    hazard = (2 / np.pi) ** 0.5 / scipy.special.erfcx(-margin / 2**0.5)
-    return mean + variance / spread * hazard, variance - (variance / spread) ** 2 * hazard * (hazard + margin)
-
-
 def _stand_ins(misses: Misses, mean: Vector, variance: Vector) -> tuple[Vector, Vector]:
     """The precision and value of the sample that turns this normal prediction into its posterior's moments."""
     shift, left = _tilted(misses, mean, std := np.sqrt(variance))
@@ -64,20 +57,34 @@ def _stand_ins(misses: Misses, mean: Vector, variance: Vector) -> tuple[Vector, 
     return gain / (1 - gain) / variance, mean + std * shift / gain
 
 
+def _learned_losses(misses: Misses, cells: Rows, hits: Vector, mean: Vector, variance: Vector) -> Vector:
+    """Of the places where each transmitter is above its ceiling, the share at which it was missed all the same."""
+    above = scipy.special.ndtr((mean - misses.ceilings_db) / np.sqrt(variance + misses.softness_db**2))
+    losses = misses.losses
+    for _ in range(_ROUNDS):
+        lost = np.bincount(cells, losses * above / (1 - above + losses * above), len(hits))[cells]
+        losses = (lost + _PRIOR_PLACES * misses.losses) / (lost + hits[cells] + _PRIOR_PLACES)
+    return losses
+
+
 def with_misses(
-    heard: Evidence, missed: Evidence, misses: Misses, topology: SiteTopology, model: WideShadowing
+    heard: Evidence, missed: Evidence, misses: Misses, topology: SiteTopology, model: WideShadowing, hits: Vector | None
 ) -> Evidence:
-    """`heard`, and a stand-in for each miss that says anything. `missed` gives their places."""
-    evidence, (precision, pull) = heard, np.zeros((2, len(missed.doubts)))
+    """`heard`, and a stand-in for each miss that says anything. `missed` gives their places.
+
+    With `hits`, the number of like places at which each transmitter was heard, its share of losses is learned.
+    """
+    evidence, cells, (precision, pull) = heard, missed.samples.servers, np.zeros((2, len(missed.doubts)))
     for number in range(_ROUNDS):
         field = WideField(evidence, topology, model, refit=number == _FITTING_ROUND)
-        mean, variance = field.at(missed.samples.xy, missed.samples.servers, missed.features)
+        mean, variance = field.at(missed.samples.xy, cells, missed.features)
         noise = (model := field.model).noise_std_db ** 2
         # What the field would say without this miss.
         own = 1 / (1 + noise * precision)
         share = 1 - np.minimum(variance * own * precision, 0.9)
         mean, variance = (mean - variance * own * pull) / share, variance / share + noise
-        new_precision, values = _stand_ins(misses, mean, variance)
+        losses = misses.losses if hits is None else _learned_losses(misses, cells, hits, mean, variance)
+        new_precision, values = _stand_ins(misses._replace(losses=losses), mean, variance)
         step = _DAMPING if number else 1.0
         precision += step * (new_precision - precision)
         pull += step * (new_precision * values - pull)

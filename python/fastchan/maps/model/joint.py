@@ -14,17 +14,18 @@ from fastchan._arrays import Mask, Rows, Vector
 from fastchan._blas import one_blas_thread
 from fastchan._threads import side_by_side
 from fastchan.maps.estimators.auto.blending import ByGap, fit_weights
-from fastchan.maps.kriging.censoring import if_heard, with_misses
+from fastchan.maps.kriging.censoring import with_misses
 from fastchan.maps.kriging.evidence import Evidence
 from fastchan.maps.kriging.joint_mmse import JointMMSE, JointShadowing, OwnGaps
 from fastchan.maps.kriging.pass_mmse import PassSamples
+from fastchan.maps.kriging.truncation import SOFTNESS_DB, if_heard
 from fastchan.maps.kriging.wide_field import WideShadowing
 from fastchan.maps.model.antennas import Antennas
 from fastchan.maps.model.path_loss import PathLoss
 from fastchan.maps.model.recipe import Recipe
 from fastchan.maps.model.samples import pass_samples, sample_side, scatter_db, survey_size
 from fastchan.maps.model.selection import FOLDS, Calibration, Trial, block_folds, pass_folds
-from fastchan.maps.model.unheard import SOFTNESS_DB, missed_packets, passed_over
+from fastchan.maps.model.unheard import missed_packets, passed_over
 from fastchan.maps.spatial.nearest import distinct
 from fastchan.maps.spatial.sites import DIFFRACTION, NUM_FEATURES, Site
 from fastchan.maps.spatial.squares import lottery, square_keys
@@ -86,7 +87,7 @@ class JointModel:
         passes = heard.samples.passes.max() + 1 + np.arange(len(ones))
         samples = PassSamples(found.xy, 0 * ones, passes, found.cells, ones, ones, ones)
         missed = Evidence.heard(samples, antennas.features(found.xy, found.cells))
-        return with_misses(heard, missed, found.misses, antennas.topology(by_mast=True), self._start)
+        return with_misses(heard, missed, found.misses, antennas.topology(by_mast=True), self._start, found.hits)
 
     def _variants(self) -> Iterator[Variant]:
         yield Variant("one covariance")
@@ -205,7 +206,7 @@ class JointModel:
     def predict_heard(self, xy: Vector, cell_ids: Any) -> tuple[Vector, Vector]:
         """Those of a row that is logged, since a gateway drops the weaker packets."""
         mean, std = self.predict(xy, cell_ids)
-        mean, variance = if_heard(mean, std**2, self._sensitivities[self._antennas.numbers(xy, cell_ids)], SOFTNESS_DB)
+        mean, variance = if_heard(mean, std**2, self._sensitivities[self._antennas.numbers(xy, cell_ids)])
         return mean, np.sqrt(variance)
 
     @property
@@ -223,8 +224,8 @@ class JointModel:
     def path_loss(self) -> PathLoss:
         field = self._fullest.wide
         model = field.model
-        parts = model.mast_std_db, model.sector_std_db, model.cell_std_db, model.noise_std_db, self._added_db
-        return PathLoss(field.coefficients[1:], field.covariance[1:, 1:], model.offset_std_db, math.hypot(*parts))
+        rest = math.hypot(model.mast_std_db, model.sector_std_db, model.cell_std_db, model.noise_std_db, self._added_db)
+        return PathLoss(field.coefficients[1:], field.covariance[1:, 1:], model.offset_std_db, rest)
 
     def offset_db(self, cell_id: str) -> tuple[float, float]:
         """The mean and standard deviation of a transmitter's own offset from `path_loss`."""

@@ -110,13 +110,17 @@ class Transmitter:
         rows, recipe, description, share = self.rows, self._recipe, joint.description, 0.0
         xy, values = rows[["x", "y"]].to_numpy(), rows["value_db"].to_numpy()
         near_m = reach_of(survey_size(xy), description["wide_shadowing"]["length_m"], recipe.resolution)
-        if self.uses_estimator and 0 < (held := joint.in_trial(xy)).sum() < len(xy) - _FEW_CELLS:
+        # It knows only what was heard, and would fill in the shadows that missed packets show.
+        is_apt = self.uses_estimator and self._name not in joint.sensitivity_db
+        if is_apt and 0 < (held := joint.in_trial(xy)).sum() < len(xy) - _FEW_CELLS:
             first = joint.trial.predict(xy[held], self._name)[0]
             other = Estimator(self._name, rows[~held], recipe, self._device).predict(xy[held])[0]
             share = stack(values[held] - first, other - first)
         if share:
             choice = {name: round((1 - share) * part, 3) for name, part in description["choice"].items()}
             description, estimator = description | {"choice": choice | {"estimator": share}}, self.estimator
+        if self._name in joint.sensitivity_db:
+            description |= {"sensitivity_db": joint.sensitivity_db[self._name]}
         gaps_to = NearestSampleDistance(recipe.centers(recipe.cells_of(xy)))
 
         def planes(centers: Vector, _: Vector) -> Sequence[Vector]:

@@ -12,13 +12,13 @@ from fastchan.maps.kriging.censoring import Misses, mean_of_all
 from fastchan.maps.kriging.evidence import Evidence
 from fastchan.maps.kriging.joint_mmse import OwnGaps
 from fastchan.maps.kriging.pass_mmse import PassSamples
+from fastchan.maps.kriging.truncation import SOFTNESS_DB
 from fastchan.maps.model.antennas import Antennas
 from fastchan.maps.spatial.squares import lottery, square_keys
 from fastchan.maps.survey.misses import Links
 
-SOFTNESS_DB = 3.0  # of a receiver's threshold, which moves with the interference
 _HYSTERESIS_DB = 3.0  # by which a cell may lead without taking over
-_ELSEWHERE = 0.2  # the chance that a phone passes over a stronger cell, as when it is steered to another band
+_ELSEWHERE = 0.1  # the usual chance that a phone passes over a stronger cell, as when it is steered to another band
 _MOST_SPOTS = 300  # around a cell
 _GAP_SHARES = 0.25, 0.5  # misses that are closer together than this share of their gap repeat each other
 
@@ -27,6 +27,7 @@ class Unheard(NamedTuple):
     xy: Vector
     cells: Rows
     misses: Misses
+    hits: Vector | None = None  # for each transmitter, the like places at which it was heard, if its losses are unknown
 
 
 def _thinned(xy: Vector, cells: Rows, gaps: Vector, finest_m: float, share: float) -> Mask:
@@ -88,4 +89,5 @@ def passed_over(samples: PassSamples, antennas: Antennas, side_m: float, block_m
     kept[kept] = _thinned(xy[kept], cells[kept], gaps[kept], block_m / 2, _GAP_SHARES[1])
     ones = np.ones(kept.sum())
     ceilings = samples.values[rows[kept]] + _HYSTERESIS_DB
-    return Unheard(xy[kept], cells[kept], Misses(ceilings, SOFTNESS_DB * ones, ones, _ELSEWHERE * ones))
+    hits = np.bincount(samples.servers[spots], minlength=len(carriers)).astype(float)
+    return Unheard(xy[kept], cells[kept], Misses(ceilings, SOFTNESS_DB * ones, ones, _ELSEWHERE * ones), hits)
