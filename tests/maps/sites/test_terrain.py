@@ -224,6 +224,8 @@ def test_no_file_makes_it_read_another(tmp_path):
     """A VRT may name a URL. These name a local file of zeros, which would show as sea or as a lack of data."""
     heights, place = pixels()
     zeros, path = written(tmp_path / "zeros.tif", 0 * heights, place), written(tmp_path / "a.tif", heights, place)
+    with rasterio.open(path, "r+") as raster:
+        raster.update_tags(ns="OVERVIEWS", OVERVIEW_FILE=tmp_path / "a.tif.ovr")
     vrt = (
         '<VRTDataset rasterXSize="{0}" rasterYSize="{0}"><Metadata><MDI key="INTERNAL_MASK_FLAGS_1">2</MDI></Metadata>'
         f'<VRTRasterBand dataType="Byte"><SimpleSource><SourceFilename>{zeros}</SourceFilename></SimpleSource>'
