@@ -29,7 +29,7 @@ def test_a_plan_from_priors_says_so_and_ranks_places(command, sites):
 
 def test_a_database_brings_its_sites_and_terrain(command, sites):
     sites.drop(columns="eirp").to_csv("built.csv", index=False)
-    command("map", "drive.csv", "--sites", "built.csv", "--terrain", "hills.tif", "-o", "db.nc")
+    command("map", "drive.csv", "--sites", "built.csv", *HILLS, "-o", "db.nc")
     sites.assign(tilt=[9] + [4] * 11, eirp=[62] * 11 + [65]).to_csv("new.csv", index=False)
     summary = json.loads(command("plan", "new.csv", "--survey", "db.nc", "--resolution", 300, "--json"))
     assert (summary["heights"], summary["sites"][0]["state"]) == (["terrain"], "tilt_deg 4 to 9")

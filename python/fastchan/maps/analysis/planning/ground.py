@@ -12,7 +12,7 @@ from fastchan._arrays import Mask, Vector
 from fastchan._files import PathLike
 from fastchan.maps.database.tiles import SIDE, Tiles, check_size, keys_of
 from fastchan.maps.model.recipe import Recipe
-from fastchan.maps.sites.rasters import _matrix, _opened, find_tiles
+from fastchan.maps.sites.rasters import Tile, find_tiles
 from fastchan.maps.sites.terrain import read_surface
 from fastchan.maps.spatial.inputs import Box, corners
 from fastchan.maps.spatial.projection import transform
@@ -52,15 +52,13 @@ class Heights:
             parts = [shapely.box(west, south, east, north)]
         return shapely.union_all(parts).intersection(shapely.box(*box))
 
-    def _outline_of(self, tile: Any) -> Any:
+    def _outline_of(self, tile: Tile) -> Any:
         import shapely
 
-        with _opened(tile.path) as raster:
-            own, place = raster.crs, _matrix(raster)
-        (top, bottom), (left, right) = tile.window.toranges()
-        edge = shapely.box(left, top, right, bottom).segmentize(max(right - left, bottom - top) / 16)
+        (left, top, width, height), place = tile.window, tile.place
+        edge = shapely.box(left, top, left + width, top + height).segmentize(max(width, height) / 16)
         x, y = place[:2, :2] @ shapely.get_coordinates(edge).T + place[:2, 2:]
-        xy = np.transpose((x, y) if self.crs is None else transform(own.to_wkt(), self.crs, x, y))
+        xy = np.transpose((x, y) if self.crs is None else transform(tile.crs.to_wkt(), self.crs, x, y))
         return shapely.Polygon(xy).buffer(tile.cell_m / 10, join_style="mitre")  # which closes the seams
 
 
