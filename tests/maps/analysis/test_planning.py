@@ -283,7 +283,7 @@ def test_a_surveys_holes_stay_holes_until_a_site_is_added():
 
 
 def test_ground_is_no_longer_measured_once_its_server_changes():
-    hills, _, _, plan = surveyed()
+    hills, _, database, plan = surveyed()
     before = plan.query(xy := cells_of(plan))
     name = before["cell_id"][before["measured"]].mode()[0]
     is_named, served = hills.sites["id"] == name, before["measured"] & (before["cell_id"] == name)
@@ -294,7 +294,7 @@ def test_ground_is_no_longer_measured_once_its_server_changes():
     assert louder.sites["state"][is_named].item() == "eirp_dbm 62 to 65"
     assert not louder.query(xy)["measured"][served].any()
     assert (louder.query(xy)["value_db"] - before["value_db"])[served].between(0.5, 3.05).all()
-    assert without.query(xy)["measured"][served & (before["value_db"] > -110)].mean() < 0.2
+    assert not without.query(xy)["measured"][database.query(xy).cell_id == f"LTE/{name}"].any()
     assert f"count as switched off: LTE/{name}" in without.notes[-1]
 
 
