@@ -1,5 +1,6 @@
 """The map commands' report, for people."""
 
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ def describe_log(log: Any, quiet: bool) -> dict[str, Any]:
         )
         if dropped:
             say(f"Dropped {sum(dropped.values()):,}: " + ", ".join(f"{n:,} {reason}" for reason, n in dropped.items()))
-        if outages:
+        if outages and ("sender" not in log.no_service or log.no_service["sender"].isna().any()):
             say("Decided: rows that say so had no service, as had long runs without a level; see --outages")
         if log.measured:
             say(f"Also measured, for --quantity: {', '.join(log.measured)}")
@@ -42,17 +43,43 @@ def describe_log(log: Any, quiet: bool) -> dict[str, Any]:
     }
 
 
-def read_survey(files: list[Path], outputs: list[Path], quiet: bool, **reading: Any) -> Any:
+def read_survey(files: list[Path], outputs: list[Path], quiet: bool, filters: Any = None, **reading: Any) -> Any:
     """One database, or a log that is then described."""
     from fastchan import maps
 
     if any(path.suffix.lower() == ".nc" for path in files):
         if len(files) > 1:
             raise ValueError("give one database, or logs; `fastchan map` adds logs to a database")
-        return maps.ChannelDatabase.load(files[0])
-    describe_log(log := maps.read_log(files, **reading), quiet)
+        database = maps.ChannelDatabase.load(files[0])
+        return database.filtered(**filters) if filters else database
+    try:
+        log = maps.read_log(files, **reading)
+    except ValueError as error:
+        if {name.replace("-", "_") for name in re.findall(r" --([a-z-]+)", str(error))} <= set(reading):
+            raise
+        raise ValueError(f"{error} (`fastchan map LOG -o db.nc` has those options; then give db.nc here)") from None
     check_distinct(outputs, log.files)
+    describe_log(log := log.filtered(**filters) if filters else log, quiet)
     return log
+
+
+def read_database(
+    files: list[Path],
+    outputs: list[Path],
+    quiet: bool,
+    reading: dict[str, Any],
+    filters: dict[str, Any],
+    sites: Path | None = None,
+) -> tuple[Any, Any]:
+    """One database as it is stored or as logs give it, and their log or None. `reading` is for `read_log`."""
+    from fastchan import maps
+
+    survey = read_survey(files, outputs, quiet, filters, **reading)
+    if isinstance(survey, maps.Log):
+        return maps.ChannelDatabase.build(survey, sites=sites), survey
+    if unused := [f"--{name.replace('_', '-')}" for name, value in reading.items() if value is not None]:
+        raise ValueError(f"{' and '.join(unused)} can only say how to read a log, and this is a database")
+    return survey.regridded(survey.resolution, sites=sites) if sites else survey, None
 
 
 def say_ending(summary: dict[str, Any]) -> None:
@@ -63,6 +90,8 @@ def say_ending(summary: dict[str, Any]) -> None:
 
 
 def _say_choice(report: dict[str, Any]) -> None:
+    from fastchan.maps.logs.quantities import DELIVERY
+
     servers, rows = report["servers"], report["rows"]
     if servers != ["all"] or report["network"] != "unnamed":
         named = f"; {len(servers)} transmitter{'s' * (len(servers) > 1)}: {_some(servers, 4)}"
@@ -73,7 +102,7 @@ def _say_choice(report: dict[str, Any]) -> None:
         others = [name for name in report["floors"] if name != report["floor"]]
         say(f"Floor: {report['floor'] or 'not given'}" + f"; others, for --floor: {', '.join(others)}" * bool(others))
     if report["served"]:
-        weaker = rows["neighbor"] + rows["weaker"]
+        weaker = (rows["neighbor"] + rows["weaker"]) * (report["quantity"] != DELIVERY)
         say(
             f"Served {report['quantity'] or 'level'} from {rows['serving']:,} rows"
             + f" on {report['passes']:,} pass{'es' * (report['passes'] > 1)}" * bool(report["passes"])
@@ -150,7 +179,7 @@ def _say_held_out(score: dict[str, Any] | None, passes: int, many_servers: bool,
 
 
 def say_report(report: dict[str, Any], validated: bool) -> None:
-    from fastchan.maps.logs.quantities import unit_of_differences
+    from fastchan.maps.logs.quantities import DELIVERY, unit_of_differences
 
     (rows, columns), regions = report["grid_shape"], report["regions"]
     say(
@@ -162,7 +191,7 @@ def say_report(report: dict[str, Any], validated: bool) -> None:
     if report["is_level"]:
         _say_model([report["served"]] if report["served"] else list(report["transmitters"].values()))
     unit, side = f" {report['unit']}".rstrip(), "above" if report["better"] == "higher" else "below"
-    if validated:
+    if validated and report["quantity"] != DELIVERY:
         _say_held_out(report["held_out"], report["passes"], len(report["servers"]) > 1, unit_of_differences(unit))
     passing = f"{side} {report['threshold_db']:g}{unit}"
     distance = report["distance_covered_share"]

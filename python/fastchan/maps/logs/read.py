@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,14 +15,19 @@ from .cells import numbers
 from .columns import Options
 from .files import Label, read_tables
 from .log import Log
-from .quantities import QUANTITIES, find_quantity
+from .quantities import QUANTITIES, find_quantity, is_delivery
 from .records import Records, clean, lacks_levels
 from .tables import Table
 from .transmitters import with_one_spelling
 
 
-def parse_logs(files: Sequence[Path], options: Options, crs: str | None, day_first: bool | None) -> tuple[Log, str]:
-    """With the quantity that is to take the level's place, or "". The table still holds rows without a level."""
+class Parsed(NamedTuple):
+    log: Log  # its table still holds rows without a level
+    mapped: str  # the quantity that is to take the level's place, or ""
+    packets: pd.DataFrame  # as `Records` has them
+
+
+def parse_logs(files: Sequence[Path], options: Options, crs: str | None, day_first: bool | None) -> Parsed:
     notes: list[tuple[Label, str]] = []
 
     def cleaned(label: Label, table: Table, is_silent: bool = False) -> tuple[Label, Records]:
@@ -41,7 +47,8 @@ def parse_logs(files: Sequence[Path], options: Options, crs: str | None, day_fir
     log = _merge(parts)
     log.notes[:0] = _once([*notes, *((label, note) for label, part in parts for note in part.notes)])
     for name in options.get("quantity", []):
-        if not name.isdecimal() and find_quantity(name, held := [*log.measured, *log.quantities.values()]) is None:
+        held = [*log.measured, *log.quantities.values()]
+        if not (name.isdecimal() or is_delivery(name)) and find_quantity(name, held) is None:
             for label, part in parts:
                 if why := part.left_out.get(find_quantity(name, QUANTITIES) or ""):
                     raise ValueError(f"{label.name}: {why}")
@@ -52,7 +59,8 @@ def parse_logs(files: Sequence[Path], options: Options, crs: str | None, day_fir
     planar = [label for label, part in parts if "x" in part.table]
     if crs is None and 0 < len(planar) < len(parts):
         raise ValueError(f"{planar[0]} has x and y but other files have degrees; give its CRS with --crs")
-    return log, parts[0][1].mapped
+    packets = [part.packets for _, part in parts if len(part.packets)]
+    return Parsed(log, parts[0][1].mapped, pd.concat(packets or [pd.DataFrame()]))
 
 
 def _once(notes: Sequence[tuple[Label, str]]) -> list[str]:
