@@ -30,7 +30,7 @@ from hills import CORNER, CRS, Hills
 
 LAT, LON, RADIUS_KM, CELL_M = 47.5, 15.5, 30, 90
 LORA = {"technology": "LoRa", "radius_m": 1000 * RADIUS_KM, "resolution": CELL_M}
-PROBES = 3000  # cells of each world, at which the truth is taken
+WORLD_CELL_M = 200
 
 
 def srtm_tile(folder: Path) -> Path:
@@ -123,17 +123,21 @@ def scores(truth: np.ndarray, mean: np.ndarray, std: np.ndarray) -> dict[str, fl
 
 def outcomes(seed: int, folder: Path) -> Iterator[dict[str, object]]:
     hills = Hills(seed)
-    terrain, area_km2 = hills.write_terrain(folder / "hills.tif"), (hills.side_m / 1000) ** 2
+    terrain = hills.write_terrain(folder / "hills.tif")
     hills.drive().to_csv(folder / "drive.csv", index=False)
-    xy = CORNER + 100 * hills.rng.integers(1, hills.side_m / 100, (PROBES, 2))
+    xy = maps.Grid(*CORNER, WORLD_CELL_M, (round(hills.side_m / WORLD_CELL_M) + 1,) * 2).centers()
+    area_km2 = len(xy) * WORLD_CELL_M**2 / 1e6
     lists, places = changed_lists(hills), hills.listing(hills.hilltops(8), range(8))
-    truth, settings = hills.levels(hills.sites, xy).max(axis=0), {"radius_m": 20_000, "resolution": 100, "crs": CRS}
+    truth, settings = (
+        hills.levels(hills.sites, xy).max(axis=0),
+        {"radius_m": 20_000, "resolution": WORLD_CELL_M, "crs": CRS},
+    )
     truths = {name: hills.levels(own, xy).max(axis=0) for name, own in lists.items()}
     gains = area_km2 * ((hills.levels(places, xy) > -110) & (truth <= -110)).mean(axis=1)
     for basis, survey in ("Survey", maps.read_log(folder / "drive.csv", crs=CRS)), ("Priors", None):
         plan = maps.plan(hills.sites, terrain, survey, candidates=places, **settings)
         found, about = plan.query(xy), {"basis": basis, "seed": seed}
-        reading = truth + hills.rng.normal(0, 2, PROBES)
+        reading = truth + hills.rng.normal(0, 2, len(xy))
         for is_measured, own in found.groupby("measured"):
             yield (
                 about

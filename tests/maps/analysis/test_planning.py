@@ -196,9 +196,9 @@ def test_a_higher_mast_gains_and_a_turned_one_loses_each_with_a_doubt():
         change_of(listing((0, 0), azimuth=0), listing((0, 0), **{"azimuth": 0} | own)).tiles.at(PLACES)[1, :2]
         for own in ({"height": 60}, {"azimuth": 65})
     )
-    assert (gain, loss) == pytest.approx((3, -0.6 * 12), abs=0.05)
+    assert (gain, loss) == pytest.approx((3, -0.7 * 12), abs=0.05)
     assert gain_std == pytest.approx(np.sqrt(2 * 48 * (1 - np.exp(-0.3)) + (0.7 * 3) ** 2), rel=0.05)
-    assert loss_std == pytest.approx(12 * np.hypot(0.4, 0.3 * 0.6), rel=0.05)
+    assert loss_std == pytest.approx(12 * np.hypot(0.3, 0.3 * 0.7), rel=0.05)
 
 
 @pytest.mark.parametrize("is_named", [True, False])

@@ -9,13 +9,13 @@ import numpy as np
 
 from fastchan.maps.logs.names import TECHNOLOGY_TABLE
 from fastchan.maps.model.path_loss import PathLoss
-from fastchan.maps.spatial.sites import DIFFRACTION, DISTANCE, Site
+from fastchan.maps.spatial.sites import DIFFRACTION, DISTANCE, HORIZONTAL, VERTICAL, Site
 from fastchan.maps.spatial.surface import RECEIVER_HEIGHT_M
 
 # Between Hata's open and suburban ground, for a mast of 30 m: the loss at 100 m beyond that of free space.
 _CLUTTER_DB, _CLUTTER_STD_DB, _CLUTTER_HEIGHT_M = 8.0, 8.0, 30.0
 # A fit may start from wider priors, since its samples narrow them. These must stand alone, far from the site.
-_SLOPES = {DISTANCE: (3.0, 0.5), DIFFRACTION: (0.7, 0.2)}
+_SLOPES = {DISTANCE: (3.0, 0.5), HORIZONTAL: (0.7, 0.3), VERTICAL: (0.6, 0.3), DIFFRACTION: (0.7, 0.2)}
 HEIGHT_GAIN_STD = 0.7  # of the gain itself, which lies between free space's none and the flat Earth's twice as much
 LOCAL_ERROR = 0.3  # of a modelled change in a pattern or in diffraction, at one place
 _SHADOWING_M = 100.0  # an antenna that moves this far keeps 1/e of its own shadowing
