@@ -159,7 +159,7 @@ def test_a_sites_columns_keep_their_units(tmp_path, header, cells):
     (path := tmp_path / "sites.csv").write_text(f"id,x,y,{header}\nA,0.5,0.5,{cells}\nB,,5,{cells}\n")
     with pytest.warns(UserWarning, match="1 of the sites have no position"):
         [(_, site)] = read_sites(path, None, pd.DataFrame({"x": [1.0], "y": 1.0, "cell_id": "A"}))
-    assert site[3:] == pytest.approx((30.48, 120, 6, 1800))
+    assert site[3:7] == pytest.approx((30.48, 120, 6, 1800))
 
 
 def test_buildings_come_from_rasters_and_footprints_in_any_crs(tmp_path):

@@ -1,7 +1,11 @@
 import numpy as np
+import pytest
 from scipy.spatial.distance import cdist
+from scipy.special import ndtr, ndtri
 
 from fastchan.maps.kriging import wide_field
+from fastchan.maps.kriging.censoring import Misses, with_misses
+from fastchan.maps.kriging.evidence import Evidence
 from fastchan.maps.kriging.pass_mmse import PassSamples
 from fastchan.maps.kriging.wide_field import SiteTopology, WideField, WideShadowing
 from fastchan.maps.spatial.sites import DISTANCE, Site
@@ -25,9 +29,9 @@ def dense_covariance(model, xy, cells, features):
     return variance * np.exp(-cdist(around, around) / model.length) + model.offset_std_db**2 * cell
 
 
-def samples_of(xy, cells, values):
+def evidence_of(xy, cells, values, features):
     ones = np.ones(len(xy))
-    return PassSamples(xy, values, np.zeros(len(xy), int), cells, ones, ones, ones)
+    return Evidence.heard(PassSamples(xy, values, np.zeros(len(xy), int), cells, ones, ones, ones), features)
 
 
 def test_the_field_equals_one_dense_gaussian_process(monkeypatch):
@@ -35,7 +39,7 @@ def test_the_field_equals_one_dense_gaussian_process(monkeypatch):
     rng, model, count = np.random.default_rng(0), WideShadowing(length=0.7), 300
     xy, cells, features = places(rng, count + 100)
     values = rng.normal(-90, 8, count) + 3 * features[:count, DISTANCE]
-    field = WideField(samples_of(xy[:count], cells[:count], values), features[:count], KIN, model, refit=False)
+    field = WideField(evidence_of(xy[:count], cells[:count], values, features[:count]), KIN, model, refit=False)
     mean, variance = field.at(xy[count:], cells[count:], features[count:])
 
     terms, noise = np.column_stack([np.zeros(len(xy)), features]), model.noise_std_db**2 * np.eye(count)
@@ -54,6 +58,42 @@ def test_the_fit_finds_the_length_and_the_noise():
     xy, cells, features = places(rng, 450)
     covariance = dense_covariance(truth, xy, cells, features) + truth.noise_std_db**2 * np.eye(len(xy))
     values = -90 + 3 * features[:, DISTANCE] + np.linalg.cholesky(covariance) @ rng.normal(size=len(xy))
-    found = WideField(samples_of(xy, cells, values), features, KIN, WideShadowing(), refit=True).model
+    found = WideField(evidence_of(xy, cells, values, features), KIN, WideShadowing(), refit=True).model
     assert 0.2 < found.length < 0.45  # from 1
     assert 1.3 < found.noise_std_db < 3  # from 5
+
+
+def test_misses_move_the_field_as_gibbs_sampling_does(monkeypatch):
+    monkeypatch.setattr(WideField, "_fitted", lambda self, model: model)
+    rng, model, count = np.random.default_rng(2), WideShadowing(length=0.7), 120
+    xy, cells, features = places(rng, count + 50)
+    terms, own = features[:, 1:], dense_covariance(model, xy, cells, features)
+    whole = own + terms * wide_field.PRIOR_STD[2:] ** 2 @ terms.T + 50**2
+    whole[:count, :count] += (model.noise_std_db**2) * np.eye(count)
+    prior = terms @ wide_field.PRIOR_MEAN[2:]
+    values = prior[:count] + np.linalg.cholesky(own[:count, :count] + 25 * np.eye(count)) @ rng.normal(size=count)
+    missed = values < (ceiling := np.median(values))
+    every, ones = evidence_of(xy[:count], cells[:count], values, features[:count]), np.ones(missed.sum())
+    misses = Misses(ceiling * ones, 0.5 * ones, ones, 0 * ones)
+    told = with_misses(every.take(~missed), every.take(missed), misses, KIN, model, None)
+
+    precision, drawn, total = np.linalg.inv(whole[:count, :count]), np.maximum(values, ceiling) - prior[:count], 0
+    for _ in range(600):
+        for row in np.flatnonzero(missed):
+            mean, std = drawn[row] - precision[row] @ drawn / precision[row, row], precision[row, row] ** -0.5
+            drawn[row] = mean + std * ndtri(rng.random() * ndtr((ceiling - prior[row] - mean) / std))
+        total += drawn / 600
+    exact = prior[count:] + whole[count:, :count] @ precision @ total
+    ours, heard = (
+        WideField(own, KIN, model, refit=False).at(xy[count:], cells[count:], features[count:])[0]
+        for own in (told, every.take(~missed))
+    )
+    assert np.sqrt(np.mean((ours - exact) ** 2)) < 0.5
+    assert np.mean(heard - exact) > 3
+
+
+def test_a_transmitters_offset_is_its_samples_mean_residual():
+    xy, cells, features = places(np.random.default_rng(3), 400)
+    values = -90 + 3 * features[:, DISTANCE] + 6 * (cells == 1)
+    field = WideField(evidence_of(xy, cells, values, features), KIN, WideShadowing(0.1, 0.1, 0.1, 9, 1), refit=False)
+    assert field.offset_db(1)[0] - field.offset_db(0)[0] == pytest.approx(6, abs=0.1)

@@ -124,7 +124,9 @@ class JointModel:
             return
         table = np.hstack(trials)
         (errors, variances), gaps = np.split(table[:-3], 2), table[-3]
-        self._weights = fit_weights(errors, gaps)
+        # Beyond the gaps that were tried the variants part by tens of dB, and a share of a worse one is only a bias.
+        tried, best = fit_weights(errors, gaps), np.eye(len(variants))[np.argmin((errors**2) @ gaps)]
+        self._weights = ByGap(np.r_[tried.log_gaps, np.log(2 * gaps.max() + 1e-9)], np.vstack([tried.values, best]))
         shares = np.array([self._weights.column(index, gaps) for index in range(len(variants))])
         blended = (shares * errors).sum(axis=0)
         found = np.vstack([blended / np.sqrt(self._weights.values.mean(axis=0) @ variances), table[-3:]])

@@ -1,0 +1,83 @@
+"""Layers with a site, where their transmitter was not heard."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fastchan import maps
+from made_up_packets import Network
+from made_up_towns import Town
+from map_references import rmse
+
+TOWN = Town(4, blocks=(9, 5))
+PLACES = np.random.default_rng(0).uniform(0, 1, (400, 2)) * TOWN.size_m
+LEVELS = dict(zip(TOWN.sites, TOWN.levels(PLACES), strict=True))
+SITES = pd.DataFrame([(name, *site[:5]) for name, site in TOWN.sites.items()])
+SITES.columns = ["id", "x_m", "y_m", "mast", "height_m", "azimuth"]
+
+
+def built(folder, table, sites, resolution=20):
+    table.to_csv(folder / "log.csv", index=False)
+    sites.to_csv(folder / "sites.csv", index=False)
+    return maps.ChannelDatabase.build(maps.read_log(folder / "log.csv"), resolution, sites=folder / "sites.csv")
+
+
+def errors(db, prefix=""):
+    return np.concatenate([db.query(PLACES, prefix + name).value_db - level for name, level in LEVELS.items()])
+
+
+def test_a_cell_is_no_stronger_than_the_one_that_served(tmp_path):
+    found = errors(built(tmp_path, TOWN.drives(2, turns=50), SITES))
+    assert abs(np.nanmean(found)) < 2.5  # from what was heard alone, 6 dB too high
+
+
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_a_band_that_the_phone_seldom_uses_is_not_taken_for_weak(tmp_path, is_listed):
+    other = TOWN.drive(5, turns=25)
+    other = other.assign(cell_id="L" + other["cell_id"], rsrp=other["rsrp"] + 12)
+    sites = pd.concat([SITES.assign(frequency_mhz=2600), SITES.assign(id="L" + SITES["id"], frequency_mhz=800)])
+    db = built(tmp_path, pd.concat([TOWN.drives(2, turns=50), other]), sites.iloc[:, : 6 + is_listed])
+    best = np.max(list(LEVELS.values()), axis=0)
+    low = [
+        (db.query(PLACES, "L" + name).value_db - 12 - level)[level == best]
+        for name, level in LEVELS.items()
+        if "L" + name in set(other["cell_id"])
+    ]
+    assert abs(np.nanmean(np.concatenate(low))) < 3
+
+
+def test_a_reused_id_does_not_spoil_its_mast(tmp_path):
+    table, far = TOWN.drives(2, turns=50), TOWN.drive(7, turns=60)
+    far = far[far["cell_id"] == "2-1"].assign(cell_id="1-1", x_m=lambda own: own["x_m"] + 1500)
+    clean, reused = (built(tmp_path, own, SITES) for own in (table, pd.concat([table, far])))
+    there = far[["x_m", "y_m"]].to_numpy()
+    assert np.nanmean(errors(reused) ** 2) < 1.15 * np.nanmean(errors(clean) ** 2)
+    assert rmse(reused.query(there, "1-1").value_db, far["rsrp"]) < 4
+    assert np.nanmax(reused.query(there, "1-2").value_db) < far["rsrp"].median() - 20
+
+
+def test_a_gateways_layer_counts_the_packets_that_it_missed(tmp_path):
+    network, rng = Network(3, gateways=5, level_db=-128), np.random.default_rng(0)
+    spots, others = rng.uniform(0, network.side_m, (2, 250, 2))
+    db = built(
+        tmp_path, network.log(np.repeat(spots, 5, axis=0)).drop(columns=["time", "fcnt"]), network.site_table(), 50
+    )
+    later, found, inside = network.log(others, outing=1), [], []
+    for (name, rows), level in zip(later.groupby("gateway_id"), network.levels(others), strict=True):
+        found.append(db.query(others, name).value_db - level)
+        sensitivity_db = db.layers[db.select(name)[0]].model["sensitivity_db"]
+        heard = db.query(rows[["x_m", "y_m"]].to_numpy(), name).if_heard(sensitivity_db)
+        inside.append(rows["rssi"].between(*heard.interval()))
+    assert abs(np.nanmean(found)) < 2.5  # from what was heard alone, 10 dB too high
+    assert pd.concat(inside).mean() == pytest.approx(0.9, abs=0.05)
+
+
+def test_what_is_heard_has_the_moments_of_a_simulation():
+    rng = np.random.default_rng(0)
+    levels = rng.normal([-150, -135, -100], 8, (400_000, 3))
+    levels[levels < rng.normal(-137, 3, levels.shape)] = np.nan
+    value = np.float32([-150, -135, -100, -np.inf, np.nan, -400])
+    heard = maps.Answer(value, np.float32([8, 8, 8, np.nan, np.nan, 8]), np.full(6, None)).if_heard(-137)
+    np.testing.assert_allclose(heard.value_db[:5], [*np.nanmean(levels, axis=0), -np.inf, np.nan], atol=0.1)
+    np.testing.assert_allclose(heard.std_db[:3], np.nanstd(levels, axis=0), atol=0.1)
+    assert 0 < heard.std_db[5] < 3
