@@ -14,6 +14,7 @@ from .analysis.ranking import rank as rank
 from .analysis.route import Route as Route
 from .analysis.route import route as route
 from .analysis.statistics import summarize as summarize
+from .database.answer import Answer as Answer
 from .database.database import ChannelDatabase as ChannelDatabase
 from .database.layer import Layer as Layer
 from .estimators.auto.auto import Auto as Auto

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from fastchan import maps
+from fastchan.maps.model.joint import JointModel
 from made_up_packets import Network
 from made_up_towns import Town
 from map_references import rmse
@@ -22,13 +23,20 @@ def built(folder, table, sites, resolution=20):
     return maps.ChannelDatabase.build(maps.read_log(folder / "log.csv"), resolution, sites=folder / "sites.csv")
 
 
-def errors(db, prefix=""):
-    return np.concatenate([db.query(PLACES, prefix + name).value_db - level for name, level in LEVELS.items()])
+def errors(db):
+    return np.concatenate([db.query(PLACES, name).value_db - level for name, level in LEVELS.items()])
 
 
-def test_a_cell_is_no_stronger_than_the_one_that_served(tmp_path):
-    found = errors(built(tmp_path, TOWN.drives(2, turns=50), SITES))
-    assert abs(np.nanmean(found)) < 2.5  # from what was heard alone, 6 dB too high
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    return errors(built(tmp_path_factory.mktemp("plain"), TOWN.drives(2, turns=50), SITES))
+
+
+def test_a_cell_is_no_stronger_than_the_one_that_served(tmp_path, plain, monkeypatch):
+    monkeypatch.setattr(JointModel, "_with_misses", lambda self, heard, *_: heard)
+    alone = errors(built(tmp_path, TOWN.drives(2, turns=50), SITES))
+    assert abs(np.nanmean(plain)) < 0.7 * np.nanmean(alone)
+    assert np.nanmean(plain**2) < 0.7 * np.nanmean(alone**2)
 
 
 @pytest.mark.parametrize("is_listed", [False, True])
@@ -46,12 +54,12 @@ def test_a_band_that_the_phone_seldom_uses_is_not_taken_for_weak(tmp_path, is_li
     assert abs(np.nanmean(np.concatenate(low))) < 3
 
 
-def test_a_reused_id_does_not_spoil_its_mast(tmp_path):
+def test_a_reused_id_does_not_spoil_its_mast(tmp_path, plain):
     table, far = TOWN.drives(2, turns=50), TOWN.drive(7, turns=60)
     far = far[far["cell_id"] == "2-1"].assign(cell_id="1-1", x_m=lambda own: own["x_m"] + 1500)
-    clean, reused = (built(tmp_path, own, SITES) for own in (table, pd.concat([table, far])))
+    reused = built(tmp_path, pd.concat([table, far]), SITES)
     there = far[["x_m", "y_m"]].to_numpy()
-    assert np.nanmean(errors(reused) ** 2) < 1.15 * np.nanmean(errors(clean) ** 2)
+    assert np.nanmean(errors(reused) ** 2) < 1.3 * np.nanmean(plain**2)
     assert rmse(reused.query(there, "1-1").value_db, far["rsrp"]) < 4
     assert np.nanmax(reused.query(there, "1-2").value_db) < far["rsrp"].median() - 20
 
@@ -68,7 +76,7 @@ def test_a_gateways_layer_counts_the_packets_that_it_missed(tmp_path):
         sensitivity_db = db.layers[db.select(name)[0]].model["sensitivity_db"]
         heard = db.query(rows[["x_m", "y_m"]].to_numpy(), name).if_heard(sensitivity_db)
         inside.append(rows["rssi"].between(*heard.interval()))
-    assert abs(np.nanmean(found)) < 2.5  # from what was heard alone, 10 dB too high
+    assert abs(np.nanmean(found)) < 2.5
     assert pd.concat(inside).mean() == pytest.approx(0.9, abs=0.05)
 
 

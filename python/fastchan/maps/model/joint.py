@@ -27,7 +27,7 @@ from fastchan.maps.model.samples import pass_samples, sample_side, scatter_db, s
 from fastchan.maps.model.selection import FOLDS, Calibration, Trial, block_folds, pass_folds
 from fastchan.maps.model.unheard import missed_packets, passed_over
 from fastchan.maps.spatial.nearest import distinct
-from fastchan.maps.spatial.sites import DIFFRACTION, NUM_FEATURES, Site
+from fastchan.maps.spatial.sites import DIFFRACTION, KNOWN, NUM_FEATURES, Site
 from fastchan.maps.spatial.squares import lottery, square_keys
 from fastchan.maps.survey.misses import Links, links_of
 from fastchan.maps.survey.records import heard_rows, is_driven
@@ -115,8 +115,9 @@ class JointModel:
         self._models = dict(zip(variants, fitted, strict=True))
         self._weights = ByGap(np.zeros(1), np.eye(len(variants))[-1:])
         self._calibration, self.held_out_db = Calibration(), {}
+        scored = evidence.is_heard & (evidence.features[:, KNOWN] > 0)  # the variants differ in what a site gives
         folds = [
-            (by_block, held, rng.permutation(np.flatnonzero(held & evidence.is_heard))[:_MOST_HELD_OUT])
+            (by_block, held, rng.permutation(np.flatnonzero(held & scored))[:_MOST_HELD_OUT])
             for by_block, held in self._folds(evidence)
         ]
         trials = list(side_by_side(lambda fold: self._trial(evidence, *fold[1:]), folds))
@@ -125,7 +126,7 @@ class JointModel:
         table = np.hstack(trials)
         (errors, variances), gaps = np.split(table[:-3], 2), table[-3]
         # Beyond the gaps that were tried the variants part by tens of dB, and a share of a worse one is only a bias.
-        tried, best = fit_weights(errors, gaps), np.eye(len(variants))[np.argmin((errors**2) @ gaps)]
+        tried, best = fit_weights(errors, gaps), np.eye(len(variants))[np.argmin(np.sum(errors**2, axis=1))]
         self._weights = ByGap(np.r_[tried.log_gaps, np.log(2 * gaps.max() + 1e-9)], np.vstack([tried.values, best]))
         shares = np.array([self._weights.column(index, gaps) for index in range(len(variants))])
         blended = (shares * errors).sum(axis=0)
