@@ -40,6 +40,7 @@ nav:
       - how-to/database.md
       - how-to/route.md
       - how-to/quantities.md
+      - how-to/packets.md
       - how-to/sites.md
       - how-to/outputs.md
       - how-to/check.md

@@ -37,6 +37,7 @@ def users_files(tmp_path, monkeypatch):
     table.to_excel("tuesday.xlsx", index=False)
     columns = ["Latitude", "Longitude", "Altitude", "LAC", "LAC", "LAC", "Node", "RSRP (dBm)"]
     table[columns].to_csv("cellmapper.csv", header=False, index=False)
+    shutil.copy(ROOT / "tests/data/faults/formats/lora_lost_packets.csv", "uplinks.csv")
     Path("sites.csv").write_text("id,lat,lon,azimuth\n5001-11,48.209,16.37,60\n")
     rival = table.assign(Operator="00102", Operatorname="Rival", Timestamp=table["Timestamp"].str.replace(".16", ".17"))
     pd.concat([table, rival]).to_csv("operators.csv", index=False)

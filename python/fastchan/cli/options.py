@@ -18,7 +18,7 @@ Cells = Annotated[
     list[str] | None, Option("--cell", help="Use this transmitter's layer; repeat it for the best of several.")
 ]
 Quantity = Annotated[
-    str | None, Option(help="Map this rather than the level: sinr, rsrq, throughput, latency, a column.")
+    str | None, Option(help="Map this rather than the level: sinr, rsrq, throughput, latency, delivery, a column.")
 ]
 Threshold = Annotated[
     float | None,

@@ -47,7 +47,8 @@ def links(log):
 def test_a_valley_is_a_hole_in_the_map_and_fails_a_check():
     log = maps.read_log(VALLEY)
     db = maps.ChannelDatabase.build(log, 20)
-    assert len(log.no_service) == 55 and "55 lost packets" in log.notes[0]
+    assert len(log.no_service) == 55
+    assert "55 lost packets" in log.notes[0]
     assert (db.query(lat=[10.0041, 10.0041], lon=[-29.9927, -29.988]).value_db == -np.inf).tolist() == [True, False]
     assert maps.check(db).verdict == "fail"
     assert (table := links(log).table)["sent"].sum() - table["heard"].sum() == 55
@@ -174,11 +175,13 @@ def test_an_update_finds_gaps_between_logs_and_withdraws_those_that_it_fills(rea
     table = sent().drop(HOLE)
     maps.ChannelDatabase.build(read(table[:80]), 40).save(tmp_path / "db.nc")
     db = maps.ChannelDatabase.load(tmp_path / "db.nc").update(read(table[80:]))
-    assert silent_places(db) == HOLE.tolist() and db.query([3400, 7]).value_db == -np.inf
+    assert silent_places(db) == HOLE.tolist()
+    assert db.query([3400, 7]).value_db == -np.inf
     with pytest.warns(UserWarning, match="already holds all"):
         assert silent_places(db.update(read(table))) == HOLE.tolist()
     db.update(read(sent(gateway_id="b", rssi=-100)[83:88]))
-    assert silent_places(db) == [80, 81, 82, 88, 89, 90, 91] and db.query([3400, 7]).value_db > -110
+    assert silent_places(db) == [80, 81, 82, 88, 89, 90, 91]
+    assert db.query([3400, 7]).value_db > -110
 
 
 def test_an_update_takes_no_filtered_stretch_for_a_hole(read):
@@ -193,7 +196,8 @@ def test_links_count_every_packet_and_find_the_sensitivity_and_the_loss(read, se
     table = network.log(route := network.route())
     found, shuffled = links(read(table)), links(read(table.sample(frac=1, random_state=0)))
     pd.testing.assert_frame_equal(found.table, shuffled.table)
-    assert found.table["heard"].sum() == len(table) and found.table["sent"].sum() > 0.97 * 3 * len(route)
+    assert found.table["heard"].sum() == len(table)
+    assert found.table["sent"].sum() > 0.97 * 3 * len(route)
     np.testing.assert_allclose(list(found.sensitivity_db.values()), sensitivity_db, atol=1.5)
     assert found.loss == pytest.approx(0.12, abs=0.03)
 
@@ -204,7 +208,8 @@ def test_links_of_spots_need_no_counter_or_time(read):
     found = links(read(table.drop(columns=["time", "fcnt"]).sample(frac=1, random_state=0)))
     most = table.groupby(["x_m", "gateway_id"]).size().groupby("x_m").max()
     assert found.table.groupby("x")["sent"].agg(["min", "max"]).to_numpy().T.tolist() == [most.tolist()] * 2
-    assert len(found.table) == 6 * len(most) and found.loss == pytest.approx(0.1, abs=0.03)
+    assert len(found.table) == 6 * len(most)
+    assert found.loss == pytest.approx(0.1, abs=0.03)
 
 
 def test_a_gateway_that_was_off_missed_nothing_and_one_in_shadow_did(read):
@@ -237,4 +242,12 @@ def test_logs_that_do_not_show_misses_have_no_links(read):
 
 def test_a_gateway_without_an_id_is_of_the_same_network(read):
     log = read(sent(gateway_id=np.where(np.arange(200) % 9, "a", ""), snr=-5))
-    assert set(log.table["technology"]) == {"LoRa"} and log.table["value_db"].max() == -94
+    assert set(log.table["technology"]) == {"LoRa"}
+    assert log.table["value_db"].max() == -94
+
+
+def test_a_senders_own_log_counts_each_unanswered_packet_once(read):
+    table = sent()
+    table.loc[[20, 50, *HOLE], ["rssi", "snr", "gateway_id"]] = np.nan
+    assert holes(log := read(table)) == HOLE.tolist()
+    assert (own := links(log).table)["sent"].sum() - own["heard"].sum() == 2 + len(HOLE)

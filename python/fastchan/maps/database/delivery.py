@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,6 +29,7 @@ from fastchan.maps.survey.sensitivity import FADING_DB, USUAL_LOSS, sensitivitie
 from fastchan.maps.survey.survey import Survey
 
 _BATCH_TILES = 32
+_LAYERS_SHARE = 0.5  # alone, they overrate several weak gateways, which often share a shadow
 _MOST_LINK_ROWS = 500_000  # that stand for what was measured of single gateways
 
 
@@ -66,40 +66,38 @@ class _Network:
         )
         self._sited = sorted(match_sites(recipe.sites, self._heard).keys() & fitted.sources.keys())
 
-    def _through_any(self, servers: list[str]) -> Tiles:
-        """The margin and spread of one gateway that would deliver as often as all do, and the likeliest of them.
-
-        A layer with a site knows of the packets that its gateway missed. For the others, the served level stands in.
-        """
-        served, layers = self._fitted.served, fit_all([self._fitted.sources[name] for name in self._sited])
-        tiles = Tiles.blank(self._recipe, np.unique(np.concatenate([own.keys for own in (served.tiles, *layers)])))
-        flat, numbers = tiles.flat, pd.Index(servers).get_indexer
-        missing, best = np.zeros(len(flat)), np.full(len(flat), -np.inf)
-        edges_db = np.array([*(self._edges_db.get(name, self.edge_db) for name in servers), self.edge_db])
-
-        def add(part: Tiles, server: Rows, used: Any = True) -> None:
-            used &= np.isfinite(part.flat[:, LEVEL])
-            rows, server, (level, spread) = _rows_in(tiles, part)[used], server[used], part.flat[used, :2].T
-            margin = level - edges_db[server]
-            score = (untruncated(margin, spread) if part is served.tiles else margin) / spread.clip(1e-3)
+    def _through_any(self, tiles: Tiles, servers: list[str]) -> None:
+        """Fill them as for one gateway that would deliver as often as all with a site do; and with the likeliest."""
+        flat, missing, best = tiles.flat, np.zeros(len(tiles.flat)), np.full(len(tiles.flat), -np.inf)
+        for name in self._sited:
+            layer = self._fitted.sources[name].fitted.tiles
+            known = np.isfinite(layer.flat[:, LEVEL])
+            rows, (level, spread) = _rows_in(tiles, layer)[known], layer.flat[known, :2].T
+            score = (level - self._edge_of(name)) / spread.clip(1e-3)
             missing[rows] += scipy.special.log_ndtr(-score.clip(-8, 8))
             wins = score > best[rows]
-            best[rows[wins]], flat[rows[wins], SPREAD], flat[rows[wins], SERVER] = (
-                score[wins],
-                spread[wins],
-                server[wins],
-            )
-
-        for number, layer in zip(sited := numbers(self._sited), layers, strict=True):
-            add(layer, np.full(len(layer.flat), number))
-        rows, own = _rows_in(tiles, served.tiles), np.nan_to_num(served.tiles.flat[:, SERVER], nan=-1).astype(np.intp)
-        own = np.r_[numbers(served.servers), -1][own]
-        add(served.tiles, own, ~np.isin(own, sited) | (best[rows] == -np.inf))
+            rows = rows[wins]
+            best[rows], flat[rows, SPREAD], flat[rows, SERVER] = score[wins], spread[wins], servers.index(name)
         flat[:, LEVEL] = -scipy.special.ndtri_exp(missing) * flat[:, SPREAD]
-        holes = rows[served.tiles.flat[:, LEVEL] == -np.inf]
-        flat[holes, LEVEL], flat[holes, SERVER] = -np.inf, -1
-        flat[~np.isnan(flat[:, LEVEL]), SERVICE] = 1
-        return tiles
+
+    def _margins(self) -> TileMap:
+        """Of the served level over the sensitivity. Layers with a site also know of misses, and reach further."""
+        served, layers = self._fitted.served, fit_all([self._fitted.sources[name] for name in self._sited])
+        tiles = Tiles.blank(self._recipe, np.unique(np.concatenate([own.keys for own in (served.tiles, *layers)])))
+        self._through_any(tiles, servers := sorted({*served.servers, *self._sited}))
+        known = ~np.isnan(served.tiles.flat[:, LEVEL])
+        rows, own = _rows_in(tiles, served.tiles)[known], served.tiles.flat[known]
+        names, numbers = [*served.servers, ""], own[:, SERVER].astype(np.intp)
+        own[:, LEVEL] = untruncated(own[:, LEVEL] - np.array([*map(self._edge_of, names)])[numbers], own[:, SPREAD])
+        own[:, SERVER] = pd.Index(servers).get_indexer(names)[numbers]
+        both = np.isin(names, self._sited)[numbers] & ~np.isnan(tiles.flat[rows, LEVEL])
+        own[both, :2] += _LAYERS_SHARE * (tiles.flat[rows[both], :2] - own[both, :2])
+        tiles.flat[rows] = own
+        tiles.flat[~np.isnan(tiles.flat[:, LEVEL]), SERVICE] = 1
+        return TileMap(tiles, servers)
+
+    def _edge_of(self, name: str) -> float:
+        return self._edges_db.get(name, self.edge_db)
 
     def _chances(self, tiles: Tiles, packets: pd.DataFrame, loss: float) -> Tiles:
         """In place of the tiles' margins."""
@@ -114,7 +112,7 @@ class _Network:
         levels, model = self._fitted.sources[name].fitted
         tiles = Tiles(self._recipe, levels.keys, levels.planes.copy())
         for centers, planes in tiles.batches():
-            planes[:, LEVEL] -= self._edges_db.get(name, self.edge_db)
+            planes[:, LEVEL] -= self._edge_of(name)
             if name not in self._sited:
                 planes[:, LEVEL] = untruncated(planes[:, LEVEL], planes[:, SPREAD])
             planes[is_hole(planes, self._fitted.served.tiles.at(centers)), LEVEL] = -np.inf
@@ -138,14 +136,14 @@ class _Network:
         return rows.assign(value_db=100 * rows["heard"] / rows["sent"], quantity=DELIVERY).astype({"role": np.int8})
 
     def mapped(self, weights: pd.Series) -> NetworkMap:
-        fitted, servers = self._fitted, sorted({*self._fitted.served.servers, *self._sited})
+        fitted, served = self._fitted, self._margins()
         # Where no loss would have shown, the packets that arrived are no evidence.
-        tiles = self._chances(self._through_any(servers), self._packets[: None if self.shows_losses else 0], self.loss)
+        self._chances(served.tiles, self._packets[: None if self.shows_losses else 0], self.loss)
         sources = {
             name: LayerSource(partial(self._layer, name), partial(getattr, own, "model"))
             for name, own in fitted.sources.items()
         }
-        return NetworkMap(TileMap(tiles, servers), replace(fitted.model, phones=Phones()), sources, weights)
+        return NetworkMap(served, replace(fitted.model, phones=Phones()), sources, weights)
 
     @property
     def decision(self) -> str:

@@ -53,7 +53,7 @@ class Records:
     measured: list[str]  # the table's columns of other quantities
     mapped: str  # the one of those that is to replace the level, if any
     left_out: dict[str, str]  # the quantities that could not be read, and why
-    packets: pd.DataFrame  # the sender, counter and time of every row that has a counter, valid or not
+    packets: pd.DataFrame  # the sender, counter and time of every packet that was heard, valid or not
 
 
 def clean(table: Table, options: Options, crs: str | None, day_first: bool | None, is_silent: bool = False) -> Records:
@@ -98,7 +98,11 @@ def clean(table: Table, options: Options, crs: str | None, day_first: bool | Non
     # A row with no number and no time is a footer, a row of units or a repeated header.
     alive = rows.drop(columns=[*who.columns, *["value_db"] * (levels is None)]).notna().any(axis=1).to_numpy()
     rows = rows.assign(**counters_of(table, who, used))
-    packets = rows.filter([*COUNTED, "time"])[rows["counter"].notna()] if "counter" in rows else pd.DataFrame()
+    # A sender's own log has rows without a reading, for the packets that got no answer.
+    packets = rows.dropna(subset="counter") if "counter" in rows else rows[:0]
+    packets = packets.dropna(subset=rows.columns.intersection(["value_db", "SINR"]), how="all").filter(
+        [*COUNTED, "time"]
+    )
     poor = _poor_fixes(table, ~no_fix)
     for column in table.roles.get("device", [])[:1]:
         # Only a few receivers, since some logs give this name to whatever they heard.

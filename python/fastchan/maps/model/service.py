@@ -52,7 +52,7 @@ class ServiceVote:
 def untruncated(margin_db: Any, std_db: Any) -> Any:
     """The mean margin of all packets, from that of those which were heard: one step of inverting Mills' ratio."""
     score = np.clip(margin_db / std_db.clip(1e-3), 0, 8)
-    return margin_db - std_db * np.exp(-(score**2) / 2) / (np.sqrt(2 * np.pi) * scipy.special.ndtr(score))
+    return margin_db - np.nan_to_num(std_db * np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi) / scipy.special.ndtr(score))
 
 
 class Delivery:

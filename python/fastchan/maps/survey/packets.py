@@ -63,7 +63,7 @@ def _packets(table: pd.DataFrame) -> tuple[pd.DataFrame, Rows, Rows]:
 def count_lost(table: pd.DataFrame, logged: pd.DataFrame) -> Vector:
     """For each row, the packets since its sender's last here that are not among all that were `logged`."""
     packets, rows, numbers = _packets(table)
-    both = pd.concat([packets[COUNTED], logged[COUNTED]])
+    both = pd.concat([packets[COUNTED], logged.reindex(columns=COUNTED)])
     order, streams = _in_order(both, np.r_[packets["seconds"], seconds_of(logged)])
     ranks = np.zeros(len(both))
     ranks[order[run_starts(streams, both["counter"].to_numpy()[order])]] = 1
@@ -165,9 +165,10 @@ class LostPackets:
         rows = rows.assign(value_db=-np.inf)
         # In a log without times, the order of the rows is the route.
         start, end = (own["first"].to_numpy() for own in ends)
-        self.rows = rows.set_axis(np.where(start < end, end - 1 + share, start - share))
-        self.is_exact = (gaps["step"] <= gaps["unheard"] + 1).to_numpy()[after]
-        self.in_hole = ((is_weak | is_unlikely) & moved)[after] & ~_beside_heard(table, rows, ends[1])
+        kept = ~_beside_heard(table, rows, ends[1])
+        self.rows = rows.set_axis(np.where(start < end, end - 1 + share, start - share))[kept]
+        self.is_exact = (gaps["step"] <= gaps["unheard"] + 1).to_numpy()[after[kept]]
+        self.in_hole = ((is_weak | is_unlikely) & moved)[after[kept]]
 
 
 def is_counted(table: pd.DataFrame) -> bool:
