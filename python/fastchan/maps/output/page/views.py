@@ -38,7 +38,7 @@ def _thresholds(coverage: Coverage) -> list[float]:
         if np.isfinite(values).any()
         else breaks
     )
-    if coverage.scale.quantity.scale != "linear":
+    if coverage.scale.quantity.scale in ("root", "log"):
         steps = np.array([float(f"{own:.2g}") for own in np.geomspace(breaks[0] / 10 or 1, max(ends) + 1, _THRESHOLDS)])
     else:
         step = 10.0 ** np.ceil(np.log10((max(ends) - min(ends) + 1e-6) / (2 * _THRESHOLDS)))
