@@ -42,6 +42,7 @@ nav:
       - how-to/quantities.md
       - how-to/packets.md
       - how-to/sites.md
+      - how-to/plan.md
       - how-to/outputs.md
       - how-to/check.md
       - how-to/diagnose.md
@@ -77,6 +78,7 @@ nav:
       - methods/estimators.md
       - methods/sites.md
       - methods/terrain.md
+      - methods/planning.md
       - methods/fading.md
       - methods/front-end.md
       - methods/recognition.md

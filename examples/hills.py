@@ -2,7 +2,8 @@
 
 python examples/hills.py [FOLDER]
 
-It writes hills.tif, sites.csv, drive.csv (a survey along the valleys), places.csv (hilltops) and road.csv (a route).
+It writes hills.tif, sites.csv, drive.csv (a survey along the valleys), places.csv (hilltops), road.csv (a route) and
+higher.csv (the sites with one mast raised).
 """
 
 import sys
@@ -124,6 +125,7 @@ def write_files(folder, seed=1):
     hills.write_terrain(Path(folder, "hills.tif"))
     tables = {
         "sites": hills.sites,
+        "higher": hills.sites.assign(height=np.where(hills.sites["id"].str.startswith("C"), 60, 30)),
         "drive": hills.drive(),
         "places": hills.listing(hills.hilltops(8), [f"Hill {number}" for number in range(1, 9)]),
         "road": pd.DataFrame(hills.road(400), columns=["x", "y"]),

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from fastchan import cli, phy
+from made_up_hills import write_files
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -50,6 +51,8 @@ def users_files(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=name_of)
 def test_the_examples_run(page, users_files):
     namespace = {}
+    if "python examples/hills.py" in page.read_text():
+        write_files(".")
     for language, code in examples(page):
         if language == "python":
             exec(code, namespace)

@@ -1,6 +1,8 @@
-"""Planning on made-up hills: its time beside SPLAT!'s, its memory, and how its forecasts hold against the truth.
+"""Planning: its time beside SPLAT!'s, its memory, and how its forecasts hold against the truth.
 
-python bench/maps/planning.py [--only speed|memory|changes] [--worlds N] [--seed N] [--repeats N]
+python bench/maps/planning.py [--only speed|memory|changes|brno] [--data FOLDER] [--worlds N] [--seed N]
+
+FOLDER holds brno/, a real network whose gateways can be left out and put back.
 """
 
 import argparse
@@ -18,19 +20,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import rasterio
+import shapely
 import splat
 from scipy import ndimage
 
 import fastchan
 from fastchan import maps
 from fastchan.maps.kriging.shadowing import Z90
+from fastchan.maps.spatial.projection import project
 
 sys.path.append(str(Path(__file__).parents[2] / "examples"))
 from hills import CORNER, CRS, Hills
 
 LAT, LON, RADIUS_KM, CELL_M = 47.5, 15.5, 30, 90
 LORA = {"technology": "LoRa", "radius_m": 1000 * RADIUS_KM, "resolution": CELL_M}
-WORLD_CELL_M = 200
+WORLD_CELL_M, BLOCK_M, BRNO_GATEWAYS = 200, 2000, 8
 
 
 def srtm_tile(folder: Path) -> Path:
@@ -167,6 +171,55 @@ def outcomes(seed: int, folder: Path) -> Iterator[dict[str, object]]:
         }
 
 
+def brno_errors(data: Path, folder: Path) -> Iterator[pd.DataFrame]:
+    """At the spots of every other block, from the rest. The truth is the best gateway's mean level at a spot."""
+    rows, sites = pd.read_csv(data / "samples.csv.gz"), pd.read_csv(data / "sites.csv")
+    records = maps.ChannelDatabase.build(log := maps.read_log(data / "samples.csv.gz")).records
+    levels = records.pivot_table("value_db", ["x", "y"], "cell_id")
+    xy, best = np.array(levels.index.tolist()), levels.max(axis=1).to_numpy()
+    half_of_spot, half_of_row = (
+        (own // BLOCK_M).sum(axis=1) % 2 for own in (xy, project(rows["lat"], rows["lon"], log.crs))
+    )
+    area = shapely.MultiPoint(rows[["lon", "lat"]].to_numpy()).envelope.buffer(0.003)
+    settings = {"radius_m": 30_000, "resolution": 100, "within": area}
+
+    def planned(listed: pd.DataFrame, half: int) -> maps.Plan:
+        rows[(half_of_row != half) & rows["gateway_id"].isin(listed["cell_id"])].to_csv(folder / "log.csv", index=False)
+        return maps.plan(listed, data / "terrain.tif", maps.read_log(folder / "log.csv"), **settings)
+
+    def errors(case: str, truth: np.ndarray, found: maps.Plan | maps.PlanChange, tested: np.ndarray) -> pd.DataFrame:
+        mean, std = found.tiles.at(xy).T[:2]
+        table = pd.DataFrame({"case": case, "truth": truth, "mean": mean, "std": std})
+        return table[tested & (abs(mean) >= 1)].dropna()
+
+    yield errors(
+        "Level, from priors", best, maps.plan(sites, data / "terrain.tif", technology="LoRa", **settings), True
+    )
+    busiest = levels.idxmax(axis=1).value_counts().index[:BRNO_GATEWAYS]
+    for half in 0, 1:
+        whole, tested = planned(sites, half), half_of_spot == half
+        yield errors("Level", best, whole, tested)
+        for name in busiest[half::2]:
+            others, gain = sites[sites["cell_id"] != name], best - levels.drop(columns=name).max(axis=1).to_numpy()
+            yield errors("Switch one off", -gain, maps.compare(whole, whole.with_sites(others)), tested)
+            without = planned(others, half)
+            yield errors("Add one", gain, maps.compare(without, without.with_sites(sites)), tested)
+
+
+def brno(data: Path, folder: Path) -> None:
+    if not (data / "samples.csv.gz").exists():
+        print(f"Brno is skipped: {data / 'samples.csv.gz'} is missing")
+        return
+    cases = pd.concat(brno_errors(data, folder)).groupby("case", sort=False)
+    table = pd.DataFrame({name: scores(own["truth"], own["mean"], own["std"]) for name, own in cases}).T
+    table[["Size", "Error"]] **= 0.5
+    print(
+        table.assign(Size=table["Size"].mask(table.index.str.startswith("Level")), Spots=cases.size())
+        .round(2)
+        .to_string(na_rep="")
+    )
+
+
 def changes(folder: Path, seeds: range) -> None:
     table = pd.DataFrame(row for seed in seeds for row in outcomes(seed, folder))
     means = table.drop(columns="seed").groupby(["basis", "case"], sort=False).mean()
@@ -177,7 +230,8 @@ def changes(folder: Path, seeds: range) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["speed", "memory", "changes"])
+    parser.add_argument("--only", choices=["speed", "memory", "changes", "brno"])
+    parser.add_argument("--data", type=Path, default="data")
     parser.add_argument("--worlds", type=int, default=20)
     parser.add_argument("--seed", type=int, default=1000, help="the first; those below 1000 were tuned on")
     parser.add_argument("--repeats", type=int, default=7)
@@ -186,6 +240,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         parts = {
             "changes": lambda: changes(Path(name), range(given.seed, given.seed + given.worlds)),
+            "brno": lambda: brno(given.data / "brno", Path(name)),
             "memory": lambda: memory(Path(name)),
             "speed": lambda: speed(Path(name), given.repeats),  # last, since it keeps to one core
         }

@@ -1,5 +1,7 @@
 """A plan, or the change between two, as a picture over the hills. Predicted ground is hatched."""
 
+from collections import defaultdict
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -69,12 +71,13 @@ def _change_panels(change: PlanChange, planes: Any) -> list[_Panel]:
 
 
 def _hatched(pixels: Any, predicted: Any, stripes: int) -> Any:
-    """With pale stripes, drawn on pixels fine enough for them."""
+    """With stripes, pale on dark colours and grey on light ones, drawn on pixels fine enough for them."""
     zoom = -(-stripes * _STRIPE_PIXELS // max(predicted.shape))
     pixels, predicted = (own.repeat(zoom, axis=0).repeat(zoom, axis=1) for own in (pixels, predicted))
     rows, columns = np.indices(predicted.shape, sparse=True)
     striped = predicted & ((rows - columns) * stripes / max(predicted.shape) % 1 < 0.2)
-    pixels[striped, :3] = 128 + pixels[striped, :3] // 2
+    colors = pixels[striped, :3]
+    pixels[striped, :3] = colors // 2 + np.where(colors[:, 1:2] > 190, 80, 128).astype(np.uint8)
     return pixels
 
 
@@ -110,13 +113,15 @@ def _marks(sheet: Plan | PlanChange) -> dict[str, list[tuple[str, Any]]]:
 
 def _draw_marks(axes: Any, sheet: Plan | PlanChange) -> list[Any]:
     """Returns their keys."""
-    keys, names = [], {}
+    keys, names = [], defaultdict[Any, list[str]](list)
     for kind, marks in _marks(sheet).items():
         if marks:
             (marker, color), xy = _MARKS[kind], np.array([site[:2] for _, site in marks])
             keys.append(axes.scatter(*xy.T, 70, color, marker=marker, edgecolors="black", zorder=4, label=kind))
-            names |= {site[:2]: name for name, site in marks[::-1] if name}
-    for place, name in names.items() if len(names) <= _MOST_NAMES else ():
+            for name, site in marks:
+                names[site[:2]] += [name] * bool(name)
+    for place, own in names.items() if sum(map(bool, names.values())) <= _MOST_NAMES else ():
+        name = commonprefix(own).rstrip(" -_") or "".join(own[:1])  # of a mast's sectors
         options: dict[str, Any] = {"fontsize": 9, "parse_math": False, "path_effects": _HALO, "zorder": 6}
         axes.annotate(short_id(name, sheet.key.network), place, (6, 5), textcoords="offset points", **options)
     if isinstance(sheet, Plan) and sheet.route is not None:
@@ -162,8 +167,7 @@ def draw_plan(sheet: PlannedSheet, title: str, background: Background | None) ->
     for row, panel in enumerate(small):
         panel = panel._replace(pixels=_hatched(panel.pixels, predicted, _STRIPES // len(small)))
         _draw_panel(figure.add_subplot(cells[row, 1]), window, panel, None)
-    basis = "calibrated by a survey" if plan.planner.measurements else "from priors, with no survey"
-    notes = [title, sheet.heading, basis, sheet.crs, f"{sheet.tiles.recipe.resolution:g} m cells"]
+    notes = [title, sheet.heading, plan.basis, sheet.crs, f"{sheet.tiles.recipe.resolution:g} m cells"]
     figure.suptitle(printable(" · ".join(filter(None, notes))), parse_math=False, fontsize=13)
     add_fallback_fonts(figure)
     return figure

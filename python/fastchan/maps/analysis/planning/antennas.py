@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from fastchan.maps.analysis.areas import place_of
 from fastchan.maps.sites.listing import MAST_M, Entry, masts_of, read_entries, same_ids
 from fastchan.maps.spatial.sites import Site
 
-Sites = PathLike | pd.DataFrame
+Sites: TypeAlias = PathLike | pd.DataFrame
 
 PROPERTIES = ("height_m", "azimuth_deg", "tilt_deg", "frequency_mhz", "eirp_dbm")
 MOST_ANTENNAS = 5000

@@ -177,7 +177,7 @@ class _Draws:
                     own = slice(*rows.searchsorted([first, first + _CHUNK]))
                     side, cells = sides[int(is_after)], rows[own] - first
                     side[cells] = np.maximum(side[cells], parts[own] @ self._variables[variables])
-                found[part] = _judged(*sides, self._threshold_db)
+                found[part] = _judged(sides[0], sides[1], self._threshold_db)
         return found, touched
 
 

@@ -85,6 +85,10 @@ class Plan(PlannedSheet):
     def cell_ids(self) -> list[str]:
         return names_of(self.entries)
 
+    @property
+    def basis(self) -> str:
+        return "calibrated by a survey" if self.planner.measurements else "from priors, with no survey"
+
     def with_sites(self, sites: Sites) -> Plan:
         """The plan for other `sites`, a file or a table, with the same calibration and settings."""
         return _planned(self.planner, *self.planner.read(sites))

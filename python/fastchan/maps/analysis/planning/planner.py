@@ -1,6 +1,5 @@
 """All that a plan rests on but its list of sites, so that the same can serve another list."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -190,8 +189,7 @@ def _radius_m(planner: Planner, entries: Sequence[Entry]) -> float:
     gain_db = max(planner.usual.gain_db(own.site) for own in planner.antennas(entries))
     level_db, exponent = planner.path_loss.coefficients[[KNOWN, DISTANCE]]
     margin_db = level_db + gain_db + 2 * planner.path_loss.shadowing_std_db - planner.threshold_db
-    decades = np.clip(2 + margin_db / (10 * max(exponent, 2)), *map(math.log10, _DEFAULT_RADIUS_M))
-    return float(f"{10**decades:.2g}")
+    return float(f"{np.clip(100 * 10 ** min(margin_db / (10 * max(exponent, 2)), 9), *_DEFAULT_RADIUS_M):.2g}")
 
 
 def prepare(

@@ -53,7 +53,7 @@ function planSections({ summary }) {
   if (summary.changes) return [section("changes", "Changes", table(["Site", "Change"], summary.changes.map((own) => [own.cell_id, own.change])))];
   const given = (value) => (value === null ? "–" : exact(Number(value.toFixed(1))));
   const sites = summary.sites.slice(0, 500).map((own) => [own.cell_id, own.state, ...[own.height_m, own.azimuth_deg, own.eirp_dbm].map(given), km2(own.covered_km2)]);
-  const [unit, size] = summary.route ? ["km", (value) => `${amount(value)} km`] : ["km2", km2];
+  const [unit, size] = summary.route ? ["km", (value) => `${value.toFixed(2)} km`] : ["km2", km2];
   const gains = summary.candidates?.slice(0, 100).map((own) => [`${own.rank}. ${own.cell_id}`, ...["gain", "gain_low", "gain_high", "gain_measured"].map((name) => size(own[`${name}_${unit}`]))]);
   return [
     gains && section("candidates", "Candidates", note(`The ${summary.route ? "length of the route" : "ground"} that each alone should bring into coverage, and what a weak or a strong site there would.`), table(["Place", "Gain", "If weak", "If strong", "On measured ground"], gains)),

@@ -32,6 +32,7 @@ def _view(sheet: Plan | PlanChange, name: str) -> View:
     marked = np.empty((0, 2)) if plan.candidates_xy is None else plan.candidates_xy[:_MOST_MARKED]
     view.data |= {
         "kind": "plan",
+        "dates": plan.basis,  # which the page puts under its title
         "verdicts": None if sheet is plan else list(VERDICTS.items()),
         "summary": sheet.summary(),
         "spreadClasses": _classes(sheet.spread_classes),

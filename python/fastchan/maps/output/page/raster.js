@@ -121,7 +121,7 @@ const Painted = L.GridLayer.extend({
 });
 
 // `colorOf(index)` gives a cell's pixel. With `passes(index)`, which is 1, 0 or NaN, the edge between the first two is drawn.
-// Cells for which `isHatched(index)` holds get pale stripes.
+// Cells for which `isHatched(index)` holds get stripes, pale on dark colours and grey on light ones.
 function paintCells(context, place, raster, colorOf, passes, edgeColor, isHatched) {
   if (place.raster !== raster) Object.assign(place, { raster, indices: raster.indicesOver(place.west, place.north, place.metresAPixel) });
   const image = context.createImageData(TILE, TILE);
@@ -133,7 +133,7 @@ function paintCells(context, place, raster, colorOf, passes, edgeColor, isHatche
       if (i < 0) continue;
       if (i !== last) [last, color] = [i, colorOf(i)];
       const isStripe = isHatched && color && (x + y) % 8 === 0 && isHatched(i);
-      pixels[y * TILE + x] = isStripe ? ((color >>> 1) & 0x7f7f7f) + 0xff808080 : color;
+      pixels[y * TILE + x] = isStripe ? ((color >>> 1) & 0x7f7f7f) + (((color >>> 8) & 0xff) > 190 ? 0xff505050 : 0xff808080) : color;
       if (!passes) continue;
       const differs = (other) => other >= 0 && other !== i && passes(other) + passes(i) === 1;
       if (differs(indices[at + 1]) || differs(indices[at + TILE + 1]) || (x > 0 && differs(indices[at - 1])) || (y > 0 && differs(indices[at - TILE - 1]))) {
