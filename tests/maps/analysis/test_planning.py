@@ -129,6 +129,7 @@ def test_many_sites_take_no_more_memory_than_a_few():
     [
         ({"EIRP (dBm)": 40}, 40),
         ({"eirp_w": 100}, 50),
+        ({"eirp": "1,000 W"}, 60),
         ({"ERP": "1 kW"}, 62.15),
         ({"EIRP (dBW)": 10, "power": 1}, 40),
         ({"Power (W)": 20, "azimuth": 90}, 60.01),
@@ -140,7 +141,7 @@ def test_many_sites_take_no_more_memory_than_a_few():
     ],
 )
 def test_powers_are_read_in_their_units(tmp_path, columns, eirp_dbm):
-    pd.DataFrame([{"id": "a", "lat": 47, "lon": 11} | columns]).to_csv(tmp_path / "sites.csv", index=False)
+    pd.DataFrame([{"id": "a", "lat": 47.25, "lon": 11.5} | columns]).to_csv(tmp_path / "sites.csv", index=False)
     [entry], _ = read_entries(tmp_path / "sites.csv", "EPSG:32632")
     assert entry.site.eirp_dbm == pytest.approx(eirp_dbm, abs=0.01)
 

@@ -88,6 +88,12 @@ def match_sites(listed: Listed, rows: pd.DataFrame) -> dict[str, int]:
     return found
 
 
+def _large_numbers(table: Table, cells: pd.Series, name: str) -> NDArray[np.float64]:
+    """The positions show whether "1,500" has a decimal comma."""
+    positions = [table.cells[other.index] for role in ("lat", "x") for other in table.roles.get(role, [])]
+    return numbers(ungroup(cells, name, positions))
+
+
 def _values(table: Table, role: str) -> tuple[Column | None, NDArray[np.float64]]:
     """A property's column, and its values in metres, degrees or MHz."""
     columns = table.roles.get(role, [])
@@ -104,8 +110,7 @@ def _values(table: Table, role: str) -> tuple[Column | None, NDArray[np.float64]
     if role == "height":
         return column, metres(cells, squash(column.name))
     if role == "mhz":
-        positions = [table.cells[other.index] for name in ("lat", "x") for other in table.roles.get(name, [])]
-        return column, numbers(ungroup(cells, column.name, positions)) * (1e3 if "ghz" in squash(column.name) else 1)
+        return column, _large_numbers(table, cells, column.name) * (1e3 if "ghz" in squash(column.name) else 1)
     return column, numbers(cells)
 
 
@@ -128,7 +133,7 @@ def _dbm(table: Table, column: Column | None) -> NDArray[np.float64]:
         return np.full(len(table.cells), np.nan)
     spelled, headed = text(table.cells[column.index]).str.lower(), re.search(_POWER_UNIT, squash(column.name))
     units = spelled.str.extract(_POWER_UNIT)[0].fillna(headed[1] if headed else "dbm")
-    values = numbers(spelled.str.replace(_POWER_UNIT, "", regex=True))
+    values = _large_numbers(table, text(spelled.str.replace(_POWER_UNIT, "", regex=True)), column.name)
     in_db = np.where(units.str.startswith("db"), values, 10 * np.log10(values.clip(1e-30)))
     return in_db + units.map(_DBM_OF).to_numpy(float)
 

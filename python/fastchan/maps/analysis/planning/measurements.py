@@ -40,7 +40,7 @@ class Surveyed(NamedTuple):
     limit_db: Vector  # the server's level, or in a hole the weakest that gives service; NaN beyond that map
 
     def take(self, rows: Rows) -> "Surveyed":
-        return Surveyed(*(part[rows] for part in self))
+        return Surveyed(self.weight[rows], self.server[rows], self.limit_db[rows])
 
 
 class Measurements:

@@ -67,7 +67,7 @@ class Propagation:
     radius_m: float
 
     def places(self, xy: Vector) -> Places:
-        return Places(xy, self.measurements and self.measurements.at(xy))
+        return Places(xy, self.measurements.at(xy) if self.measurements else None)
 
     @property
     def _own_variance(self) -> float:
