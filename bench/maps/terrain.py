@@ -45,19 +45,21 @@ def splat_db(folder: Path, links: pd.DataFrame, cache: Path) -> pd.DataFrame:
     return pd.read_csv(saved, index_col=0)
 
 
-def built(log: maps.Log, rows: pd.Series, folder: Path, terrain: bool) -> maps.ChannelDatabase:
+def built(log: maps.Log, rows: pd.Series, folder: Path, terrain: bool, sites: Path | None = None) -> maps.ChannelDatabase:
     given = replace(log, table=log.table[rows])
     return maps.ChannelDatabase.build(
-        given, sites=folder / "sites.csv", terrain=folder / "terrain.tif" if terrain else None
+        given, sites=sites or folder / "sites.csv", terrain=folder / "terrain.tif" if terrain else None
     )
 
 
 def asked(db: maps.ChannelDatabase, links: pd.DataFrame) -> Iterator[pd.DataFrame]:
     for name, own in links.groupby("cell_id"):
         if layers := [layer for cell_id, layer in db.layers.items() if cell_id.split("/")[-1] == name]:
-            heard = db.query(own[["x", "y"]], name).if_heard(layers[0].model["sensitivity_db"])
+            level = db.query(own[["x", "y"]], name)
+            heard = level.if_heard(layers[0].model["sensitivity_db"])
             chance = db.query(own[["x", "y"]], name, quantity="delivery").value_db / 100
-            yield pd.DataFrame({"value": heard.value_db, "std": heard.std_db, "chance": chance}, own.index)
+            columns = {"value": heard.value_db, "std": heard.std_db, "of_all": level.value_db, "chance": chance}
+            yield pd.DataFrame(columns, own.index)
 
 
 def rmse(errors: pd.Series) -> float:
@@ -84,32 +86,30 @@ def blocks(log: maps.Log, links: pd.DataFrame, folder: Path, peer: pd.DataFrame,
     scored = is_heard & np.isfinite(hilly["value"]) & np.isfinite(flat["value"])
     ours, without = (rmse((own["value"] - links["level"])[scored]) for own in (hilly, flat))
     packets = rows.merge(links[scored].join(hilly))
-    # Covered: more likely than not, the gateway hears one of the packets that were sent.
-    covered = 1 - (1 - hilly["chance"]) ** links["sent"] >= 0.5
-    theirs = min((rmse(errors.loc[scored, model]) for model in errors), default=np.nan)
+    covered = hilly["of_all"] >= maps.Coverage.of(maps.ChannelDatabase.build(log)).threshold_db
+    theirs = {model: rmse(errors.loc[scored, model]) for model in errors}
     return {
         "heard links that get a level, %": 100 * scored.sum() / is_heard.sum(),
         "RMSE with terrain, dB": ours,
         "RMSE without, dB": without,
-        "RMSE of SPLAT!'s better model, dB": theirs,
+        **{f"RMSE of SPLAT! with {model}, dB": error for model, error in theirs.items()},
         "over ours without": ours / without,
-        "over SPLAT!": ours / theirs,
+        **{f"over {model}": ours / error for model, error in theirs.items()},
         "packets inside the 90% intervals, %": 100
         * (abs(packets.value_db - packets.value) < 1.645 * packets["std"]).mean(),
         "missed links called covered, %": 100 * covered[~is_heard].mean(),
         "heard links called covered, %": 100 * covered[is_heard].mean(),
-        "missed links with a chance over a half for each packet, %": 100 * (hilly["chance"] >= 0.5)[~is_heard].mean(),
-        "heard links with such a chance, %": 100 * (hilly["chance"] >= 0.5)[is_heard].mean(),
         "receptions expected over those logged": (hilly["chance"] * links["sent"]).sum() / links["heard"].sum(),
     }
 
 
-def left_out(log: maps.Log, links: pd.DataFrame, folder: Path, groups: int = 7) -> pd.Series:
+def left_out(log: maps.Log, links: pd.DataFrame, folder: Path, scratch: Path, groups: int = 7) -> pd.Series:
     """The errors of `maps.plan` for gateways that its survey never heard."""
     sites, errors = pd.read_csv(folder / "sites.csv"), []
     area = shapely.MultiPoint(links[["lon", "lat"]].to_numpy()).convex_hull.buffer(0.005)
     for group in (sites[first::groups] for first in range(groups)):
-        db, plan = built(log, ~log.table["cell_id"].isin(group["cell_id"]), folder, True), None
+        sites.drop(group.index).to_csv(others := scratch / "others.csv", index=False)
+        db, plan = built(log, ~log.table["cell_id"].isin(group["cell_id"]), folder, True, others), None
         sensitivity_db = np.median([layer.model["sensitivity_db"] for layer in db.layers.values()])
         for name, site in group.assign(cell_id="new").groupby(group["cell_id"]):
             plan = (
@@ -137,9 +137,9 @@ def main() -> None:
     links = links_of(log.table[log.table["cell_id"] != ""])
     with tempfile.TemporaryDirectory() as scratch:
         peer = splat_db(folder, links, arguments.cache or Path(scratch)) if splat.is_installed() else links[[]]
-    table = pd.DataFrame(blocks(log, links, folder, peer, seed) for seed in range(1, arguments.seeds + 1))
-    print(table.agg(["mean", "min", "max"]).T.round(3).to_string(), flush=True)
-    errors = left_out(log, links, folder)
+        table = pd.DataFrame(blocks(log, links, folder, peer, seed) for seed in range(1, arguments.seeds + 1))
+        print(table.agg(["mean", "min", "max"]).T.round(3).to_string(), flush=True)
+        errors = left_out(log, links, folder, Path(scratch))
     print(f"A gateway left out: RMSE {rmse(errors):.2f} dB, bias {errors.mean():+.1f}, on {errors.count()} links")
 
 

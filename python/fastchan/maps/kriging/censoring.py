@@ -22,17 +22,18 @@ _LEAST_GAIN = 0.02  # a miss that takes less of the variance was certain, and is
 
 
 class Misses(NamedTuple):
-    """Each is [miss]."""
+    """Arrays are [miss]."""
 
     ceilings_db: Vector
     softness_db: Vector  # the standard deviation of the ceiling, against the place's level
     counts: Vector  # of the tries that failed there
     losses: Vector  # the chance that a try fails at any level
+    outage: float = 0.0  # the chance that the receiver was off throughout
 
     def likelihood(self, levels_db: Any) -> Any:
         """Of levels [..., miss]."""
         below = scipy.special.ndtr((self.ceilings_db - levels_db) / self.softness_db)
-        return (self.losses + (1 - self.losses) * below) ** self.counts
+        return self.outage + (1 - self.outage) * (self.losses + (1 - self.losses) * below) ** self.counts
 
 
 def _tilted(misses: Misses, mean: Vector, std: Vector) -> tuple[Vector, Vector]:

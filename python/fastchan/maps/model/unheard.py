@@ -19,6 +19,7 @@ from fastchan.maps.survey.misses import Links
 
 _HYSTERESIS_DB = 3.0  # by which a cell may lead without taking over
 _ELSEWHERE = 0.1  # the usual chance that a phone passes over a stronger cell, as when it is steered to another band
+_UNNOTICED_OUTAGE = 0.05  # the chance that a gateway was off at a place, where the log cannot show it
 _MOST_SPOTS = 300  # around a cell
 _GAP_SHARES = 0.25, 0.5  # misses that are closer together than this share of their gap repeat each other
 
@@ -49,7 +50,8 @@ def missed_packets(
     fading_db = math.hypot(SOFTNESS_DB, scatter_db)
 
     def misses_of(cells: Rows, counts: Vector, softness_db: Any) -> Misses:
-        return Misses(*np.broadcast_arrays(sensitivities[cells], softness_db, counts, links.loss))
+        ones = np.ones(len(cells))
+        return Misses(sensitivities[cells], softness_db * ones, counts, links.loss * ones)
 
     # A miss goes with the sample that is in its square, and with each alike if several passes have one.
     keys = np.r_[samples.servers, cells], square_keys(np.vstack([samples.xy, xy]), side_m)
@@ -67,7 +69,8 @@ def missed_packets(
     kept = _thinned(xy, cells, OwnGaps(samples, antennas.origins)(xy, cells), side_m, _GAP_SHARES[0])
     # A sample is the mean of its packets, about which they scatter.
     softness_db = np.sqrt(fading_db**2 - scatter_db**2 / missed[kept])
-    return heard, Unheard(xy[kept], cells[kept], misses_of(cells[kept], missed[kept], softness_db))
+    misses = misses_of(cells[kept], missed[kept], softness_db)._replace(outage=_UNNOTICED_OUTAGE)
+    return heard, Unheard(xy[kept], cells[kept], misses)
 
 
 def passed_over(samples: PassSamples, antennas: Antennas, side_m: float, block_m: float) -> Unheard:
