@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy  # its parts load on first use
 
-from fastchan._arrays import Rows
+from fastchan._arrays import Mask, Rows
 from fastchan.maps.database.layer_set import FittedLayer, LayerSource, fit_all
 from fastchan.maps.database.network_map import NetworkMap
 from fastchan.maps.database.tile_map import LEVEL, SERVER, SERVICE, SPREAD, TileMap, is_hole
@@ -19,6 +19,7 @@ from fastchan.maps.model.recipe import Recipe
 from fastchan.maps.model.scale import Scale
 from fastchan.maps.model.service import Delivery, untruncated
 from fastchan.maps.sites.listing import match_sites
+from fastchan.maps.spatial.nearest import NearestSampleDistance
 from fastchan.maps.spatial.squares import lottery
 from fastchan.maps.survey.keys import MapKey
 from fastchan.maps.survey.misses import is_of_packets, links_of, with_ordinary_losses
@@ -41,6 +42,16 @@ def refuse_delivery(recipe: Recipe, what: str) -> None:
 def _rows_in(tiles: Tiles, part: Tiles) -> Rows:
     """For each of a part's cells, its row in `tiles.flat`."""
     return (np.searchsorted(tiles.keys, part.keys)[:, None] * SIDE**2 + np.arange(SIDE**2)).ravel()
+
+
+def _fill_from_rims(tiles: Tiles) -> Mask:
+    """Give each cell of a hole the level and spread of the nearest that has service. Returns those cells."""
+    holes, served = tiles.flat[:, LEVEL] == -np.inf, np.isfinite(tiles.flat[:, LEVEL])
+    tiles.flat[holes, :2] = 0
+    if holes.any() and served.any():
+        centers = tiles.batch(0, len(tiles.keys))[0]
+        tiles.flat[holes, :2] = tiles.flat[served, :2][NearestSampleDistance(centers[served]).nearest(centers[holes])]
+    return holes
 
 
 class _Network:
@@ -102,9 +113,12 @@ class _Network:
     def _chances(self, tiles: Tiles, packets: pd.DataFrame, loss: float) -> Tiles:
         """In place of the tiles' margins."""
         delivery = Delivery(packets, self._fitted.model.regions[0], loss)
-        for centers, planes in tiles.batches(_BATCH_TILES):
+        holes = _fill_from_rims(tiles).reshape(-1, SIDE**2)
+        for first in range(0, len(tiles.keys), _BATCH_TILES):
+            centers, planes = tiles.batch(first, _BATCH_TILES)
             if (known := ~np.isnan(planes[:, LEVEL])).any():
-                found = delivery(centers[known], *planes[known, :2].T.astype(float))
+                margin_db, std_db = planes[known, :2].T.astype(float)
+                found = delivery(centers[known], margin_db, std_db, holes[first : first + _BATCH_TILES].ravel()[known])
                 planes[known, :2] = self._recipe.scale.factor * np.column_stack(found)
         return tiles
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy  # its parts load on first use
 
-from fastchan._arrays import Vector, group_means
+from fastchan._arrays import Mask, Vector, group_means
 from fastchan._backend import backend_for
 from fastchan.maps.model.model import RegionModel
 from fastchan.maps.model.recipe import Recipe
@@ -21,7 +21,7 @@ _MARGINS = np.linspace(-4, 4, 25)  # in standard deviations of fading; the two e
 _SQUARES, _MOST_PACKETS = 16, 30  # that speak for a place; more packets would only outweigh what has changed since
 # These four were chosen on made-up networks.
 _NEARBY = 0.4  # of the correlation distance, over which a packet's weight falls to 1/e
-_HOLE = (-1.5, 1.5)  # the mean and spread of the margin in a hole, in the unit of `_MARGINS`
+_HOLE = (-2.5, 1.5)  # the mean and spread of the margin deep in a hole, in the unit of `_MARGINS`
 _LEAST_SPREAD = 0.5  # and the least spread elsewhere
 _OWN_SPREAD = 0.3  # of a place's probit, about that of the ground around it
 
@@ -81,16 +81,18 @@ class Delivery:
         heard, sent = np.vecdot(weights, self._heard[near]), np.vecdot(weights, self._sent[near])
         return np.column_stack([heard, sent - heard]) / np.maximum(sent / _MOST_PACKETS, 1)[:, None]
 
-    def __call__(self, xy: Vector, margin_db: Vector, std_db: Vector) -> tuple[Vector, Vector]:
-        """The mean and spread of the share's probit, from the level over the sensitivity, which is -inf in a hole."""
-        special, is_hole = scipy.special, margin_db == -np.inf
-        mean = np.where(is_hole, _HOLE[0], margin_db / self._fading_db)[:, None]
-        std = np.where(is_hole, _HOLE[1], np.sqrt(np.fmax((std_db / self._fading_db) ** 2 - 1, _LEAST_SPREAD**2)))[
-            :, None
-        ]
+    def __call__(self, xy: Vector, margin_db: Vector, std_db: Vector, in_hole: Mask) -> tuple[Vector, Vector]:
+        """The mean and spread of the share's probit, from the margin over the sensitivity; in a hole, its rim's."""
+        special, counts = scipy.special, self._counts(xy)
+        mean = margin_db / self._fading_db
+        std = np.sqrt(np.fmax((std_db / self._fading_db) ** 2 - 1, _LEAST_SPREAD**2))
+        # The hole of one lost packet is much like its rim, and that of many is not.
+        depth = in_hole * (counts[:, 1] + 1e-9) / (counts.sum(axis=1) + 1e-9)
+        mean = np.where(in_hole, np.fmin(mean, _MARGINS[-1]), mean)
+        mean, std = ((own + depth * (end - own))[:, None] for own, end in zip((mean, std), _HOLE, strict=True))
         below = special.ndtr(((_MARGINS[1:] + _MARGINS[:-1]) / 2 - mean) / std)
         chances = np.diff(below, prepend=0, append=1)
-        chances *= np.exp(self._counts(xy) @ np.log([self._rates, 1 - self._rates]))
+        chances *= np.exp(counts @ np.log([self._rates, 1 - self._rates]))
         chances /= chances.sum(axis=1, keepdims=True)
         probits = special.ndtri(self._rates)
         spread = np.sqrt(chances @ probits**2 - (chances @ probits) ** 2 + _OWN_SPREAD**2)

@@ -134,7 +134,9 @@ def _screen(log: Log, outages: bool | None) -> None:
 def _add_lost_packets(log: Log, logged: pd.DataFrame) -> None:
     table = log.table.assign(unheard=count_lost(log.table, logged))
     lost = LostPackets(table)
-    log.table = pd.concat([table.reset_index(drop=True), lost.rows[lost.in_hole]]).sort_index(ignore_index=True)
+    log.table = table.reset_index(drop=True)
+    if lost.in_hole.any():
+        log.table = pd.concat([log.table, lost.rows[lost.in_hole]]).sort_index(ignore_index=True)
     parts = {
         "are placed between the fixes either side, as rows without service": lost.in_hole.sum(),
         "are taken for ordinary losses": (~lost.in_hole).sum(),
