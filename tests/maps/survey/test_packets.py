@@ -98,7 +98,7 @@ def late(table, seconds):
     "table",
     [
         sent().drop([20, 60, 61, 100, 130, 160, 180]),
-        sent(1000)[::5],
+        sent(400).drop(np.arange(100, 250)),
         sent(1000)[np.random.default_rng(0).random(1000) > 0.4],
         sent(fcnt=np.arange(200) % 85).drop(HOLE),
         late(sent(x_m=40.0 * np.r_[:86, 160:274]).drop(HOLE), 600),
@@ -106,16 +106,20 @@ def late(table, seconds):
         sent(x_m=5.0, y_m=5.0 + np.arange(200) // 150 * 100).drop(HOLE),
         sent(x_m=np.where(np.isin(np.arange(200), HOLE), np.nan, 40.0 * np.arange(200))),
         sent(accuracy=np.where(np.isin(np.arange(200), HOLE), 900, 5)),
-        pd.concat([sent(), sent(fcnt=np.arange(200) + 9, time=1.78e9 + 2 + 5 * np.arange(200), y_m=300.0)]),
+        pd.concat([sent(), sent(212, time=1.78e9 - 58 + 5 * np.arange(212), y_m=200.0)[12::20]]),
         sent().drop(HOLE).drop(columns=["gateway_id", "snr"]).rename(columns={"fcnt": "seq", "rssi": "rsrp"}),
     ],
     ids=[
-        *("collisions", "thinned", "filtered", "rejoined", "switched off", "turned back", "parked"),
+        *("collisions", "too long", "filtered", "rejoined", "switched off", "turned back", "parked"),
         *("no fix", "poor fix", "unnamed devices", "a phone's lines"),
     ],
 )
 def test_other_gaps_are_no_holes(read, table):
     assert holes(read(table)) == []
+
+
+def test_a_log_of_every_fifth_packet_has_lost_none(read):
+    assert read(sent(1000)[::5]).notes == []
 
 
 def test_one_lost_packet_counts_at_the_fringe_alone(read):
