@@ -106,7 +106,7 @@ def late(table, seconds):
         sent(x_m=5.0, y_m=5.0 + np.arange(200) // 150 * 100).drop(HOLE),
         sent(x_m=np.where(np.isin(np.arange(200), HOLE), np.nan, 40.0 * np.arange(200))),
         sent(accuracy=np.where(np.isin(np.arange(200), HOLE), 900, 5)),
-        pd.concat([sent(), sent(212, time=1.78e9 - 58 + 5 * np.arange(212), y_m=200.0)[12::20]]),
+        pd.concat([sent(), sent(212, time=1.78e9 - 58 + 5 * np.arange(212), y_m=200.0)[12::5]]),
         sent().drop(HOLE).drop(columns=["gateway_id", "snr"]).rename(columns={"fcnt": "seq", "rssi": "rsrp"}),
     ],
     ids=[
