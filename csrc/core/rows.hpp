@@ -18,6 +18,17 @@ FASTCHAN_INLINE void fill(Slice<float> values, Index size, float value) {
 // i, i + 1, ...
 FASTCHAN_INLINE Floats places_from(Index i) { return to_floats(lane_numbers() + static_cast<int>(i)); }
 
+// Stores the lanes that fit, where there is `room` for at least one.
+FASTCHAN_INLINE void store_complex(Pointer<float> to, Complex value, Index room) {
+  if (kLanes == 1 || room >= kLanes) {
+    store_pairs(to, value.re, value.im);
+  } else {
+    float last[2 * kLanes];
+    store_pairs(last, value.re, value.im);
+    for (Index i = 0; i < 2 * room; ++i) to[i] = last[i];
+  }
+}
+
 // Complex rows in scratch memory, each as `width` real parts and then `width` imaginary parts.
 struct Rows {
   Slice<float> data;

@@ -31,13 +31,13 @@ struct AdapterSetup {
   View<const float> interpolators;  // [doppler, step + 1, tap + 1]
   Index period, records;            // the slots from one SRS on a tone to the next; and the grants that are remembered
   float data_lead, slot_ms;         // the first is from the SRS of a slot to the middle of its data, in slots
-  float bler_target, price_step;
+  float bler_target, price_step, sinr_error_db;
   bool harq;
   int num_mcs;
 
   FASTCHAN_FIELDS(AdapterSetup, receiver, symbols, hop_tones, hops, hop_rbs, blocks, block_tones, block_judged, edges,
                   rbs, frequencies, analysis, synthesis, judging, dopplers, correlations, interpolators, period,
-                  records, data_lead, slot_ms, bler_target, price_step, harq, num_mcs)
+                  records, data_lead, slot_ms, bler_target, price_step, sinr_error_db, harq, num_mcs)
   FASTCHAN_INLINE Index links() const { return receiver.rx * receiver.ports; }
   FASTCHAN_INLINE Index hop_width() const { return round_up(hop_tones, kPadding) + kPadding; }
   // Of the state of one user: numbers for the channel and for the data's SINR, and whole ones.

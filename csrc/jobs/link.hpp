@@ -35,6 +35,30 @@ struct EffectiveSnr {
   }
 };
 
+// From complex `y` [piece, link, symbol, tone]: the `energy` [piece] within a window of delays, and the mean of its
+// symbols there, as complex `h` [piece, link, kept tone]. The last axis of each table is padded.
+struct KeepDelayWindow {
+  View<const float> y;
+  Index count, links, symbols, tones, dimensions, kept;
+  View<const float> turns, kept_turns;    // [2, tone]: the response of the window's middle
+  View<const float> analysis, synthesis;  // [tone, dimension] and [dimension, kept tone]
+  View<double> energy;
+  View<float> h;
+
+  FASTCHAN_FIELDS(KeepDelayWindow, y, count, links, symbols, tones, dimensions, kept, turns, kept_turns, analysis,
+                  synthesis, energy, h)
+  void check(Needs& needs) const {
+    needs.that(links >= 1 && symbols >= 1, "there are links and symbols");
+    needs.length(y, 2 * count * links * symbols * tones);
+    needs.length(turns, 2 * round_up(tones, kPadding));
+    needs.length(kept_turns, 2 * round_up(kept, kPadding));
+    needs.length(analysis, tones * round_up(dimensions, kPadding));
+    needs.length(synthesis, dimensions * round_up(kept, kPadding));
+    needs.length(energy, count);
+    needs.length(h, 2 * count * links * kept);
+  }
+};
+
 // An MMSE receiver, the tones that stand for its band, and the precoders that the user may take.
 struct Receiver {
   Index rx, ports, tones, precoders;

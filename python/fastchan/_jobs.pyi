@@ -291,6 +291,7 @@ class AdapterSetup:
     slot_ms: float
     bler_target: float
     price_step: float
+    sinr_error_db: float
     harq: bool
     num_mcs: int
 
@@ -358,6 +359,22 @@ class PlayLinks(Job):
     sinr_db: NDArray[np.float64]
     mcs: NDArray[np.int64]
     option: NDArray[np.int64]
+
+@dataclass(kw_only=True)
+class KeepDelayWindow(Job):
+    y: NDArray[np.float32]
+    count: int
+    links: int
+    symbols: int
+    tones: int
+    dimensions: int
+    kept: int
+    turns: NDArray[np.float32]
+    kept_turns: NDArray[np.float32]
+    analysis: NDArray[np.float32]
+    synthesis: NDArray[np.float32]
+    energy: NDArray[np.float64]
+    h: NDArray[np.float32]
 
 @dataclass(kw_only=True)
 class EffectiveSnr(Job):

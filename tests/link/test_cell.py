@@ -7,10 +7,14 @@ import numpy as np
 import pytest
 
 from fastchan import link, phy
+from fastchan._backend import backend_for
+from fastchan.link.band import band_of
+from fastchan.link.delay_window import WINDOW_NS, delay_window
 from fastchan.link.information import effective_snr_db
 from fastchan.link.policies import predictive
 from fastchan.link.receiver import precoders, quality_db, receiver_of
 from fastchan.link.trajectory import Trajectory
+from fastchan.phy.estimation.delays import delay_basis
 from link_references import combined_sinr
 
 SMALL = link.Link(
@@ -24,7 +28,7 @@ def trajectory(setup, channel="TDLC300-30", snr_db=5.0, slots=2000, stream="eval
     return Trajectory(setup, phy.Channel.parse(channel), np.broadcast_to(snr_db, slots) * 1.0, 1, stream)
 
 
-def drive(run, wrap=None, bias_db=0, heard=lambda index: True):
+def drive(run, wrap=None, measure=lambda grant, ack, sinr_db: sinr_db, heard=lambda index: True):
     """As a base station would: the MCS and the option of each grant."""
     setup, srs, adapter = run.link, run.link.srs, link.Adapter(run.link)
     mcs, options, sent, number, wrap = [], [], 0, 0, wrap or 2**40
@@ -35,7 +39,8 @@ def drive(run, wrap=None, bias_db=0, heard=lambda index: True):
             number += 1
         while run.slots[sent] + setup.delay_slots <= slot:
             ack = None if run.missed[sent] else run.failures[sent, options[sent], mcs[sent]] == 0
-            adapter.acknowledge(run.slots[sent] % wrap, mcs[sent], ack, run.measured_db[sent, options[sent]] + bias_db)
+            sinr_db = measure(sent, ack, run.measured_db[sent, options[sent]])
+            adapter.acknowledge(run.slots[sent] % wrap, mcs[sent], ack, sinr_db)
             sent += 1
         parts = [range(first, first + run.num_rb[grant]) for first in run.first_rb[grant]]
         part = adapter.rank(slot % wrap, parts, run.power_db[grant])[0].rbs
@@ -134,6 +139,35 @@ def test_slot_numbers_may_wrap():
     np.testing.assert_array_equal(drive(run, wrap=10_240), drive(run))
 
 
+@pytest.mark.parametrize("silence", [3000, 6000, 10_000])
+def test_slot_numbers_may_wrap_in_a_silence(silence):
+    y, grants = phy.sound("EVA30", link.Link().srs, 40, 10, 1, continuous=True), []
+    for wrap in 10_240, 2**40:
+        adapter = link.Adapter()
+        for index in range(40):
+            adapter.hear(y[index], (slot := 5000 + 2 * index + silence * (index >= 20)) % wrap)
+            grants.append(adapter.grant((slot + 4) % wrap))
+        with pytest.raises(ValueError, match=f"no newer than that of slot {slot % wrap}:"):
+            adapter.hear(y[0], (slot - 2) % wrap)
+    assert grants[:40] == grants[40:]
+
+
+def test_the_preset_takes_another_pattern():
+    assert link.Link.n78(tdd="DDDDDDDSUU").srs.offset_slots == 7
+    assert link.Link.n78(num_ports=2, num_rx=1, max_layers=1).num_rx == 1
+
+
+@pytest.mark.parametrize(("srs", "rx"), [(phy.SRS(), 2), (phy.SRS(12, 4, 1, 2), 3), (phy.SRS(4, 2, 4), 1)])
+def test_the_delay_window_is_a_projection(device, srs, rx):
+    y, (low, high) = phy.sound("ETU70", srs, 5, 0, 1, num_rx=rx), WINDOW_NS
+    basis = delay_basis(srs.offsets_hz, [(low + high) / 2], [1.0], (high - low) / 2, 1e-4)
+    inside = y @ basis.conj() @ basis.T
+    with backend_for(device=device) as backend:
+        energy, h = map(backend.to_host, delay_window(srs).keep(backend, y))
+    np.testing.assert_allclose(energy, (abs(inside) ** 2).sum(axis=(1, 2, 3, 4)), rtol=1e-5)
+    np.testing.assert_allclose(h, inside.mean(axis=3)[..., band_of(srs).judged], atol=1e-5)
+
+
 def test_ranking_finds_the_best_part_precoder_and_layers():
     run = trajectory(MIMO, "TDLA30-10", 10.0, 4000)
     best = ((run.failures == 0) * run.block_bits(np.arange(27)[None])).max(axis=(1, 2))
@@ -180,15 +214,34 @@ def test_srs_that_are_regularly_missing_serve_as_a_longer_period():
     assert found > 0.97 * sparse.outcomes(*predictive([sparse])[0])[1][1000:].mean()
 
 
-@pytest.mark.parametrize("bias_db", [-3, 3])
-def test_a_biased_measure_of_the_sinr_does_no_harm(bias_db):
+FLAWED_MEASURES = {
+    "low": lambda grant, ack, sinr_db: sinr_db - 3,
+    "high": lambda grant, ack, sinr_db: sinr_db + 3,
+    "far too high": lambda grant, ack, sinr_db: sinr_db + 30,
+    "wild at first": lambda grant, ack, sinr_db: sinr_db if grant > 10 else -100,
+    "stepping": lambda grant, ack, sinr_db: sinr_db + 10 * (grant > 1000),
+    "only of what decodes": lambda grant, ack, sinr_db: sinr_db if ack else -np.inf,
+}
+
+
+@pytest.mark.parametrize("measure", FLAWED_MEASURES.values(), ids=FLAWED_MEASURES)
+def test_a_flawed_measure_of_the_sinr_does_no_harm(measure):
     run = trajectory(link.Link(sinr_error_db=0.5), "EVA10", 8.0, 3000)
-    biased, true = (run.outcomes(*drive(run, bias_db=bias))[1][1500:].mean() for bias in (bias_db, 0))
-    assert biased > 0.97 * true
+    flawed, true = (
+        run.outcomes(*played)[1][1500:].mean() for played in (drive(run, None, measure), *predictive([run]))
+    )
+    assert flawed > 0.97 * true
 
 
-def test_it_recovers_from_a_second_of_lost_data():
-    run = trajectory(link.Link(), "EVA10", 12.0, 4000)
+def test_a_rough_measure_of_the_sinr_counts_for_less():
+    runs = [trajectory(link.Link(sinr_error_db=error_db), "EVA30", 8.0, 4000) for error_db in (3, None)]
+    rough, none = (run.outcomes(*predictive([run])[0])[1][1000:].mean() for run in runs)
+    assert rough > 0.97 * none
+
+
+@pytest.mark.parametrize("sinr_error_db", [None, 0.5])
+def test_it_recovers_from_a_second_of_lost_data(sinr_error_db):
+    run = trajectory(link.Link(sinr_error_db=sinr_error_db), "EVA10", 12.0, 4000)
     usual = run.outcomes(*predictive([run])[0])[1]
     run.failures[2000:3000] = 1
     assert run.outcomes(*predictive([run])[0])[1][3100:3300].mean() > 0.9 * usual[3100:3300].mean()
@@ -230,7 +283,14 @@ def test_bad_input():
         (lambda: link.Adapter().grant(4, [1, 3]), "consecutive"),
         (lambda: link.Adapter().grant(4, range(10, 17)), "from 0 to 15"),
         (lambda: link.Adapter().rank(4, []), "at least one part"),
-        (lambda: link.Adapter().acknowledge(4, 0, True, np.inf), "sinr_db"),
+        (lambda: link.Adapter().acknowledge(4, 0, True, 200), "sinr_db"),
+        (lambda: link.Adapter().acknowledge(4, 0, True, np.ones(2)), "sinr_db"),
+        (lambda: link.Adapter().acknowledge(4, 0, np.ones(2)), "True or False"),
+        (lambda: link.Adapter().rank(4, range(8)), "a list of allocations"),
+        (lambda: link.Adapter().grant(4, range(10**12)), "consecutive"),
+        (lambda: link.Link.n78(period_ms=2.6), "period_ms must be one of"),
+        (lambda: link.simulate("olla", "EVA5", 5, 100, 1, link=phy.SRS()), "must be a link.Link"),
+        (lambda: link.compare("EVA5", seed=1, policies=[]), "at least one policy"),
         (lambda: link.simulate("olla-sinr", "EVA5", 5, 100, 1), "give sinr_error_db"),
         (lambda: link.simulate("known", "EVA5", 5, 100, 1, link=MIMO), "tables are for one port"),
         (lambda: link.compare("EVA5", seed=1, link=SMALL, num_rx=4), "either"),

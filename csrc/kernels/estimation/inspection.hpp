@@ -123,9 +123,9 @@ struct PredictionError {
 
   FASTCHAN_INLINE void add(const Rows& rows, Index row, Index size, Slice<float> forward, Slice<float> backward) const {
     for (Index i = 0; i < size; i += kLanes) {
-      Complex up{}, down{};
+      Complex up = rows.lanes(row, i), down = up;
       FASTCHAN_UNROLL
-      for (int j = 0; j <= kPredictionOrder; ++j) {
+      for (int j = 1; j <= kPredictionOrder; ++j) {
         add_product(up, rows.lanes(row, i - j), re[j], im[j]);
         add_product(down, rows.lanes(row, i + j), re[j], -im[j]);
       }

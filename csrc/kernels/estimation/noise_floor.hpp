@@ -28,9 +28,9 @@ FASTCHAN_INLINE float percentile(Slice<float> values, Index size, float share, i
   std::uint32_t found = 0, bit = 1U << 30;
   for (; bit >= 1U << (23 - bits); bit >>= 1) {
     const Floats trial = splat(bit_cast<float>(found | bit));
-    Floats under{};
-    for (Index i = 0; i < size; i += kLanes) under += lanes_at(values, i) < trial ? splat(1) : Floats{};
-    if (lane_sum(under) <= share * static_cast<float>(size)) found |= bit;
+    Ints under{};  // whole numbers add with less latency
+    for (Index i = 0; i < size; i += kLanes) under = lanes_at(values, i) < trial ? under + 1 : under;
+    if (lane_sum(to_floats(under)) <= share * static_cast<float>(size)) found |= bit;
   }
   return bit_cast<float>(found | bit);
 }

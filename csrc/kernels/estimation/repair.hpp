@@ -31,15 +31,29 @@ inline Plan plan(const RepairOccasions& job) {
   return {job.found.count, 4 * floats, grid.tones * grid.block * (grid.block + 12 * job.found.rows()) / 10};
 }
 
-// The sum over rows `first` to `end` of `rows`, each times its entry in row `by` of `factors`.
-FASTCHAN_INLINE Complex combine(const Rows& rows, Index first, Index end, Index column, const Rows& factors, Index by) {
-  Complex by_re{}, by_im{};
-  for (Index row = first; row < end; ++row) {
-    const Complex entry = rows.lanes(row, column);
-    by_re = entry * splat(factors.re(by, row)) + by_re;
-    by_im = entry * splat(factors.im(by, row)) + by_im;
+// The sum of `entry_at(k)` from `first` to `end`, each times its factor in row `by` of `factors`.
+template <class Entry>
+FASTCHAN_INLINE Complex weighted_sum(Entry entry_at, Index first, Index end, const Rows& factors, Index by) {
+  // Even and odd terms, by the factors' real and imaginary parts, make eight independent chains.
+  Complex by_re[2] = {}, by_im[2] = {};
+  const auto add = [&](Index k, int chain) {
+    const Complex entry = entry_at(k);
+    by_re[chain] = entry * splat(factors.re(by, k)) + by_re[chain];
+    by_im[chain] = entry * splat(factors.im(by, k)) + by_im[chain];
+  };
+  Index k = first;
+  for (; k + 1 < end; k += 2) {
+    add(k, 0);
+    add(k + 1, 1);
   }
-  return {by_re.re - by_im.im, by_re.im + by_im.re};
+  if (k < end) add(k, 0);
+  const Complex re = by_re[0] + by_re[1], im = by_im[0] + by_im[1];
+  return {re.re - im.im, re.im + im.re};
+}
+
+// That of `rows`, at a column.
+FASTCHAN_INLINE Complex combine(const Rows& rows, Index first, Index end, Index column, const Rows& factors, Index by) {
+  return weighted_sum([&](Index row) { return rows.lanes(row, column); }, first, end, factors, by);
 }
 
 // Row 0 of `lags` for our user's paths, and row 1 for all, each path spread evenly over its bin. Over `unit`.
@@ -272,10 +286,8 @@ FASTCHAN_INLINE void run(const RepairOccasions& job, Index slot, Scratch scratch
         fresh.im(0, grid.places[start + i] - origin) += noise * work.im(0, i);
       }
       for (Index i = first; i < end; i += kLanes) {
-        Complex sum = fresh.lanes(0, i);
-        for (Index k = 0; k < grid.block; ++k)
-          add_product(sum, lags.lanes(0, half + i + origin - grid.places[start + k]), work.re(0, k), work.im(0, k));
-        fresh.put(0, i, sum);
+        const auto lag_of = [&](Index k) { return lags.lanes(0, half + i + origin - grid.places[start + k]); };
+        fresh.put(0, i, fresh.lanes(0, i) + weighted_sum(lag_of, 0, grid.block, work, 0));
       }
       for (Index i = first; i < end; ++i) {
         tones[2 * i] = fresh.re(0, i) / scale;

@@ -21,27 +21,29 @@ FASTCHAN_INLINE float find_tone_noise(const Findings& found, Index slot, Slice<f
   // A group is judged without its loudest tone, which may be a spur.
   const float jammed = quantile(looks * static_cast<float>(group - 1), kDeviate);
   for (int round = 0; round < 2; ++round) {
-    float clean = 0, count = 0;
+    float clean = 0, count = 0, loudest = 0, loudest_rest = 0;
     for (Index first = 0; first < tones; first += group) {
       const Index end = lesser(first + group, tones), start = greater(end - group, Index{0});
       float rest = 0, most = 0, quiet = 0;
       for (Index i = start; i < end; ++i) {
         rest += lesser(most, power[i]);
         most = greater(most, power[i]);
-        quiet += power[i] <= spur * level ? 1 : 0;
       }
       const auto size = static_cast<float>(end - start);
-      // Loud interference leaves no tone quiet, and several spurs do.
-      const bool are_spurs = quiet >= size / 3 && rest > 4 * spur * level * (size - 1);
-      const bool is_jammed = rest > jammed * level * (size - 1) && !are_spurs;
-      const float own =
-          is_jammed ? (most > spur * rest / (size - 1) ? rest / (size - 1) : (rest + most) / size) : level;
-      if (!is_jammed && most <= spur * level && start == first) {
+      loudest = greater(loudest, most);
+      loudest_rest = greater(loudest_rest, rest);
+      if (rest <= jammed * level * (size - 1) && most <= spur * level && start == first) {
         for (Index i = first; i < end; ++i) out[i] = 1;
         clean += rest + most;
         count += size;
         continue;
       }
+      for (Index i = start; i < end; ++i) quiet += power[i] <= spur * level ? 1 : 0;
+      // Loud interference leaves no tone quiet, and several spurs do.
+      const bool are_spurs = quiet >= size / 3 && rest > 4 * spur * level * (size - 1);
+      const bool is_jammed = rest > jammed * level * (size - 1) && !are_spurs;
+      const float own =
+          is_jammed ? (most > spur * rest / (size - 1) ? rest / (size - 1) : (rest + most) / size) : level;
       for (Index i = first; i < end; ++i) {
         const bool is_spur = power[i] > spur * own;
         out[i] = is_spur ? -power[i] / level : own / level;
@@ -50,6 +52,10 @@ FASTCHAN_INLINE float find_tone_noise(const Findings& found, Index slot, Slice<f
       }
     }
     if (round == 0 && count > 0) level = clean / count + 1e-37F;
+    // As a rule all tones are clean by both levels, and a second round would find the same.
+    if (count == static_cast<float>(tones) && loudest <= spur * level &&
+        loudest_rest <= jammed * level * static_cast<float>(lesser(group, tones) - 1))
+      break;
   }
   return level;
 }

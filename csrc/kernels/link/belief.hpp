@@ -13,7 +13,7 @@ namespace fastchan::FASTCHAN_LEVEL {
 // The offset's spread before any outcome. It leans upwards, since a NACK soon corrects hope, and no ACK corrects fear.
 constexpr float kBelowDb = 0.6F, kAboveDb = 1.2F;
 constexpr float kOutcomeMemory = 1000;  // grants
-constexpr float kMeasurementDb = 0.5F;  // the usual error of a measured SINR
+constexpr float kProbationAcks = 256;   // more than NACKs, until measures that were belied count again
 constexpr float kStray = 0.02F;         // the share of jumps that go where the offset has never been
 
 // What the SRS promise for one part of the band and one precoder.
@@ -143,24 +143,25 @@ class Belief {
     if (ack || mcs > 0) steer(ack);  // no price prevents the errors of the lowest MCS
     if (!is_known) return;
     const float spread = spread_of({{}, record[kSpread], 0, 0});
-    if (within(sinr_db, 200)) {
+    const bool is_measured = within(sinr_db, 200) && (!is_granted || is_credible(record, ack, sinr_db));
+    const float measure = setup_.sinr_error_db * setup_.sinr_error_db;
+    float& measured_share = own_[kMeasuredShare + static_cast<int>(ack)];
+    measured_share += (static_cast<float>(is_measured) - measured_share) / 8;
+    if (is_measured) {
       const float error = lesser(greater(sinr_db + own_[kBias] - record[kPromised], -25.0F), 15.0F),
                   left = error - record[kShift];
       update(slot, nullptr, [&](Floats offset, Floats width) {
-        const Floats scale = root(spread * spread + kMeasurementDb * kMeasurementDb + width * width / 8.0F);
+        const Floats scale = root(spread * spread + measure + width * width / 8.0F);
         const Floats below = logistic((left - offset) / scale);
         return below * (1.0F - below) / scale + 1e-5F;
       });
-      if (is_granted) {  // the ACK shows how far the measure is from what decodes
-        const float measure = kMeasurementDb * kMeasurementDb, share = spread * spread / (spread * spread + measure);
+      if (is_granted) {
+        const float share = spread * spread / (spread * spread + measure);
         const float passes = expected([&](Floats offset, Floats /*width*/) {
           const Floats margin = record[kMargin] + record[kShift] + offset + share * (left - offset);
           return logistic(margin / __builtin_sqrtf(record[kWidth] * record[kWidth] + share * measure));
         });
-        const float slope = 1.7F / __builtin_sqrtf(record[kWidth] * record[kWidth] + measure);
-        own_[kBiasPrecision] =
-            0.998F * own_[kBiasPrecision] + slope * slope * greater(passes * (1 - passes), ack ? 0.0F : 0.25F);
-        own_[kBias] += slope * (static_cast<float>(ack) - passes) / (own_[kBiasPrecision] + 1);
+        learn_bias(record, ack, passes);
       }
       // Clear jumps are the histograms' to follow, and would only blur the regression.
       const float small = 4 + 4 * record[kSpread] * record[kSpread];
@@ -180,14 +181,20 @@ class Belief {
             return passing(margin + 0.25F, variance, offset, width) - passing(margin - 0.25F, variance, offset, width);
           }) * 2 +
           1e-4F;
-      fit(record, weight * slope * slope / (passes * (1 - passes) + 1e-3F),
-          record[kShift] + (static_cast<float>(ack) - passes) / slope);
+      // Some receivers measure only what decodes. The NACKs are then no fair sample, and the bias must still feel them.
+      const bool is_fair = ack || own_[kMeasuredShare + 1] < own_[kMeasuredShare] + 0.5F || own_[kProbation] > 0;
+      if (is_fair) {
+        fit(record, weight * slope * slope / (passes * (1 - passes) + 1e-3F),
+            record[kShift] + (static_cast<float>(ack) - passes) / slope);
+      } else {
+        learn_bias(record, false, passes / 2);
+      }
       // Outcomes in a row are alike for less long than they take to arrive, so a dwell time is judged by what it
       // foretold.
       float evidence[kDwells];
       for (Index dwell = 0; dwell < kDwells; ++dwell)
         evidence[dwell] = (ack ? record[kForetold + dwell] : 1 - record[kForetold + dwell]) + 1e-3F;
-      update(slot, evidence, [&](Floats offset, Floats width) {
+      update(slot, is_fair ? evidence : nullptr, [&](Floats offset, Floats width) {
         return decay(minus_log(passing(ack ? margin : -margin, variance, ack ? offset : -offset, width) + 1e-4F) *
                      weight);
       });
@@ -211,7 +218,10 @@ class Belief {
     kShiftSquare,
     kHighest,
     kHope,
-    kTrust
+    kBelied,
+    kProbation,
+    kMeasuredShare,  // of NACKs, and of ACKs
+    kTrust = kMeasuredShare + 2
   };
   enum Record : std::uint8_t {
     kShift,
@@ -228,6 +238,32 @@ class Belief {
 
   static FASTCHAN_INLINE float margin_of(const Promise& promise, Pointer<const float> scheme) {
     return static_cast<float>(promise.sinr_db[static_cast<int>(scheme[3])]) - scheme[1];
+  }
+
+  // A measure that its own outcome belies is dropped. If many are, the ACKs steer alone until they have
+  // settled, and the bias follows them.
+  FASTCHAN_INLINE bool is_credible(Pointer<const float> record, bool ack, float sinr_db) const {
+    const float error = sinr_db - record[kPromised], margin = record[kMargin] + error + own_[kBias];
+    const float against = ack ? -margin : margin;
+    const bool is_belied = against > 4 * (1 + record[kWidth] + setup_.sinr_error_db);
+    // Four in a row that are far off will do, or fifteen that are merely on the wrong side.
+    own_[kBelied] += ((is_belied ? 3.0F : static_cast<float>(against > 0)) - own_[kBelied]) / 16;
+    if (own_[kBelied] > 0.6F) own_[kProbation] = kProbationAcks;
+    if (own_[kProbation] == 0) return !is_belied;
+    own_[kProbation] = lesser(own_[kProbation] + (ack ? -1.0F : 1.0F), kProbationAcks);
+    const float bias = record[kShift] + expected([](Floats offset, Floats /*width*/) { return offset; }) - error;
+    own_[kBias] += (bias - own_[kBias]) / 16;
+    own_[kBiasPrecision] = 0;
+    return false;
+  }
+
+  // An outcome shows how far the measure is from what decodes. `passes` is the chance that the measure gave it.
+  FASTCHAN_INLINE void learn_bias(Pointer<const float> record, bool ack, float passes) const {
+    const float measure = setup_.sinr_error_db * setup_.sinr_error_db;
+    const float slope = 1.7F / __builtin_sqrtf(record[kWidth] * record[kWidth] + measure);
+    own_[kBiasPrecision] =
+        0.998F * own_[kBiasPrecision] + slope * slope * greater(passes * (1 - passes), ack ? 0.0F : 0.25F);
+    own_[kBias] += slope * (static_cast<float>(ack) - passes) / (own_[kBiasPrecision] + 1);
   }
 
   // From -27 to 11 dB, and closest about 0.

@@ -44,17 +44,21 @@ FASTCHAN_INLINE float turns_of(Complex sums) {
   return im < 0 ? -turns : turns;
 }
 
+constexpr Index kSeriesAtOnce = 2;  // series whose lattices run side by side, since each stage waits for the last
+
 // The working memory of a predictor.
 struct PredictorScratch {
   Rows tones, products, modes, stages;
 
   static FASTCHAN_INLINE Index floats(const AdapterSetup& setup) {
-    return 2 * ((2 * setup.links() + 1) * setup.hop_width() + (2 * setup.blocks * setup.links() + kStages) * kModes);
+    return 2 * ((2 * setup.links() + 1) * setup.hop_width() +
+                (2 * setup.blocks * setup.links() + kSeriesAtOnce * kStages) * kModes);
   }
   static FASTCHAN_INLINE PredictorScratch take(Scratch& scratch, const AdapterSetup& setup) {
     return {take_rows(scratch, setup.links(), setup.hop_width()),
             take_rows(scratch, setup.links() + 1, setup.hop_width()),
-            take_rows(scratch, 2 * setup.blocks * setup.links(), kModes), take_rows(scratch, kStages, kModes)};
+            take_rows(scratch, 2 * setup.blocks * setup.links(), kModes),
+            take_rows(scratch, kSeriesAtOnce * kStages, kModes)};
   }
 };
 
@@ -110,7 +114,9 @@ class Predictor {
     const float ahead = lesser(greater(periods, 0.0F), static_cast<float>(kMostAhead + kPast - kTaps));
     const auto whole = static_cast<Index>(ahead);
     const Index last = whole + kTaps - kPast;
-    if (own_[kAhead] < static_cast<float>(last)) extrapolate(last);
+    // The grants after this one will reach about as far as those after the SRS before did.
+    if (own_[kAhead] < static_cast<float>(last)) extrapolate(greater(last, static_cast<Index>(own_[kReach])));
+    own_[kReach] = static_cast<float>(last);
     // The lattice predicts SRS. The data lies between them, and is interpolated about the middle of the spectrum.
     const float t = ahead - static_cast<float>(whole);
     const auto step = static_cast<Index>(t * kFractions);
@@ -162,6 +168,7 @@ class Predictor {
     kHeard,
     kCount,
     kAhead,
+    kReach,
     kNoise,
     kNoiseCount,
     kStepRate,
@@ -350,16 +357,30 @@ class Predictor {
     }
   }
 
-  // Moves a lattice's backward errors on by a sample that differs from its prediction by `error`. Returns the sample.
+  // Moves the backward errors of a few series on by samples that differ from their predictions by `errors`, which end
+  // as those samples.
+  template <Index kSeries, class Get, class Put>
+  FASTCHAN_INLINE void advance(Index m, Complex (&errors)[kSeries], Get from, Put to) const {
+    for (Index stage = kStages - 1; stage >= 0; --stage) {
+      const Complex reflection = reflections_.get(stage, m);
+      FASTCHAN_UNROLL
+      for (Index i = 0; i < kSeries; ++i) {
+        const Complex old = from(stage, i);
+        errors[i] = reflection * old + errors[i];
+        if (stage + 1 < kStages) to(stage + 1, i, old - conjugate(reflection) * errors[i]);
+      }
+    }
+    for (Index i = 0; i < kSeries; ++i) to(0, i, errors[i]);
+  }
+
+  // Of one series. Returns the sample.
   template <class Get, class Put>
   FASTCHAN_INLINE Complex advance(Index m, Complex error, Get from, Put to) const {
-    for (Index stage = kStages - 1; stage >= 0; --stage) {
-      const Complex reflection = reflections_.get(stage, m), old = from(stage);
-      error = reflection * old + error;
-      if (stage + 1 < kStages) to(stage + 1, old - conjugate(reflection) * error);
-    }
-    to(0, error);
-    return error;
+    Complex errors[] = {error};
+    advance(
+        m, errors, [&](Index stage, Index) { return from(stage); },
+        [&](Index stage, Index, Complex value) { to(stage, value); });
+    return errors[0];
   }
 
   // A path holds the last samples, and then the predictions.
@@ -384,13 +405,20 @@ class Predictor {
   FASTCHAN_INLINE void extrapolate(Index steps) const {
     const Rows& stages = work_.stages;
     for (Index m = 0; m < kModes; m += kLanes) {
-      const auto from = [&](Index stage) { return stages.lanes(stage, m); };
-      const auto to = [&](Index stage, Complex value) { stages.put(stage, m, value); };
-      for (Index s = 0; s < series_; ++s) {
-        const auto kept = [&](Index stage) { return backward_.get(s * kStages + stage, m); };
-        path_.put(s * kPath + kPast, m, advance(m, Complex{}, kept, to));
-        for (Index step = 1; step < steps; ++step)
-          path_.put(s * kPath + kPast + step, m, advance(m, Complex{}, from, to));
+      for (Index first = 0; first < series_; first += kSeriesAtOnce) {
+        const auto series = [&](Index i) { return lesser(first + i, series_ - 1); };
+        const auto kept = [&](Index stage, Index i) { return backward_.get(series(i) * kStages + stage, m); };
+        const auto from = [&](Index stage, Index i) { return stages.lanes(kSeriesAtOnce * stage + i, 0); };
+        const auto to = [&](Index stage, Index i, Complex value) { stages.put(kSeriesAtOnce * stage + i, 0, value); };
+        for (Index step = 0; step < steps; ++step) {
+          Complex samples[kSeriesAtOnce] = {};
+          if (step == 0) {
+            advance(m, samples, kept, to);
+          } else {
+            advance(m, samples, from, to);
+          }
+          for (Index i = 0; i < kSeriesAtOnce; ++i) path_.put(series(i) * kPath + kPast + step, m, samples[i]);
+        }
       }
     }
     own_[kAhead] = static_cast<float>(steps);

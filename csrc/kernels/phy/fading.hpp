@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/philox.hpp"
+#include "core/rows.hpp"
 #include "core/scratch.hpp"
 #include "jobs/phy.hpp"
 
@@ -20,17 +21,6 @@ FASTCHAN_INLINE Complex load_complex(P from) {
   Complex value;
   deinterleave(load<Floats>(from), load<Floats>(from + kLanes), value.re, value.im);
   return value;
-}
-
-// Stores the lanes that fit, where there is `room` for at least one.
-FASTCHAN_INLINE void store_complex(Pointer<float> to, Complex value, Index room) {
-  if (kLanes == 1 || room >= kLanes) {
-    store_pairs(to, value.re, value.im);
-  } else {
-    float last[2 * kLanes];
-    store_pairs(last, value.re, value.im);
-    for (Index i = 0; i < 2 * room; ++i) to[i] = last[i];
-  }
 }
 
 // In turns: the direct path's phase (0), or the azimuth of travel (1).

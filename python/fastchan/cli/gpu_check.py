@@ -11,6 +11,7 @@ from fastchan import _jobs as jobs
 from fastchan import phy
 from fastchan._backend import Array, Backend, Resident, backend_for
 from fastchan.link.adapter_setup import new_state
+from fastchan.link.delay_window import delay_window
 from fastchan.link.information import effective_snr_db
 from fastchan.link.model import Link
 from fastchan.link.policies import predictive, soundings_of
@@ -138,6 +139,7 @@ def _channel_cases(backend: Backend, size: int) -> Iterator[Case]:
 
     sinr = rng.exponential(10, (slots, 96))
     yield Case("effective SNR", 1e-4, lambda: [effective_snr_db(sinr, backend.device)])
+    yield Case("delay window", 1e-4, lambda: delay_window(srs).keep(backend, y))
     margins = rng.uniform(-5, 25, (slots, 1)) - np.arange(20)
     failures, settings = backend.array(margins < 1, np.uint8), backend.array(rng.uniform(0.05, 0.5, (32, 3)))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from fastchan import _jobs as jobs
 from fastchan._backend import HOST
 from fastchan._checks import number, whole_number
 from fastchan.link.adapter_setup import heard_noise, new_state
-from fastchan.link.model import Link
+from fastchan.link.model import Link, checked_link
 from fastchan.phy.estimation.flags import Flag
 from fastchan.phy.estimation.front_end import FrontEnd
 from fastchan.phy.srs.layout import MAX_SLOT
@@ -21,6 +22,7 @@ from fastchan.phy.srs.layout import MAX_SLOT
 _HIDDEN_NOISE = int(Flag.SMOOTHED | Flag.NOISE_UNKNOWN)
 _MOST_HIDDEN = 32  # SRS in a row; a few may look so by chance
 _FRAME_CYCLE_S = 10.24
+_MOST_DISORDER_S = 0.2  # a wrapping SRS that seems older than the last by more follows a silence
 
 
 class Grant(NamedTuple):
@@ -66,9 +68,7 @@ class Adapter:
     """
 
     def __init__(self, link: Link | None = None) -> None:
-        if not isinstance(link, Link | None):
-            raise ValueError(f"link must be a link.Link, not {link!r}")
-        self.link = link = link or Link()
+        self.link = link = checked_link(link)
         self._shape = link.num_rx, link.srs.num_ports, link.srs.num_symbols, link.srs.num_subcarriers
         self._state, self._front_end = new_state(HOST, link, 1), FrontEnd(link.srs, continuous=True)
         self._cycle, self._highest = round(_FRAME_CYCLE_S / link.srs.slot_duration_s), len(link.schemes.bits) - 1
@@ -104,8 +104,11 @@ class Adapter:
                 f"slot {slot} carries no SRS: this link has one every {srs.period_slots} slots "
                 f"from slot {srs.offset_slots}"
             )
+        if slot < self._cycle and (self._newest - now) * srs.slot_duration_s > _MOST_DISORDER_S:
+            now += self._cycle
         if now <= self._newest:
-            raise ValueError(f"the SRS of slot {slot} comes after that of slot {self._newest}: give them in order")
+            newest = self._newest - (now - slot)
+            raise ValueError(f"the SRS of slot {slot} is no newer than that of slot {newest}: give each once, in order")
         found = self._front_end(band.pieces(samples.reshape(1, *self._shape)), slot)
         self.flags, self.left_out = Flag(found.flags.item(0)), found.left_out[0].nonzero()[0].tolist()
         self._hidden_noise = self._hidden_noise + 1 if found.flags.item(0) & _HIDDEN_NOISE == _HIDDEN_NOISE else 0
@@ -131,15 +134,17 @@ class Adapter:
             slot: The radio slot that it was sent in.
             mcs: Its MCS.
             ack: Whether it was decoded; None if the user missed the grant and sent nothing.
-            sinr_db: The data's own effective SINR after the receiver, if it was measured. A steady bias does no harm.
+            sinr_db: The data's own effective SINR after the receiver, if it was measured: not None, NaN or infinite. A
+                steady bias does no harm, and a value that the outcome belies is dropped.
 
         Raises:
             ValueError: An argument is out of range.
         """
-        if ack not in (True, False, None):
+        if np.size(ack) != 1 or ack not in (True, False, None):
             raise ValueError(f"ack must be True or False, or None for a missed grant, not {ack!r}")
         now, mcs = self._unwrapped(slot), whole_number("mcs", mcs, 0, self._highest)
-        measured = math.nan if sinr_db is None or sinr_db != sinr_db else number("sinr_db", sinr_db, -100, 100)
+        is_absent = sinr_db is None or (isinstance(sinr_db, Real) and not math.isfinite(sinr_db))
+        measured = math.nan if is_absent else number("sinr_db", sinr_db, -100, 100)
         if ack is not None:
             HOST.run(jobs.TakeOutcome(state=self._state, slot=now, mcs=mcs, ack=bool(ack), sinr_db=measured))
 
@@ -148,9 +153,10 @@ class Adapter:
     ) -> tuple[list[range], np.typing.NDArray[np.int32], np.typing.NDArray[np.float32]]:
         ranges, width = [], self.link.num_rb
         for part in parts:
-            first = whole_number("each of rbs", part[0], 0) if np.ndim(part) == 1 and len(part) else 0
-            ranges.append(own := range(first, first + np.size(part)))
-            if not own or own.stop > width or list(own) != list(np.ravel(part)):
+            fits = isinstance(part, Sequence | np.ndarray) and 0 < len(part) <= width
+            first = whole_number("each of rbs", part[0], 0) if fits else 0
+            ranges.append(own := range(first, first + (len(part) if fits else 0)))
+            if not own or own.stop > width or list(own) != list(part):
                 raise ValueError(
                     f"rbs must be consecutive resource blocks from 0 to {width - 1}, as in range(0, {width}), "
                     f"not {part!r}"
@@ -205,6 +211,8 @@ class Adapter:
 
         It decides nothing: call `grant` for the part that is taken.
         """
+        if isinstance(parts, range) or not isinstance(parts, Iterable):
+            raise ValueError(f"parts must be a list of allocations, as in [range(0, 4), range(4, 8)], not {parts!r}")
         return sorted(self._weigh(slot, parts, power_db, final=False), key=lambda grant: -grant.expected_bits)
 
     def choose(self, slot: int) -> int:

@@ -21,6 +21,7 @@ _BLOCK_RB = 16  # its modes then reach a little further than the cyclic prefix
 _BLOCK_TONES = 32  # of phy.Tones, which lie further apart
 _LATE_SLOTS = 1024  # an ACK that is later still only steers the price
 _PRICE_STEP = 0.025  # what a NACK adds to the log of the price, at a target of 10%
+_LEAST_SINR_ERROR_DB = 0.5  # even an exact measure is that of one constellation
 _STABLE_DELAY = 25  # grants; with longer delays the step is cut, or the price would swing
 
 
@@ -84,6 +85,7 @@ def setup_of(link: Link) -> tuple[Resident[jobs.AdapterSetup], int, int]:
         slot_ms=1e3 * srs.slot_duration_s,
         bler_target=link.bler_target,
         price_step=_PRICE_STEP * rarity / (1 + link.delay_grants / _STABLE_DELAY),
+        sinr_error_db=max(link.sinr_error_db or 0, _LEAST_SINR_ERROR_DB),
         harq=link.max_transmissions > 1,
         num_mcs=len(link.schemes.bits),
     )

@@ -13,10 +13,11 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
+from fastchan._backend import num_threads
 from fastchan._checks import number, one_of, whole_number
 from fastchan._processes import in_processes
 from fastchan._progress import Bar, tracked
-from fastchan.link.model import Link
+from fastchan.link.model import Link, checked_link
 from fastchan.link.observations import REPORTS
 from fastchan.link.policies import ALL_POLICIES, POLICIES, CustomPolicy, Scheduler
 from fastchan.link.tables import MCSTable
@@ -90,7 +91,7 @@ def simulate(
     Raises:
         ValueError: The policy does not apply to the channel, or a recording is too short.
     """
-    link, channel, snrs = link or Link(), as_any_channel(channel), np.asarray(snr_db, float)
+    link, channel, snrs = checked_link(link), as_any_channel(channel), np.asarray(snr_db, float)
     num_slots = whole_number("num_slots", num_slots, link.srs.period_slots, MAX_TRAJECTORY_SLOTS)
     if snrs.shape not in ((), (num_slots,)) or not (abs(snrs) <= 100).all():
         raise ValueError(f"snr_db must be one number or {num_slots}, each from -100 to 100")
@@ -121,7 +122,9 @@ def _runs(
         together.append(
             Trajectory(link, channel, np.full(warmup_slots(link) + slots, snr_db), seed, f"evaluation/{index}")
         )
-        if index + 1 == runs or len(together) * together[0].y.nbytes > _SIDE_BY_SIDE_BYTES:
+        # More runs than threads would only push each other out of the cache.
+        is_full = len(together) == num_threads() or len(together) * together[0].y.nbytes > _SIDE_BY_SIDE_BYTES
+        if index + 1 == runs or is_full:
             yield together
             together = []
 
@@ -245,6 +248,8 @@ def compare(
         else {name: name for name in ([policies] if isinstance(policies, str) else policies)}
     )
     named = {name: _checked(policy) for name, policy in named.items()}
+    if not named:
+        raise ValueError("give at least one policy")
     count = max(4, math.ceil(num_slots * slot_s / _TRAJECTORY_S))
     length = num_slots // count if recordings else math.ceil(num_slots / count)
     for recorded in recordings:

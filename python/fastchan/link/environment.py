@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fastchan._checks import one_of, whole_number
 from fastchan.link import baselines
 from fastchan.link.comparison import MAX_TRAJECTORY_SLOTS, as_channels, warmup_slots
-from fastchan.link.model import Link
+from fastchan.link.model import Link, checked_link
 from fastchan.link.observations import REPORTS
 from fastchan.link.policies import Scheduler
 from fastchan.link.trajectory import MEASURED_ORDER, RETRANSMISSION, Choices, Trajectory
@@ -70,9 +70,7 @@ class Environment(gymnasium.Env[Observation, Any]):
     ) -> None:
         if render_mode is not None:
             raise ValueError(f"the environment draws nothing, so render_mode must be None, not {render_mode!r}")
-        if not isinstance(link, Link | None):
-            raise ValueError(f"link must be a link.Link, not {link!r}")
-        self.link = link = link or Link(max_transmissions=4)
+        self.link = link = checked_link(link, max_transmissions=4)
         self.channels, self.snr_db = as_channels(channels), checked_range("snr_db", snr_db, -100, 100)
         for channel in self.channels:
             if (array := getattr(channel, "rx_array", None)) and (count := array.num_antennas) != link.num_rx:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fastchan import _jobs as jobs
 from fastchan._arrays import Vector
-from fastchan._checks import number, whole_number
+from fastchan._checks import number, one_of, whole_number
 from fastchan.link.band import Band, band_of
 from fastchan.link.mcs import mcs_rows
 from fastchan.link.receiver import Precoder, precoders, quality_db, receiver_of
@@ -24,6 +24,7 @@ from fastchan.phy.srs.tones import Layout, checked_layout
 from fastchan.phy.synthesis.impairments import checked_impairments
 
 MAX_RX = 64
+_N78_PERIODS_MS = (2.5, 5, 10, 20, 40, 80, 160)
 _BATCH_ELEMENTS = 2**18
 
 
@@ -113,7 +114,7 @@ class Link:
             raise ValueError("two layers need an SRS with num_ports=2, and two receive antennas or more")
         number("power_spread_db", self.power_spread_db, 0, 30)
         number("missed_grants", self.missed_grants, 0, 0.9)
-        number("sinr_error_db", self.sinr_error_db or 0, 0, 10)
+        number("sinr_error_db", 0 if self.sinr_error_db is None else self.sinr_error_db, 0, 10)
         if not isinstance(self.interference, Bursts | None):
             raise ValueError(f"interference must be a link.Bursts or None, not {self.interference!r}")
         if self.allocation_rb is not None:
@@ -139,12 +140,15 @@ class Link:
         """A cell of 40 MHz in band n78: 104 resource blocks at 30 kHz, DDDSU, four antennas, the data's SINR to 0.5 dB.
 
         Args:
-            period_ms: Of the SRS, which has comb 4 and one symbol of the S slot: 2.5, 5, 10, 20, 40, 80 or 160.
+            period_ms: Of the SRS, which has comb 4 and one symbol of the first S slot: 2.5, 5, 10, 20, 40, 80 or 160.
             num_ports: Of the SRS: 1, or 2 for up to two layers.
             **changes: Any other attributes.
         """
-        srs = SRS(104, 4, 1, num_ports, 30e3, round(2 * number("period_ms", period_ms, 2.5, 160)), offset_slots=3)
-        return replace(cls(srs, 4, tdd="DDDSU", max_layers=num_ports, sinr_error_db=0.5), **changes)
+        period, tdd = round(2 * one_of("period_ms", period_ms, _N78_PERIODS_MS)), changes.get("tdd", "DDDSU")
+        # Of another pattern too, the SRS takes the first slot that can carry it.
+        offset = len(tdd) - len(tdd.lstrip("Dd")) if isinstance(tdd, str) else 3
+        srs = SRS(104, 4, 1, num_ports, 30e3, period, offset_slots=offset % period)
+        return cls(**{"srs": srs, "num_rx": 4, "tdd": tdd, "max_layers": num_ports, "sinr_error_db": 0.5} | changes)
 
     @property
     def simulated_srs(self) -> SRS:
@@ -263,3 +267,10 @@ class Link:
                 self._receiver, h, np.arange(0, h.shape[2], moments), snr[part], spans[part], moments
             )
         return out
+
+
+def checked_link(link: Any, **defaults: Any) -> Link:
+    """For None, a link with those `defaults`."""
+    if not isinstance(link, Link | None):
+        raise ValueError(f"link must be a link.Link, not {link!r}")
+    return link or Link(**defaults)

@@ -1,31 +1,24 @@
 """What a scheduler without a predictor makes of a run's SRS."""
 
 import math
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import signal
+from scipy.linalg import lapack
 
 from fastchan._arrays import Vector
+from fastchan._backend import HOST
+from fastchan.link.delay_window import delay_window
 from fastchan.link.information import effective_snr_db
 from fastchan.link.model import Link
 from fastchan.phy.estimation.delay_spectrum import chance_nepers
-from fastchan.phy.estimation.delays import delay_basis
 from fastchan.phy.estimation.front_end import Occasions
-from fastchan.phy.srs.tones import Layout
 
 REPORTS = ("long-term", "wideband", "per-subcarrier")
 LONG_TERM_S = 0.5
-_DELAY_WINDOW_NS = (-600.0, 5600.0)  # the cyclic prefix at 15 kHz, and some timing error
 _LEAST_SPARE = 0.25  # the share of the dimensions that the window must leave out to be of use
-
-
-@lru_cache(maxsize=8)
-def _window_basis(srs: Layout) -> NDArray[np.complex64]:
-    low, high = _DELAY_WINDOW_NS
-    return delay_basis(srs.offsets_hz, [(low + high) / 2], [1.0], (high - low) / 2, 1e-4).astype(np.complex64)
 
 
 def _denoised(link: Link, occasions: Occasions) -> tuple[Vector, NDArray[np.complex64], Vector]:
@@ -34,24 +27,24 @@ def _denoised(link: Link, occasions: Occasions) -> tuple[Vector, NDArray[np.comp
     What lies at implausible delays is dropped, and measures the noise closely, unless more than noise lies there.
     """
     y, power, noise, tones = occasions.y, occasions.power, occasions.symbol_noise, link.band.judged
-    basis, samples = _window_basis(link.srs), math.prod(y.shape[1:])
-    if (spare := 1 - basis.shape[1] / len(basis)) < _LEAST_SPARE:
+    window, samples = delay_window(link.srs), math.prod(y.shape[1:])
+    if window.spare < _LEAST_SPARE:
         return noise, (h := y[..., tones].mean(axis=3)), np.full((len(y), h.shape[3]), 1 / y.shape[3])
-    inside = (y.reshape(-1, len(basis)) @ basis.conj()).reshape(*y.shape[:4], basis.shape[1])
-    outside = (power - np.vecdot(inside, inside).real.sum(axis=(1, 2, 3)) / samples) / spare
+    energy, h = window.keep(HOST, y)
+    outside = (power - energy / samples) / window.spare
     fits = abs(np.log(np.maximum(outside / noise, 1e-9))) < chance_nepers(samples)
-    h = (inside.sum(axis=3).reshape(-1, basis.shape[1]) @ (basis[tones].T / y.shape[3])).reshape(*y.shape[:3], -1)
     h[~fits] = y[~fits][..., tones].mean(axis=3)
-    return (
-        np.where(fits, outside, noise),
-        h,
-        np.where(fits[:, None], (abs(basis[tones]) ** 2).sum(axis=1), 1) / y.shape[3],
-    )
+    return np.where(fits, outside, noise), h, np.where(fits[:, None], window.noise_share, 1) / y.shape[3]
 
 
 def running_mean(values: Any, keep: float) -> Vector:
     """An exponential average, which starts as a plain one."""
-    sums, weights = signal.lfilter([1], [1, -keep], [values, np.ones(len(values))])
+    if not len(values):
+        return np.zeros(0)
+    # The recursion as a banded system, since scipy.signal would take each process half a second to load.
+    sums, weights = lapack.dtbtrs(np.full((len(values), 2), [1, -keep]).T, np.c_[values, np.ones(len(values))], "L")[
+        0
+    ].T
     return sums / weights
 
 

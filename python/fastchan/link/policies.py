@@ -122,7 +122,10 @@ class Scheduler:
     def recognized(self, run: Trajectory) -> Played:
         """The highest MCS whose BLER over the posterior meets the target. "Unknown" takes the lowest table."""
         tables, reports = self._tables_of_candidates(), run.heard.report(self.report)
-        names, posterior = self._recognizer.accumulate(run.y)
+        if self._given is None:
+            names, posterior = self._recognizer._accumulate(run.y, True, run.occasions)
+        else:
+            names, posterior = self._recognizer.accumulate(run.y)
         each = np.array([table._margins_db(reports) for table in tables])
         margins, ambiguous = each[posterior.argmax(axis=1), np.arange(len(names))], posterior.max(axis=1) < 0.999
         bler = np.einsum("nt,tnm->nm", posterior[ambiguous], [table.bler(reports[ambiguous]) for table in tables])

@@ -17,7 +17,7 @@ from fastchan._files import PathLike, replacing
 from fastchan._progress import tracked
 from fastchan._threads import side_by_side
 from fastchan.link.information import information_bits
-from fastchan.link.model import Link
+from fastchan.link.model import Link, checked_link
 from fastchan.link.observations import LONG_TERM_S, REPORTS
 from fastchan.link.trajectory import Trajectory
 from fastchan.phy.channels.channel import Channel, as_channel
@@ -84,7 +84,7 @@ class MCSTable:
 
 
 @lru_cache(maxsize=64)
-def _calibrate(channel: Channel, link: Link) -> dict[str, MCSTable]:
+def _calibrate(channel: Channel, link: Link, kind: str) -> MCSTable:
     slot_s, schemes, rng = link.srs.slot_duration_s, link.schemes, np.random.default_rng(0)
     skipped = round(LONG_TERM_S / slot_s) + link.delay_slots + link.srs.period_slots
     seconds = 0.5 if channel.is_awgn else float(np.clip(_FADES / max(channel.doppler_hz, 1e-9), 1, 8))
@@ -95,31 +95,28 @@ def _calibrate(channel: Channel, link: Link) -> dict[str, MCSTable]:
     )
     scored = {snr: skipped + np.sort(rng.choice(length, _SLOTS_SCORED, replace=False)) for snr in _SNRS_DB.tolist()}
 
-    def sample(snr_db: float) -> tuple[Vector, list[Vector]]:
+    def sample(snr_db: float) -> tuple[Vector, Vector]:
         # Evaluation uses other streams, whatever its seed.
         run = Trajectory(link, channel, np.full(skipped + length, snr_db), 0, f"calibration/{snr_db}")
         heard, slots = run.heard, scored[snr_db]
-        return run.quality_db(slots)[:, 0], [heard.report(kind)[heard.latest[slots]] for kind in REPORTS]
+        return run.quality_db(slots)[:, 0], heard.report(kind)[heard.latest[slots]]
 
     samples = zip(tracked(list(scored), f"Calibrating {channel}"), side_by_side(sample, scored), strict=True)
     effective, reports = zip(*(own for _, own in samples), strict=True)
 
     # The report that each slot would have needed: its own, plus how far its SNR fell short.
     shortfall = schemes.needed_db(rng.random(len(_SNRS_DB) * _SLOTS_SCORED)) - np.vstack(effective)[:, schemes.order]
-    tables = {}
-    for kind, report in zip(REPORTS, np.concatenate(reports, axis=1)[..., schemes.order], strict=True):
-        rows = []
-        for own, needed, guess in zip(report.T, (report + shortfall).T, schemes.middle_db, strict=True):
-            for _ in range(3):
-                # Among the reports near the guess, with their trend removed.
-                near = (distance := abs(own - guess)) <= distance.min() + _NEAR_DB
-                offsets, centered = own[near] - guess, own[near] - own[near].mean()
-                slope = float(np.clip(centered @ needed[near] / (centered @ centered + 1e-9), -1.5, 0.5))
-                middle, high = np.quantile(needed[near] - slope * offsets, [0.5, 1 - link.bler_target])
-                middle, guess = guess + (np.array([middle, high]) - guess) / (1 - slope)
-            rows.append((guess, max((guess - middle) / max(-special.ndtri(link.bler_target), 0.1), 0.1)))
-        tables[kind] = MCSTable(link, channel, kind, *np.transpose(rows))
-    return tables
+    report, rows = np.vstack(reports)[:, schemes.order], []
+    for own, needed, guess in zip(report.T.copy(), (report + shortfall).T.copy(), schemes.middle_db, strict=True):
+        for _ in range(3):
+            # Among the reports near the guess, with their trend removed.
+            near = (distance := abs(own - guess)) <= distance.min() + _NEAR_DB
+            offsets, centered = own[near] - guess, own[near] - own[near].mean()
+            slope = float(np.clip(centered @ needed[near] / (centered @ centered + 1e-9), -1.5, 0.5))
+            middle, high = np.quantile(needed[near] - slope * offsets, [0.5, 1 - link.bler_target])
+            middle, guess = guess + (np.array([middle, high]) - guess) / (1 - slope)
+        rows.append((guess, max((guess - middle) / max(-special.ndtri(link.bler_target), 0.1), 0.1)))
+    return MCSTable(link, channel, kind, *np.transpose(rows))
 
 
 def calibrate(channel: Channel | str, link: Link | None = None, report: str = "long-term") -> MCSTable:
@@ -138,11 +135,11 @@ def calibrate(channel: Channel | str, link: Link | None = None, report: str = "l
         ValueError: The channel or the report is unknown.
     """
     one_of("report", report, REPORTS)
-    link = link or Link()
+    link = checked_link(link)
     if link.srs.num_ports > 1 or link.allocation_rb or link.srs.hops:
         raise ValueError(
             "tables are for one port on the whole band, with no hopping: take the policy olla or predictive"
         )
     # Tables are for first transmissions and the channel alone, so links that differ in all else share them.
     plain = Link(link.srs, link.num_rx, link.delay_ms, link.mcs_table, link.bler_target, impairments=link.impairments)
-    return replace(_calibrate(as_channel(channel), plain)[report], link=link)
+    return replace(_calibrate(as_channel(channel), plain, report), link=link)

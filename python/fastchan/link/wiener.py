@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import signal, special
+from scipy import special
 
 from fastchan._arrays import Vector
 from fastchan.link.model import Link
@@ -23,6 +23,8 @@ def _correlation(link: Link, channel: AnyChannel) -> tuple[Vector, NDArray[np.co
     lags = np.arange(4 * ((TAPS + 1) * link.srs.period_slots + link.delay_slots + 2)) / 4
     if isinstance(channel, Channel) and channel.taps.los_power_db is None and not channel.is_cdl:
         return lags, special.j0(2 * np.pi * channel.doppler_hz * link.srs.slot_duration_s * lags) + 0j
+    from scipy import signal  # it is slow to load
+
     times_s = np.arange(4 * _MEASURED_SLOTS) * link.srs.slot_duration_s / 4
     times_s = times_s[times_s <= channel.duration_s] if isinstance(channel, Recorded) else times_s
     tones = link.band.frequencies_hz(link.simulated_srs)[:: -(-link.band.num_tones // 4)]

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastchan._backend import Array, Backend, backend_for, on_host
 from fastchan._progress import Bar
 from fastchan.phy.channels.channel import Channel
+from fastchan.phy.estimation.delay_spectrum import USUAL_TIMING_NS
 from fastchan.phy.estimation.doppler import Correlations, Correlator
 from fastchan.phy.estimation.estimates import Estimates, Estimator
 from fastchan.phy.estimation.flags import Flag
@@ -140,14 +141,21 @@ class Likelihood(Recognizer):
                 bar(start / len(slots))
         return Scores(*_joined(parts))
 
-    def _follow(self, backend: Backend, y: ArrayLike, continuous: bool, measure: Any) -> tuple[Scores, Iterator[Array]]:
-        """The scores of all slots after the front end, and the fields of what `measure` makes of their occasions."""
+    def _follow(
+        self, backend: Backend, y: ArrayLike, continuous: bool, measure: Any, cleaned: Occasions | None = None
+    ) -> tuple[Scores, Iterator[Array]]:
+        """The scores of all slots after the front end, and the fields of what `measure` makes of their occasions.
+
+        `cleaned` is what a front end for the usual timing has already made of them.
+        """
         slots, front_end, parts = checked_slots(backend, y, self.srs, self.num_rx), self._front_end(continuous), []
+        cleaned, done = cleaned if self._ranges.timing_ns <= USUAL_TIMING_NS else None, 0
         with Bar("Recognising") as bar:
             for batch in batches_of(slots, self.srs):
-                occasions = front_end(batch)
+                rows = slice(done, done := done + len(batch))
+                occasions = Occasions._make(part[rows] for part in cleaned) if cleaned else front_end(batch)
                 parts.append((self._score_cleaned(backend, batch, occasions), measure(occasions)))
-                bar(front_end.count / max(len(slots), 1))
+                bar(done / max(len(slots), 1))
         scores, measured = zip(*parts, strict=True)
         return Scores(*_joined(scores)), _joined(measured)
 
@@ -216,9 +224,12 @@ class Likelihood(Recognizer):
         Returns:
             `names` [slot] and `probabilities` [slot, type].
         """
+        return self._accumulate(y, continuous)
+
+    def _accumulate(self, y: ArrayLike, continuous: bool, cleaned: Occasions | None = None) -> tracking.Track:
         with backend_for(y) as backend:
             if continuous:
-                scores, fields = self._follow(backend, y, True, Correlator(self.srs))
+                scores, fields = self._follow(backend, y, True, Correlator(self.srs), cleaned)
                 seen = Correlations(*map(backend.to_host, fields))
             else:
                 scores, seen = self._score(backend, y), None

@@ -22,7 +22,7 @@ _LEAST_SHIFT_S, _LEAST_REACH_S = (
     2.08e-6,
 )  # those of comb 4 at 30 kHz; ordinary echoes would pass for closer users
 _LEAST_SHARED = 16  # tones; the taper runs users together on fewer
-_USUAL_TIMING_NS = 260.0
+USUAL_TIMING_NS = 260.0
 _EARLY, _LATE = 0.3, 0.7  # of the reach: when our user's strongest path may come
 
 
@@ -54,7 +54,7 @@ class DelaySpectrum:
         else:
             shift, reach, self.rb_of_tone, group = 0, self.size / 4, np.arange(tones), 3
         early, late = (
-            share * reach + 1e-9 * max(timing_ns - _USUAL_TIMING_NS, 0) * bins_per_s for share in (_EARLY, _LATE)
+            share * reach + 1e-9 * max(timing_ns - USUAL_TIMING_NS, 0) * bins_per_s for share in (_EARLY, _LATE)
         )
         self.rb_sizes = np.bincount(self.rb_of_tone)
         self.narrow_blocks, self.wide_blocks = (
