@@ -1,9 +1,10 @@
 """Running Python work side by side, where most of its time is spent in kernels and NumPy."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from fastchan._backend import num_threads
 
@@ -11,6 +12,16 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 4  # more would wait for the interpreter's lock, and the kernels start threads of their own
+
+
+class cached_property(functools.cached_property[Result]):
+    """Without the lock that, before Python 3.12, lets only one thread at a time compute it, whatever the instance."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None:
+            return self
+        value = vars(instance)[self.attrname] = self.func(instance)
+        return value
 
 
 @contextmanager

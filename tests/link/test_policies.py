@@ -7,13 +7,14 @@ from fastchan import link, phy, wct
 from fastchan.link import comparison
 from fastchan.link.policies import POLICIES, Scheduler
 from fastchan.link.trajectory import Trajectory
+from fastchan.phy.estimation.front_end import FrontEnd
 from link_references import combined_sinr
 
 TYPES = wct.DEFAULT_TYPES
 CANDIDATES = [phy.Channel.parse(name) for name in ("AWGN", "EVA5-low")]
 
 
-def test_a_sweep_is_the_same_in_processes_and_your_own_policy_stays_here(monkeypatch):
+def test_a_sweep_is_the_same_in_threads_and_processes_and_your_own_policy_stays_here(monkeypatch):
     def sweep(threads, policies=None):
         fastchan.set_num_threads(threads)
         try:
@@ -29,8 +30,9 @@ def test_a_sweep_is_the_same_in_processes_and_your_own_policy_stays_here(monkeyp
     in_processes = comparison.in_processes
     monkeypatch.setattr(comparison, "_LEAST_SPREAD_SLOTS", 0)
     monkeypatch.setattr(comparison, "in_processes", lambda *given: spread.append(1) or in_processes(*given))
-    pd.testing.assert_frame_equal(sweep(2), alone, check_exact=True)
-    sweep(2, {"mine": mine, "predictive": "predictive"})
+    for threads in 2, 3:
+        pd.testing.assert_frame_equal(sweep(threads), alone, check_exact=True)
+    sweep(3, {"mine": mine, "predictive": "predictive"})
     assert (len(spread), len(made)) == (1, 16)
 
 
@@ -179,3 +181,18 @@ def test_tables_export(tmp_path):
 def test_bad_input(options, message):
     with pytest.raises(ValueError, match=message):
         link.compare("AWGN", 10, 100, seed=1, **options())
+
+
+def test_each_srs_is_cleaned_once_unless_the_recognizer_allows_for_more_timing_error(monkeypatch):
+    cleaned, clean = [], FrontEnd.__call__
+    monkeypatch.setattr(FrontEnd, "__call__", lambda self, y: cleaned.append(len(y)) or clean(self, y))
+    for timing_ns, times in (100, 1), (900, 2):
+        setup = link.Link(impairments=phy.Impairments(timing_ns=timing_ns))
+        run, recognizer = (
+            Trajectory(setup, CANDIDATES[1], np.full(200, 10.0), 1, "a"),
+            wct.Likelihood(CANDIDATES, setup.srs, 2, setup.impairments),
+        )
+        alone = recognizer.accumulate(run.y)
+        cleaned.clear()
+        np.testing.assert_array_equal(recognizer._accumulate(run.y, True, run.occasions)[1], alone[1])
+        assert sum(cleaned) == times * len(run.y)

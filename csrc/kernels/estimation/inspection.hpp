@@ -123,14 +123,18 @@ struct PredictionError {
 
   FASTCHAN_INLINE void add(const Rows& rows, Index row, Index size, Slice<float> forward, Slice<float> backward) const {
     for (Index i = 0; i < size; i += kLanes) {
-      Complex up = rows.lanes(row, i), down = up;
+      // Separate sums for the taps' real and imaginary parts make eight independent chains.
+      Complex up = rows.lanes(row, i), down = up, up_im{}, down_im{};
       FASTCHAN_UNROLL
       for (int j = 1; j <= kPredictionOrder; ++j) {
-        add_product(up, rows.lanes(row, i - j), re[j], im[j]);
-        add_product(down, rows.lanes(row, i + j), re[j], -im[j]);
+        const Complex before = rows.lanes(row, i - j), after = rows.lanes(row, i + j);
+        up = before * splat(re[j]) + up;
+        up_im = before * splat(im[j]) + up_im;
+        down = after * splat(re[j]) + down;
+        down_im = after * splat(im[j]) + down_im;
       }
-      add_at(forward, i, power_of(up));
-      add_at(backward, i, power_of(down));
+      add_at(forward, i, power_of(Complex{up.re - up_im.im, up.im + up_im.re}));
+      add_at(backward, i, power_of(Complex{down.re + down_im.im, down.im - down_im.re}));
     }
   }
 };

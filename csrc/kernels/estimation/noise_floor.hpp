@@ -29,7 +29,7 @@ FASTCHAN_INLINE float percentile(Slice<float> values, Index size, float share, i
   for (; bit >= 1U << (23 - bits); bit >>= 1) {
     const Floats trial = splat(bit_cast<float>(found | bit));
     Ints under{};  // whole numbers add with less latency
-    for (Index i = 0; i < size; i += kLanes) under = lanes_at(values, i) < trial ? under + 1 : under;
+    for (Index i = 0; i < size; i += kLanes) under += lanes_at(values, i) < trial ? Ints{} + 1 : Ints{};
     if (lane_sum(to_floats(under)) <= share * static_cast<float>(size)) found |= bit;
   }
   return bit_cast<float>(found | bit);

@@ -14,6 +14,8 @@ constexpr float kEmptied =
     30;  // over the noise: the least prior on delays that are not ours, so that all of them is replaced
 constexpr float kLoading = 1e-5F;  // of the paths' power: the least noise that float32 can factor R with
 
+constexpr Index kStreams = 4;  // repaired together, so that each entry of a matrix is loaded once for all
+
 // On the paths' power, which the taper reads chiefly from the middle of the band, and which gaps lessen.
 FASTCHAN_INLINE float margin_of(const ToneGrid& grid) {
   const float sparseness = static_cast<float>(grid.size) / static_cast<float>(grid.tones);
@@ -26,34 +28,33 @@ FASTCHAN_INLINE Index half_lags(const ToneGrid& grid) { return round_up(grid.blo
 inline Plan plan(const RepairOccasions& job) {
   const ToneGrid& grid = job.found.grid;
   const Index width = round_up(grid.block, kPadding), tones = round_up(grid.tones, kPadding);
-  const Index floats = Spectrum::floats(grid.size) + 8 * half_lags(grid) + (4 * grid.block + 9) * width + 2 * tones +
-                       2 * (round_up(grid.block_span, kPadding) + kPadding);
+  const Index floats = Spectrum::floats(grid.size) + 8 * half_lags(grid) + (4 * (grid.block + kStreams) + 5) * width +
+                       2 * tones + 2 * kStreams * (round_up(grid.block_span, kPadding) + kPadding);
   return {job.found.count, 4 * floats, grid.tones * grid.block * (grid.block + 12 * job.found.rows()) / 10};
 }
 
-// The sum of `entry_at(k)` from `first` to `end`, each times its factor in row `by` of `factors`.
-template <class Entry>
-FASTCHAN_INLINE Complex weighted_sum(Entry entry_at, Index first, Index end, const Rows& factors, Index by) {
-  // Even and odd terms, by the factors' real and imaginary parts, make eight independent chains.
-  Complex by_re[2] = {}, by_im[2] = {};
-  const auto add = [&](Index k, int chain) {
-    const Complex entry = entry_at(k);
-    by_re[chain] = entry * splat(factors.re(by, k)) + by_re[chain];
-    by_im[chain] = entry * splat(factors.im(by, k)) + by_im[chain];
-  };
-  Index k = first;
-  for (; k + 1 < end; k += 2) {
-    add(k, 0);
-    add(k + 1, 1);
+// The sum over rows `first` to `end` of `rows`, each times its entry in row `by` of `factors`.
+FASTCHAN_INLINE Complex combine(const Rows& rows, Index first, Index end, Index column, const Rows& factors, Index by) {
+  Complex by_re{}, by_im{};
+  for (Index row = first; row < end; ++row) {
+    const Complex entry = rows.lanes(row, column);
+    by_re = entry * splat(factors.re(by, row)) + by_re;
+    by_im = entry * splat(factors.im(by, row)) + by_im;
   }
-  if (k < end) add(k, 0);
-  const Complex re = by_re[0] + by_re[1], im = by_im[0] + by_im[1];
-  return {re.re - im.im, re.im + im.re};
+  return {by_re.re - by_im.im, by_re.im + by_im.re};
 }
 
-// That of `rows`, at a column.
-FASTCHAN_INLINE Complex combine(const Rows& rows, Index first, Index end, Index column, const Rows& factors, Index by) {
-  return weighted_sum([&](Index row) { return rows.lanes(row, column); }, first, end, factors, by);
+// For each stream, the sum of `entry_at(k)` from `first` to `end` times its factors, which are rows from `by` on.
+template <class Entry, class Put>
+FASTCHAN_INLINE void combine_streams(Entry entry_at, Index first, Index end, const Rows& factors, Index by, Put put) {
+  Complex sums[kStreams] = {};
+  for (Index k = first; k < end; ++k) {
+    const Complex entry = entry_at(k);
+    FASTCHAN_UNROLL
+    for (Index s = 0; s < kStreams; ++s) add_product(sums[s], entry, factors.re(by + s, k), factors.im(by + s, k));
+  }
+  FASTCHAN_UNROLL
+  for (Index s = 0; s < kStreams; ++s) put(s, sums[s]);
 }
 
 // Row 0 of `lags` for our user's paths, and row 1 for all, each path spread evenly over its bin. Over `unit`.
@@ -112,7 +113,7 @@ FASTCHAN_INLINE void find_lags(const Findings& found, Index slot, const Spectrum
 // R^-1 = W^H D^-1 W for one block of tones, with W lower triangular. It is kept until R changes.
 struct Inverse {
   Rows upper, lower;                              // `upper` ends as the transpose of W
-  Rows work;                                      // two rows
+  Rows work;                                      // two rows for each stream
   Slice<float> noise, offsets, pivots, diagonal;  // `pivots` is D^-1, and `diagonal` that of R^-1
   Index size;
 
@@ -148,11 +149,14 @@ struct Inverse {
     }
   }
 
-  // Row 0 of `work` becomes R^-1 times itself.
+  // The first row of `work` of each stream becomes R^-1 times itself.
   FASTCHAN_INLINE void solve() const {
     for (Index j = 0; j < size; j += kLanes)
-      work.put(1, j, conjugate(combine(upper, 0, lesser(j + kLanes, size), j, work, 0)) * lanes_at(pivots, j));
-    for (Index j = 0; j < size; j += kLanes) work.put(0, j, conjugate(combine(lower, j, size, j, work, 1)));
+      combine_streams([&](Index k) { return upper.lanes(k, j); }, 0, lesser(j + kLanes, size), work, 0,
+                      [&](Index s, Complex sum) { work.put(kStreams + s, j, conjugate(sum) * lanes_at(pivots, j)); });
+    for (Index j = 0; j < size; j += kLanes)
+      combine_streams([&](Index k) { return lower.lanes(k, j); }, j, size, work, kStreams,
+                      [&](Index s, Complex sum) { work.put(s, j, conjugate(sum)); });
   }
 };
 
@@ -195,13 +199,13 @@ FASTCHAN_INLINE void run(const RepairOccasions& job, Index slot, Scratch scratch
   const Rows lags = take_rows(scratch, 2, 2 * half);
   const Inverse inverse{take_rows(scratch, grid.block, width),
                         take_rows(scratch, grid.block, width),
-                        take_rows(scratch, 2, width),
+                        take_rows(scratch, 2 * kStreams, width),
                         scratch.take<float>(width),
                         scratch.take<float>(width),
                         scratch.take<float>(width),
                         scratch.take<float>(width),
                         grid.block};
-  const Rows fresh = take_rows(scratch, 1, round_up(grid.block_span, kPadding) + kPadding), work = inverse.work;
+  const Rows fresh = take_rows(scratch, kStreams, round_up(grid.block_span, kPadding) + kPadding), work = inverse.work;
   const Slice<float> residual = scratch.take<float>(round_up(grid.tones, kPadding));
   const Slice<float> unseen = scratch.take<float>(round_up(grid.tones, kPadding));
   const Pointer<double> levels = found.levels + slot * kColumns;
@@ -215,10 +219,14 @@ FASTCHAN_INLINE void run(const RepairOccasions& job, Index slot, Scratch scratch
   const float unit = spectrum.mean + 1e-37F, scale = 1 / __builtin_sqrtf(unit);
   find_lags(found, slot, spectrum, unit, lags);
   const float noise = greater(static_cast<float>(levels[kNoise]) / unit, kLoading * (lags.re(1, half) + 0.1F));
-  const auto load_block = [&](Index row, Index start) {
-    for (Index i = 0; i < grid.block; ++i) {
-      work.re(0, i) = scale * received[2 * (row * size + grid.places[start + i])];
-      work.im(0, i) = scale * received[2 * (row * size + grid.places[start + i]) + 1];
+  // Past the last row, streams repeat it.
+  const auto load_block = [&](Index first_row, Index start) {
+    for (Index s = 0; s < kStreams; ++s) {
+      const Pointer<const float> own = received + 2 * lesser(first_row + s, found.rows() - 1) * size;
+      for (Index i = 0; i < grid.block; ++i) {
+        work.re(s, i) = scale * own[2 * Index{grid.places[start + i]}];
+        work.im(s, i) = scale * own[2 * Index{grid.places[start + i]} + 1];
+      }
     }
   };
   fill(inverse.noise, width, 0);
@@ -235,11 +243,14 @@ FASTCHAN_INLINE void run(const RepairOccasions& job, Index slot, Scratch scratch
       const Index start = blocks.start(block);
       select_block(found, slot, start, noise, lags, inverse);
       for (Index row = 0; row < found.rows(); ++row) {
+        const Index s = row % kStreams;
+        if (s == 0) {
+          load_block(row, start);
+          inverse.solve();
+        }
         if (!is_used(row)) continue;
-        load_block(row, start);
-        inverse.solve();
         for (Index i = blocks.core(block) - start; i < blocks.core(block + 1) - start; ++i) {
-          const float power = work.re(0, i) * work.re(0, i) + work.im(0, i) * work.im(0, i);
+          const float power = work.re(s, i) * work.re(s, i) + work.im(s, i) * work.im(s, i);
           residual[start + i] += share * power * inverse.noise[i] / inverse.diagonal[i];
         }
       }
@@ -265,33 +276,35 @@ FASTCHAN_INLINE void run(const RepairOccasions& job, Index slot, Scratch scratch
       const float own = inverse.noise[i], variance = own * (1 - own * inverse.diagonal[i]);
       unseen[start + i] = own > noise ? greater(variance, 0.0F) * lags.re(0, half) / (lags.re(1, half) + 1e-30F) : 0;
     }
-    for (Index row = 0; row < found.rows(); ++row) {
-      const Pointer<float> tones = out + 2 * (row * size + origin);
-      if (!is_used(row)) {
-        for (Index i = 2 * first; i < 2 * end; ++i) tones[i] = 0;
-        continue;
-      }
-      for (Index i = 0; i < span; i += kLanes)
-        fresh.put(
-            0, i,
-            gaussian(draw(key, counters(Purpose::kReplacedNoise, 0, row / copies, origin + i)), 0) * splat(deviation));
-      load_block(row, start);
-      for (Index i = 0; i < grid.block; ++i) {
-        work.re(0, i) -= fresh.re(0, grid.places[start + i] - origin);
-        work.im(0, i) -= fresh.im(0, grid.places[start + i] - origin);
+    const auto place = [&](Index i) { return grid.places[start + i] - origin; };
+    for (Index first_row = 0; first_row < found.rows(); first_row += kStreams) {
+      const Index streams = lesser(kStreams, found.rows() - first_row);
+      load_block(first_row, start);
+      for (Index s = 0; s < streams; ++s) {
+        for (Index i = 0; i < span; i += kLanes) {
+          const Block random = draw(key, counters(Purpose::kReplacedNoise, 0, (first_row + s) / copies, origin + i));
+          fresh.put(s, i, gaussian(random, 0) * splat(deviation));
+        }
+        for (Index i = 0; i < grid.block; ++i) {
+          work.re(s, i) -= fresh.re(s, place(i));
+          work.im(s, i) -= fresh.im(s, place(i));
+        }
       }
       inverse.solve();
-      for (Index i = 0; i < grid.block; ++i) {
-        fresh.re(0, grid.places[start + i] - origin) += noise * work.re(0, i);
-        fresh.im(0, grid.places[start + i] - origin) += noise * work.im(0, i);
+      for (Index s = 0; s < streams; ++s) {
+        for (Index i = 0; i < grid.block; ++i) {
+          fresh.re(s, place(i)) += noise * work.re(s, i);
+          fresh.im(s, place(i)) += noise * work.im(s, i);
+        }
       }
       for (Index i = first; i < end; i += kLanes) {
-        const auto lag_of = [&](Index k) { return lags.lanes(0, half + i + origin - grid.places[start + k]); };
-        fresh.put(0, i, fresh.lanes(0, i) + weighted_sum(lag_of, 0, grid.block, work, 0));
-      }
-      for (Index i = first; i < end; ++i) {
-        tones[2 * i] = fresh.re(0, i) / scale;
-        tones[2 * i + 1] = fresh.im(0, i) / scale;
+        combine_streams(
+            [&](Index k) { return lags.lanes(0, half + i - place(k)); }, 0, grid.block, work, 0,
+            [&](Index s, Complex sum) {
+              if (s >= streams) return;
+              store_complex(out + 2 * ((first_row + s) * size + origin + i),
+                            is_used(first_row + s) ? (fresh.lanes(s, i) + sum) * splat(1 / scale) : Complex{}, end - i);
+            });
       }
     }
   }

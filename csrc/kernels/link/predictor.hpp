@@ -414,8 +414,10 @@ class Predictor {
           Complex samples[kSeriesAtOnce] = {};
           if (step == 0) {
             advance(m, samples, kept, to);
-          } else {
+          } else if (step + 1 < steps) {
             advance(m, samples, from, to);
+          } else {
+            advance(m, samples, from, [](Index, Index, Complex) {});
           }
           for (Index i = 0; i < kSeriesAtOnce; ++i) path_.put(series(i) * kPath + kPast + step, m, samples[i]);
         }

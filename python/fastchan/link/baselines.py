@@ -57,7 +57,7 @@ def outer_loop(
     HOST.run(
         jobs.OuterLoop(
             margins_db=HOST.array(margins_db),
-            failures=HOST.array(run.failures[run.grants, options], np.uint8),
+            failures=run.failures.reshape(-1, margins_db.shape[1]).take(run.grants * len(link._layers) + options, 0),
             missed=run.missed,
             num_grants=len(margins_db),
             num_mcs=margins_db.shape[1],
@@ -125,7 +125,9 @@ def _margins_db(run: Trajectory, guide: Guide) -> Vector:
         [link._schemes(rbs, layers + 1).needed_db(link.bler_target) for layers in range(link.max_layers)]
         for rbs in link.sizes_rb
     ]
-    return guide.sinr_db()[:, link.schemes.order] - np.array(thresholds_db)[run.size, link._layers[guide.options] - 1]
+    margins_db = guide.sinr_db().take(link.schemes.order, axis=1)
+    margins_db -= np.vstack(thresholds_db).take(run.size * link.max_layers + link._layers[guide.options] - 1, axis=0)
+    return margins_db
 
 
 def _best(link: Link, channel: AnyChannel, baseline: str, snr_db: Vector, skipped: int) -> Setting:

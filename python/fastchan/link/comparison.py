@@ -17,6 +17,7 @@ from fastchan._backend import num_threads
 from fastchan._checks import number, one_of, whole_number
 from fastchan._processes import in_processes
 from fastchan._progress import Bar, tracked
+from fastchan._threads import side_by_side
 from fastchan.link.model import Link, checked_link
 from fastchan.link.observations import REPORTS
 from fastchan.link.policies import ALL_POLICIES, POLICIES, CustomPolicy, Scheduler
@@ -31,6 +32,7 @@ WARMUP_S = 1.0
 MAX_TRAJECTORY_SLOTS = 10**6
 _TRAJECTORY_S = 2.0
 _LEAST_SPREAD_SLOTS = 1_200_000  # over all policies: about 6 s, where starting the processes takes 2
+_MOST_THREADS = 2  # so few seldom wait for the interpreter's lock, and need not load the libraries again
 _SIDE_BY_SIDE_BYTES = 2**26  # of the SRS of the runs that are played together
 
 
@@ -113,7 +115,7 @@ def simulate(
 
 
 def _runs(
-    link: Link, channel: AnyChannel, snr_db: float, count: int, length: int, seed: int
+    link: Link, channel: AnyChannel, snr_db: float, count: int, length: int, seed: int, threads: int
 ) -> Iterator[list[Trajectory]]:
     """`count` stretches of `length` slots after a warm-up: each in a run of its own, or all in a recording's one."""
     runs, slots = (1, count * length) if isinstance(channel, Recorded) else (count, length)
@@ -123,7 +125,7 @@ def _runs(
             Trajectory(link, channel, np.full(warmup_slots(link) + slots, snr_db), seed, f"evaluation/{index}")
         )
         # More runs than threads would only push each other out of the cache.
-        is_full = len(together) == num_threads() or len(together) * together[0].y.nbytes > _SIDE_BY_SIDE_BYTES
+        is_full = len(together) == threads or len(together) * together[0].y.nbytes > _SIDE_BY_SIDE_BYTES
         if index + 1 == runs or is_full:
             yield together
             together = []
@@ -145,13 +147,14 @@ def _case_rows(
     count: int,
     length: int,
     seed: int,
+    threads: int,
     case: tuple[AnyChannel, float],
 ) -> list[tuple[Any, ...]]:
     """Each policy's row for one channel and SNR, from `count` stretches of `length` slots."""
     (channel, snr), link = case, scheduler.link
     student, stretches, bound = special.stdtrit(count - 1, 0.975) / math.sqrt(count), [], 0.0
     used = np.zeros((len(policies), len(link.schemes.bits)), int)
-    for runs in _runs(link, channel, snr, count, length, seed):
+    for runs in _runs(link, channel, snr, count, length, seed, threads):
         for run, *each in zip(runs, *(scheduler.play(policy, runs) for policy in policies.values()), strict=True):
             is_scored, options = run.slots >= scheduler.warmup, np.arange(len(link._layers))[None]
             most = ((run.failures == 0) * run.block_bits(options)).max(axis=(1, 2))[is_scored & ~run.missed]
@@ -187,7 +190,7 @@ def compare(
 
     The slots are scored on independent trajectories of about 2 s, each after a warm-up of 1 s. A `phy.Recorded` channel
     is played once, and must last for one warm-up and the slots. A long sweep of built-in policies runs in several
-    processes, as far as `fastchan.set_num_threads` allows, with the same result.
+    threads or processes, as far as `fastchan.set_num_threads` allows, with the same result.
 
     Args:
         channels: One channel or name, or several.
@@ -265,10 +268,12 @@ def compare(
     # A user's own policy may keep what it learns, and recordings and networks are costly to copy.
     can_spread = not recordings and recognizer is None and not any(map(callable, named.values()))
     is_slow = len(named) * len(cases[1:]) * count * (warmup + length) >= _LEAST_SPREAD_SLOTS
+    spread = in_processes if num_threads() > _MOST_THREADS else side_by_side
     # The first case runs here, so that the others are handed the tables that it calibrates.
-    later = (in_processes if can_spread and is_slow else map)(rows_of, cases[1:])
+    here = partial(rows_of, num_threads())
+    later = spread(partial(rows_of, 1), cases[1:]) if can_spread and is_slow else map(here, cases[1:])
     with Bar("Simulating") as bar:
-        for done, own in enumerate(itertools.chain(map(rows_of, cases[:1]), later), 1):
+        for done, own in enumerate(itertools.chain(map(here, cases[:1]), later), 1):
             rows += own
             bar(done / len(cases))
     columns = ["policy", "channel", "snr_db", "median_mcs", "bler", "throughput_bps", "bler_ci", "throughput_ci_bps"]

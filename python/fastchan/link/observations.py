@@ -1,7 +1,6 @@
 """What a scheduler without a predictor makes of a run's SRS."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,11 @@ from scipy.linalg import lapack
 
 from fastchan._arrays import Vector
 from fastchan._backend import HOST
+from fastchan._threads import cached_property
 from fastchan.link.delay_window import delay_window
 from fastchan.link.information import effective_snr_db
 from fastchan.link.model import Link
-from fastchan.phy.estimation.delay_spectrum import chance_nepers
+from fastchan.phy.estimation.delay_spectrum import chance_nepers, total_power
 from fastchan.phy.estimation.front_end import Occasions
 
 REPORTS = ("long-term", "wideband", "per-subcarrier")
@@ -42,9 +42,8 @@ def running_mean(values: Any, keep: float) -> Vector:
     if not len(values):
         return np.zeros(0)
     # The recursion as a banded system, since scipy.signal would take each process half a second to load.
-    sums, weights = lapack.dtbtrs(np.full((len(values), 2), [1, -keep]).T, np.c_[values, np.ones(len(values))], "L")[
-        0
-    ].T
+    bands, terms = np.tile([1, -keep], (len(values), 1)), np.array([values, np.ones(len(values))])
+    sums, weights = lapack.dtbtrs(bands.T, terms.T, "L", diag="U")[0].T
     return sums / weights
 
 
@@ -59,11 +58,16 @@ class SrsObservations:
         pieces = np.maximum.accumulate(np.arange(len(h))[:, None] * is_own)[
             band.pieces_a_slot - 1 :: band.pieces_a_slot
         ]
-        self._own_noise, self._noise_share = noise[pieces].mean(axis=1), share[pieces].reshape(count, -1)
-        self.h = h[pieces].transpose(2, 3, 0, 1, 4).reshape(*h.shape[1:3], count, -1)  # [rx, port, SRS, tone]
+        self._own_noise, self._noise_share = noise[pieces].mean(axis=1), share.take(pieces, axis=0).reshape(count, -1)
+        self._h, self._pieces = h, pieces
         # For each grant: the last SRS that has arrived (-1: none yet).
         self.latest = ((slots - link.delay_slots - link.srs.offset_slots) // link.srs.period_slots).clip(-1)
         self._reports: dict[str, Vector] = {}
+
+    @cached_property
+    def h(self) -> NDArray[np.complex64]:
+        """[rx, port, SRS, tone]."""
+        return self._h[self._pieces].transpose(2, 3, 0, 1, 4).reshape(*self._h.shape[1:3], len(self._pieces), -1)
 
     def smooth(self, values: Vector, time_s: float = LONG_TERM_S) -> Vector:
         return running_mean(values, np.exp(-self.link.srs.period_s / time_s))
@@ -82,7 +86,8 @@ class SrsObservations:
     @cached_property
     def _gain(self) -> NDArray[np.float32]:
         """[SRS, tone]: the sum of |h|² over antennas for a mean port, less what noise adds."""
-        power = (self.h.real**2 + self.h.imag**2).sum(axis=(0, 1)) / self.h.shape[1]
+        looks = np.ascontiguousarray(self._h).reshape(len(self._h), -1, self._h.shape[3])
+        power = total_power(looks).take(self._pieces, axis=0).reshape(len(self._pieces), -1) / self._h.shape[2]
         return power - (self.link.num_rx * self.noise[:, None] * self._noise_share).astype(np.float32)
 
     def report(self, kind: str) -> Vector:

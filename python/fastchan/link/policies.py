@@ -115,9 +115,10 @@ class Scheduler:
 
     def random(self, run: Trajectory) -> Played:
         tables, reports = self._tables_of_candidates(), baselines.report_db(run, self.report)
-        options = np.column_stack([table.choose(reports) for table in tables])
-        drawn = run.policy_rng().integers(len(self.candidates), size=len(options))
-        return run.with_retransmissions(options[np.arange(len(options)), drawn])
+        drawn, mcs = run.policy_rng().integers(len(tables), size=len(reports)), np.empty(len(reports), np.int64)
+        for place, table in enumerate(tables):
+            mcs[drawn == place] = table.choose(reports[drawn == place])
+        return run.with_retransmissions(mcs)
 
     def recognized(self, run: Trajectory) -> Played:
         """The highest MCS whose BLER over the posterior meets the target. "Unknown" takes the lowest table."""
@@ -126,14 +127,15 @@ class Scheduler:
             names, posterior = self._recognizer._accumulate(run.y, True, run.occasions)
         else:
             names, posterior = self._recognizer.accumulate(run.y)
-        each = np.array([table._margins_db(reports) for table in tables])
-        margins, ambiguous = each[posterior.argmax(axis=1), np.arange(len(names))], posterior.max(axis=1) < 0.999
+        thresholds_db, ambiguous = np.array([table.thresholds_db for table in tables]), posterior.max(axis=1) < 0.999
+        by_mcs = reports.take(self.link.schemes.order, axis=1)
+        margins = by_mcs - thresholds_db.take(posterior.argmax(axis=1), axis=0)
         bler = np.einsum("nt,tnm->nm", posterior[ambiguous], [table.bler(reports[ambiguous]) for table in tables])
         spreads = posterior[ambiguous] @ [table.spreads_db for table in tables]
         margins[ambiguous] = spreads * (
             special.ndtri(self.link.bler_target) - special.ndtri(bler.clip(1e-12, 1 - 1e-12))
         )
-        margins[names == UNKNOWN] = each[:, names == UNKNOWN].min(axis=0)
+        margins[names == UNKNOWN] = by_mcs[names == UNKNOWN] - thresholds_db.max(axis=0)
         margins = run.heard.by_slot(margins, baselines.NO_REPORT_DB) + run.power_db[:, None]
         back_off = [(_BACK_OFF_STEP_DB, self.link.bler_target, 0)]
         mcs = baselines.outer_loop(run, run.usual_options, margins, back_off, _BACK_OFF_CREDIT_DB, 0)[0]

@@ -32,10 +32,8 @@ class Schemes(NamedTuple):
     def needed_db(self, bler: Any) -> Vector:
         """[..., mcs]: the effective SNR at which the transport block fails with probability `bler`."""
         counts, which = np.unique(self.blocks, return_inverse=True)
-        return (
-            self.middle_db
-            + self.width_db * special.ndtri((1 - np.asarray(bler)[..., None]) ** (1 / counts))[..., which]
-        )
+        deviates = special.ndtri((1 - np.asarray(bler)[..., None]) ** (1 / counts))
+        return self.middle_db + self.width_db * deviates.take(which, axis=-1)
 
     def bler(self, effective_db: Vector) -> Vector:
         """[slot, mcs] from the effective SNR [slot, order]."""

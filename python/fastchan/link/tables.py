@@ -30,7 +30,7 @@ _NEAR_DB = 5.0
 
 def highest(allowed: NDArray[np.bool_]) -> NDArray[np.int64]:
     """The last MCS allowed in each row; MCS 0 where none is."""
-    return (allowed * np.arange(allowed.shape[1])).max(axis=1)
+    return (allowed.shape[1] - 1 - allowed[:, ::-1].argmax(axis=1)) * allowed.any(axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +61,8 @@ class MCSTable:
 
     def _margins_db(self, report_db: Any) -> Vector:
         """[slot, mcs]: how far each report is above each threshold."""
-        reports = np.atleast_1d(report_db)
-        return (reports[:, None] if reports.ndim == 1 else reports[:, self.link.schemes.order]) - self.thresholds_db
+        reports, order = np.atleast_1d(report_db), self.link.schemes.order
+        return (reports[:, None] if reports.ndim == 1 else reports.take(order, axis=1)) - self.thresholds_db
 
     def to_frame(self) -> pd.DataFrame:
         """MI is in bits a symbol: Shannon's for the wideband reports, and the MCS's constellation's per subcarrier."""

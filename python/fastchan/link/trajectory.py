@@ -3,13 +3,13 @@
 Grants are counted along the slots that carry data. An option is a part of the band with a precoder.
 """
 
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastchan._arrays import Vector
+from fastchan._threads import cached_property
 from fastchan.link.model import Link
 from fastchan.link.observations import SrsObservations
 from fastchan.link.receiver import quality_db
@@ -162,7 +162,8 @@ class Trajectory:
 
     def outcomes(self, mcs: Any, options: Choices) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
         """For choices [..., grant]: whether a new block failed at first, and the bits that it delivered in the end."""
-        places, is_new = self.grants * self.failures.shape[2] + mcs.clip(0), mcs >= 0
-        failures = self.failures[self.grants, options].take(places)
-        delivered = is_new & (failures < self.link.max_transmissions)
-        return is_new & (failures > 0), self.block_bits(options).take(places) * delivered
+        link, (_, num_options, num_mcs), is_new, sent = self.link, self.failures.shape, mcs >= 0, np.maximum(mcs, 0)
+        failures = self.failures.take((self.grants * num_options + options) * num_mcs + sent)
+        bits = link._bits.take((self.size * link.max_layers + link._layers[options] - 1) * num_mcs + sent)
+        bits *= is_new & (failures < link.max_transmissions)
+        return is_new & (failures > 0), bits

@@ -84,10 +84,12 @@ class DelaySpectrum:
         """
         rows = y.reshape(len(y), math.prod(y.shape[1:-1]), self.size)
         taper = (xp := array_module(y)).asarray(self.taper)
-        if shifts is not None:
+        if shifts is None:  # a real product takes half the time
+            tapered = (xp.ascontiguousarray(rows).view(np.float32) * taper.real.repeat(2)).view(np.complex64)
+        else:
             turns = (2 * np.pi * shifts[:, None, None]).astype(np.float32) * xp.arange(self.size, dtype=np.float32)
-            taper = taper * np.stack([np.cos(turns), np.sin(turns)], axis=-1).view(np.complex64)[..., 0]
-        return xp.ascontiguousarray(scipy_module("fft", y).ifft(rows * taper, norm="forward", overwrite_x=True))
+            tapered = rows * (taper * np.stack([np.cos(turns), np.sin(turns)], axis=-1).view(np.complex64)[..., 0])
+        return xp.ascontiguousarray(scipy_module("fft", y).ifft(tapered, norm="forward", overwrite_x=True))
 
 
 def total_power(delays: NDArray[Any]) -> NDArray[np.float32]:

@@ -20,6 +20,7 @@ from fastchan.phy.srs.tones import Layout
 
 MAX_POWER = 1e30  # of a sample; float32 holds the sums of no more
 _BATCH_BYTES = {"cpu": 2**23, "cuda": 2**29}  # on the CPU, a batch and its spectra stay in the cache
+_INSPECTED_BYTES = {"cpu": 2**21, "cuda": 2**29}  # the delays of so many are written and read in a nearer one
 _LEAST_BATCH = 64  # slots; each batch is joined to the 32 before it
 _POWER, _NOISE, _BETWEEN_SYMBOLS, _FLOOR, _LOOKS, _FLOOR_SHAPE = range(6)
 _MEMORY_HEAD = 12
@@ -81,7 +82,7 @@ def batches_of(slots: Array, layout: Layout) -> Iterator[Array]:
 
 def _rows_of(found: jobs.Findings, rows: Array) -> jobs.Findings:
     part: dict[str, Any] = {name: getattr(found, name)[rows] for name in _PER_SLOT}
-    return jobs.Findings(**vars(found) | part | dict[str, Any](count=len(rows)))
+    return jobs.Findings(**vars(found) | part | dict[str, Any](count=len(part["y"])))
 
 
 def _put_back(found: jobs.Findings, rows: Array, part: jobs.Findings) -> None:
@@ -158,8 +159,11 @@ class FrontEnd:
         )
 
     def _inspect(self, backend: Backend, found: jobs.Findings, repaired: bool = True) -> None:
-        delays = self._spectrum.transform(found.y.view(np.complex64))
-        backend.run(jobs.InspectOccasions(found=found, delays=delays.view(np.float32), repaired=repaired))
+        step = max(_LEAST_BATCH, _INSPECTED_BYTES[backend.kind] // max(found.y[:1].nbytes, 1))
+        for start in range(0, found.count, step):
+            part = found if found.count <= step else _rows_of(found, slice(start, start + step))
+            delays = self._spectrum.transform(part.y.view(np.complex64))
+            backend.run(jobs.InspectOccasions(found=part, delays=delays.view(np.float32), repaired=repaired))
 
     def _repair(self, backend: Backend, found: jobs.Findings, received: Array) -> Array:
         out, unseen, found.y = found.y, backend.xp.empty((found.count, found.grid.rbs), np.float32), received
