@@ -140,7 +140,7 @@ class Adapter:
         Raises:
             ValueError: An argument is out of range.
         """
-        if np.size(ack) != 1 or ack not in (True, False, None):
+        if getattr(ack, "size", 1) != 1 or ack not in (True, False, None):
             raise ValueError(f"ack must be True or False, or None for a missed grant, not {ack!r}")
         now, mcs = self._unwrapped(slot), whole_number("mcs", mcs, 0, self._highest)
         is_absent = sinr_db is None or (isinstance(sinr_db, Real) and not math.isfinite(sinr_db))
