@@ -101,6 +101,17 @@ def test_a_ridge_casts_a_shadow_and_the_plan_ends_with_the_terrain(tmp_path):
     assert "1 of the sites lie off" in found.with_sites(listing((5000, 0))).notes[0]
 
 
+def test_a_stray_site_spoils_nothing_and_a_list_of_them_is_refused(tmp_path):
+    terrain, stray = write_ridge(tmp_path / "ridge.tif"), listing((9e6, 0), id="stray")
+    alone = maps.plan(listing((0, 0)), terrain, candidates=stray, **FLAT)
+    pd.testing.assert_frame_equal(
+        alone.query([3000, 0]), alone.with_sites(pd.concat([listing((0, 0)), stray])).query([3000, 0])
+    )
+    assert (alone.candidates["gain_km2"][0], alone.notes[-1][:30]) == (0, "1 of the candidates lie off th")
+    with pytest.raises(ValueError, match="does not cover the sites"):
+        alone.with_sites(stray)
+
+
 def test_a_plan_keeps_within_its_area_and_radius():
     found = maps.plan(listing((0, 0)), within=shapely.Polygon([(0, 0), (9000, 0), (9000, 9000)]), **FLAT)
     assert total(found.summary(), "area_km2") == pytest.approx(np.pi * 25 / 8, rel=0.06)
@@ -268,6 +279,7 @@ def test_a_survey_sharpens_a_plan_and_most_where_it_went():
     truth, found = hills.levels(hills.sites, xy := cells_of(plan)).max(axis=0), plan.query(xy)
     errors, measured = found["value_db"] - truth, found["measured"]
     blind = maps.plan(hills.sites, terrain, crs=CRS, **SETTINGS).query(xy)["value_db"] - truth
+    assert (errors**2).mean() < 5**2 + 5**2 + 3**2  # the shadowing of one site, were the true law known
     assert 0.05 < measured.mean() < 0.3
     assert (errors[measured] ** 2).mean() < 0.7 * (errors[~measured] ** 2).mean() < 0.7 * (blind**2).mean()
     assert found["std_db"][measured].median() < 0.8 * found["std_db"][~measured].median()
@@ -281,6 +293,15 @@ def test_a_surveys_holes_stay_holes_until_a_site_is_added():
     assert plan.query(holes)["probability"].max() < 0.05
     added = plan.with_sites(pd.concat([hills.sites, hills.listing(holes[:1] + 100, ["new"])])).query(holes[0])
     assert (added["cell_id"][0], added["probability"][0] > 0.9, added["measured"][0]) == ("new", True, False)
+
+
+def test_a_built_site_that_was_never_heard_is_no_stronger_than_the_server():
+    hills, terrain, database, plan = surveyed()
+    place = (xy := cells_of(plan))[np.nanargmin(abs(database.query(xy).value_db + 105))]
+    sites = pd.concat([hills.sites, hills.listing(place[None] + 150, ["silent"])])
+    built, new = maps.plan(sites, terrain, database, logged_sites=sites, **SETTINGS), plan.with_sites(sites)
+    assert (built.sites["state"].iloc[-1], new.sites["state"].iloc[-1]) == ("not heard", "new")
+    assert built.query(place)["value_db"][0] < -98 < -85 < new.query(place)["value_db"][0]
 
 
 def test_ground_is_no_longer_measured_once_its_server_changes():

@@ -27,7 +27,7 @@ from fastchan.maps.analysis.classes import (
 )
 from fastchan.maps.analysis.comparison import VERDICTS, Comparison
 from fastchan.maps.analysis.coverage import Coverage
-from fastchan.maps.analysis.planning.plan import PlannedSheet
+from fastchan.maps.analysis.planning.sheet import PlannedSheet
 from fastchan.maps.analysis.ranking import Ranking, amount
 from fastchan.maps.analysis.sheet import Window
 from fastchan.maps.output.background import Background

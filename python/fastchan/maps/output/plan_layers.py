@@ -9,7 +9,8 @@ import pandas as pd
 from fastchan.maps.analysis.comparison import VERDICTS
 from fastchan.maps.analysis.planning.antennas import positions_of
 from fastchan.maps.analysis.planning.change import VERDICT, PlanChange
-from fastchan.maps.analysis.planning.plan import GROUNDS, LEVEL, MEASURED, SERVER, Plan, PlannedSheet
+from fastchan.maps.analysis.planning.plan import LEVEL, SERVER, Plan
+from fastchan.maps.analysis.planning.sheet import GROUNDS, MEASURED, PlannedSheet
 from fastchan.maps.database.tiles import Planes
 from fastchan.maps.output.vectors import _patches
 

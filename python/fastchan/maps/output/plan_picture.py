@@ -23,7 +23,8 @@ from fastchan.maps.analysis.classes import (
 )
 from fastchan.maps.analysis.comparison import VERDICTS
 from fastchan.maps.analysis.planning.change import PlanChange
-from fastchan.maps.analysis.planning.plan import MEASURED, Plan, PlannedSheet
+from fastchan.maps.analysis.planning.plan import Plan
+from fastchan.maps.analysis.planning.sheet import MEASURED, PlannedSheet
 from fastchan.maps.analysis.sheet import Window
 from fastchan.maps.output.background import Background
 from fastchan.maps.output.fonts import add_fallback_fonts
@@ -77,7 +78,9 @@ def _hatched(pixels: Any, predicted: Any, stripes: int) -> Any:
     rows, columns = np.indices(predicted.shape, sparse=True)
     striped = predicted & ((rows - columns) * stripes / max(predicted.shape) % 1 < 0.2)
     colors = pixels[striped, :3]
-    pixels[striped, :3] = colors // 2 + np.where(colors[:, 1:2] > 190, 80, 128).astype(np.uint8)
+    pixels[striped, :3] = colors // 2 + np.where(colors[:, :2].min(axis=1, keepdims=True) > 190, 80, 128).astype(
+        np.uint8
+    )
     return pixels
 
 
@@ -121,7 +124,7 @@ def _draw_marks(axes: Any, sheet: Plan | PlanChange) -> list[Any]:
             for name, site in marks:
                 names[site[:2]] += [name] * bool(name)
     for place, own in names.items() if sum(map(bool, names.values())) <= _MOST_NAMES else ():
-        name = commonprefix(own).rstrip(" -_") or "".join(own[:1])  # of a mast's sectors
+        name = commonprefix(own).rstrip(" -_") or "".join(own[:1])  # noqa: RUF071 - ids of a mast's sectors
         options: dict[str, Any] = {"fontsize": 9, "parse_math": False, "path_effects": _HALO, "zorder": 6}
         axes.annotate(short_id(name, sheet.key.network), place, (6, 5), textcoords="offset points", **options)
     if isinstance(sheet, Plan) and sheet.route is not None:

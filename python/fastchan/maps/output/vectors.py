@@ -14,7 +14,7 @@ from fastchan.maps.analysis.areas import outlines, windows_of
 from fastchan.maps.analysis.classes import NO_SERVICE_COLOR
 from fastchan.maps.analysis.coverage import Coverage
 from fastchan.maps.analysis.diagnosis.diagnosis import Diagnosis
-from fastchan.maps.analysis.planning.plan import PlannedSheet
+from fastchan.maps.analysis.planning.sheet import PlannedSheet
 from fastchan.maps.analysis.ranking import BEST, CLEAR, Ranking
 from fastchan.maps.analysis.sheet import Sheet
 from fastchan.maps.database.tiles import Planes

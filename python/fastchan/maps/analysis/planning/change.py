@@ -14,8 +14,9 @@ from fastchan._checks import number
 from fastchan.maps.analysis.comparison import BETTER, CLOSED, OPENED, SAME, VERDICTS, WORSE
 from fastchan.maps.analysis.planning.antennas import differences, mast_numbers, names_of, pair, positions_of
 from fastchan.maps.analysis.planning.levels import NOTHING_DB
-from fastchan.maps.analysis.planning.plan import GROUNDS, MEASURED, Plan, PlannedSheet, _planned
+from fastchan.maps.analysis.planning.plan import Plan, _planned
 from fastchan.maps.analysis.planning.propagation import Antenna, Places, Propagation
+from fastchan.maps.analysis.planning.sheet import GROUNDS, MEASURED, PlannedSheet
 from fastchan.maps.analysis.sheet import Band
 from fastchan.maps.database.tiles import Planes
 from fastchan.maps.sites.listing import Entry
@@ -213,7 +214,7 @@ def compare_plans(before: Plan, after: Plan, threshold_db: float | None) -> Plan
     xy = np.array([own.site[:2] for step in steps for own in (step.old, step.new) if own])
     tiles, draws = planner.tiles(scene, xy), _Draws(scene.propagation, kept, steps, threshold_db)
     crossings = np.zeros((len(GROUNDS), 2))
-    for places, planes, rows in scene.batches(tiles):
+    for places, planes, rows in scene.batches(tiles, len(steps)):
         found, touched = draws(places)
         measured = before.tiles.at(places.xy)[:, MEASURED] == 1
         planes[rows[touched]] = np.column_stack([found[:, :3], measured])[touched]

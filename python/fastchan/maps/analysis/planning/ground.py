@@ -1,5 +1,6 @@
 """The ground that a plan covers: its heights, where they end, and the cells around its antennas."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import shapely
 
 from fastchan._arrays import Mask, Vector
 from fastchan._files import PathLike
@@ -42,19 +44,18 @@ class Heights:
 
     def outline(self, box: Box) -> Any:
         """The part of `box` that has terrain; all of it if the ground is taken as flat."""
-        import shapely
-
         parts = [shapely.box(*box)]
         if self.terrain is not None:
-            parts = [self._outline_of(tile) for tile in find_tiles(Path(self.terrain).resolve(True), self.crs, box)]
+            try:
+                parts = [self._outline_of(own) for own in find_tiles(Path(self.terrain).resolve(True), self.crs, box)]
+            except ValueError as error:
+                raise ValueError(re.sub("the (survey|log)", "the sites", str(error), count=1)) from None
         elif "terrain" in self.stored:
             west, east, south, north = self.stored["terrain"].grid.extent
             parts = [shapely.box(west, south, east, north)]
         return shapely.union_all(parts).intersection(shapely.box(*box))
 
     def _outline_of(self, tile: Tile) -> Any:
-        import shapely
-
         (left, top, width, height), place = tile.window, tile.place
         edge = shapely.box(left, top, left + width, top + height).segmentize(max(width, height) / 16)
         x, y = place[:2, :2] @ shapely.get_coordinates(edge).T + place[:2, 2:]
@@ -63,8 +64,6 @@ class Heights:
 
 
 def inside(area: Any, xy: Vector) -> Mask:
-    import shapely
-
     (x, y), (west, south, east, north) = xy.T, area.bounds
     found = (west <= x) & (x <= east) & (south <= y) & (y <= north)
     if found.any() and not area.covers(shapely.box(*box_around(xy.compress(found, axis=0)))):
@@ -74,8 +73,6 @@ def inside(area: Any, xy: Vector) -> Mask:
 
 def tiles_around(recipe: Recipe, xy: Vector, radius_m: float, area: Any) -> Tiles:
     """Blank ones, for the part of `area` within `radius_m` of any of `xy`."""
-    import shapely
-
     shapely.prepare(area)
     keys = np.empty(0, np.int64)
     for place in np.unique(xy, axis=0):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import shapely
 from numpy.typing import ArrayLike
 from scipy import special
 
@@ -22,7 +23,8 @@ from fastchan.maps.analysis.planning.candidates import gains
 from fastchan.maps.analysis.planning.ground import inside
 from fastchan.maps.analysis.planning.planner import Options, Planner, Scene, prepare
 from fastchan.maps.analysis.planning.propagation import Antenna, Places
-from fastchan.maps.analysis.sheet import Band, Sheet
+from fastchan.maps.analysis.planning.sheet import GROUNDS, MEASURED, PlannedSheet
+from fastchan.maps.analysis.sheet import Band
 from fastchan.maps.database.answer import positions_of as query_positions
 from fastchan.maps.database.database import ChannelDatabase
 from fastchan.maps.database.tiles import SIDE, Planes
@@ -34,31 +36,7 @@ from fastchan.maps.spatial.sites import DIFFRACTION, DISTANCE, KNOWN
 if TYPE_CHECKING:
     from fastchan.maps.analysis.classes import Classes
 
-LEVEL, SPREAD, SERVER, MEASURED = range(4)
-GROUNDS = ("predicted", "measured")  # by the last plane
-_PREDICTED_OPACITY = 140  # of 255
-
-
-@dataclass(frozen=True, eq=False)
-class PlannedSheet(Sheet):
-    """One whose last plane is 1 on measured ground, and 0 on predicted."""
-
-    @cached_property
-    def has_measured(self) -> bool:
-        return bool((self.tiles.flat[:, MEASURED] == 1).any())
-
-    @property
-    def spread_classes(self) -> Classes:
-        """They run higher than a survey's."""
-        from fastchan.maps.analysis.classes import Classes
-
-        return Classes.between([2, 4, 6, 8, 10, 12, 15], "YlOrBr", "dB", (0.1, 0.95))
-
-    def _ground_bands(self, planes: Planes) -> list[Band]:
-        """The second is for the style that QGIS reads, which then draws predicted ground paler."""
-        measured = planes[..., MEASURED]
-        opacity = _PREDICTED_OPACITY + (255 - _PREDICTED_OPACITY) * measured
-        return [Band("measured", "", measured), *[Band("opacity", "", opacity)] * self.has_measured]
+LEVEL, SPREAD, SERVER = range(3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,9 +183,12 @@ def _records(table: pd.DataFrame) -> list[Any]:
     return table.astype(object).where(table.notna(), None).to_dict("records")
 
 
-def _assumptions(planner: Planner, entries: list[Entry], antennas: list[Antenna], scene: Scene) -> Iterator[str]:
-    import shapely
+def _off_terrain(scene: Scene, xy: Vector, what: str) -> Iterator[str]:
+    if off := int((~inside(scene.land, xy)).sum()):
+        yield f"{off:,} of the {what} lie off the terrain, and the ground there is taken as level with its edge"
 
+
+def _assumptions(planner: Planner, entries: list[Entry], antennas: list[Antenna], scene: Scene) -> Iterator[str]:
     for name, usual in planner.usual._asdict().items():
         blanks = sum(
             getattr(entry.site, name) is None and not own.logged for entry, own in zip(entries, antennas, strict=True)
@@ -220,8 +201,7 @@ def _assumptions(planner: Planner, entries: list[Entry], antennas: list[Antenna]
         yield "there is no terrain, so the ground is taken as flat"
     else:
         xy = positions_of(entries)
-        if off := int((~inside(scene.land, xy)).sum()):
-            yield f"{off:,} of the sites lie off the terrain, and the ground there is taken as level with its edge"
+        yield from _off_terrain(scene, xy, "sites")
         wanted = shapely.union_all(shapely.buffer(shapely.points(xy), 0.999 * planner.radius_m))
         if not scene.land.covers(wanted if planner.within is None else wanted.intersection(planner.within)):
             yield "the plan ends where the terrain does, within the sites' radius"
@@ -274,7 +254,8 @@ def _with_candidates(plan: Plan, entries: list[Entry]) -> Plan:
     table = table_of([entry._replace(site=own.site) for entry, own in zip(entries, candidates, strict=True)], plan.crs)
     table = table.join(found.round(3).add_suffix(f"_{unit}")).iloc[np.argsort(-found["gain"], kind="stable")]
     table.insert(0, "rank", np.arange(1, len(table) + 1))
-    return replace(plan, candidates=table.reset_index(drop=True), candidates_xy=xy[table.index])
+    notes = [*plan.notes, *_off_terrain(scene, xy, "candidates")]
+    return replace(plan, notes=notes, candidates=table.reset_index(drop=True), candidates_xy=xy[table.index])
 
 
 def plan(

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import shapely
 
 from fastchan._arrays import Rows, Vector
 from fastchan._checks import number, one_of, positive
@@ -34,7 +35,7 @@ from fastchan.maps.survey.records import heard_rows
 MOST_RADIUS_M = 200_000.0
 _DEFAULT_RADIUS_M = (100.0, 30_000.0)
 _CELLS_ACROSS = 800  # at most, by default
-_BATCH_TILES = 32
+_BATCH_TILES, _HELD_TILES = 32, 256
 _ASSUMED = "LTE"
 
 
@@ -60,9 +61,12 @@ class Scene(NamedTuple):
     land: Any  # a shapely shape: the ground that has terrain
     area: Any  # the part of that within the plan's bounds
 
-    def batches(self, tiles: Tiles) -> Iterator[tuple[Places, Planes, Rows]]:
-        """Those of the cells that lie in the area; and the planes, of which they are these rows."""
-        for centers, planes in tiles.batches(_BATCH_TILES):
+    def batches(self, tiles: Tiles, layers: int = 1) -> Iterator[tuple[Places, Planes, Rows]]:
+        """Those of the cells that lie in the area; and the planes, of which they are these rows.
+
+        They are fewer if the caller holds many `layers` of them at once.
+        """
+        for centers, planes in tiles.batches(int(np.clip(_HELD_TILES // layers, 1, _BATCH_TILES))):
             if len(rows := np.flatnonzero(inside(self.area, centers))):
                 yield self.propagation.places(centers.take(rows, axis=0)), planes, rows
 
@@ -107,6 +111,7 @@ class Planner:
             raise ValueError(f"no ground with terrain lies within {self.radius_m:,.0f} m of a site, and in the area")
         # A survey was fitted on the terrain's own cells, and coarser ones would round its ridges off.
         cell_m = 0.0 if self.measurements else self.recipe.resolution
+        xy = xy[shapely.dwithin(area, shapely.points(xy), self.radius_m)]  # a stray site would coarsen the terrain
         surface = self.heights.read(box_around(np.vstack([np.reshape(area.bounds, (2, 2)), xy])), cell_m)
         return Scene(Propagation(self.path_loss, self.usual, self.measurements, surface, self.radius_m), land, area)
 

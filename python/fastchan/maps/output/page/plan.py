@@ -9,7 +9,8 @@ from fastchan._text import printable
 from fastchan.maps.analysis.classes import PROBABILITY_CLASSES, server_colors
 from fastchan.maps.analysis.comparison import VERDICTS
 from fastchan.maps.analysis.planning.change import PlanChange
-from fastchan.maps.analysis.planning.plan import MEASURED, Plan
+from fastchan.maps.analysis.planning.plan import Plan
+from fastchan.maps.analysis.planning.sheet import MEASURED
 from fastchan.maps.database.tiles import Planes
 from fastchan.maps.output.background import Background
 from fastchan.maps.output.page.packing import in_steps

@@ -133,7 +133,7 @@ function paintCells(context, place, raster, colorOf, passes, edgeColor, isHatche
       if (i < 0) continue;
       if (i !== last) [last, color] = [i, colorOf(i)];
       const isStripe = isHatched && color && (x + y) % 8 === 0 && isHatched(i);
-      pixels[y * TILE + x] = isStripe ? ((color >>> 1) & 0x7f7f7f) + (((color >>> 8) & 0xff) > 190 ? 0xff505050 : 0xff808080) : color;
+      pixels[y * TILE + x] = isStripe ? ((color >>> 1) & 0x7f7f7f) + (Math.min(color & 0xff, (color >>> 8) & 0xff) > 190 ? 0xff505050 : 0xff808080) : color;
       if (!passes) continue;
       const differs = (other) => other >= 0 && other !== i && passes(other) + passes(i) === 1;
       if (differs(indices[at + 1]) || differs(indices[at + TILE + 1]) || (x > 0 && differs(indices[at - 1])) || (y > 0 && differs(indices[at - TILE - 1]))) {
