@@ -127,10 +127,14 @@ def _text(value: float | None, form: str = ".1f") -> str:
     return "-" if value is None else format(value, form)
 
 
+def _of_network(summary: dict[str, Any]) -> str:
+    return f" of {summary['network']}" * (summary["network"] != "unnamed")
+
+
 def _say_plan(summary: dict[str, Any]) -> None:
     sites, logged, route = summary["sites"], summary["logged_sites"], summary["route"]
     o.say(
-        f"Planned {len(sites):,} antenna{'s' * (len(sites) > 1)} of {summary['network']}, each to "
+        f"Planned {len(sites):,} antenna{'s' * (len(sites) > 1)}{_of_network(summary)}, each to "
         f"{summary['radius_m'] / 1000:g} km, on {summary['resolution_m']:g} m cells"
         + f" over {' and '.join(summary['heights'])}"
         * bool(summary["heights"])
@@ -173,7 +177,7 @@ def _say_plan(summary: dict[str, Any]) -> None:
 
 
 def _say_change(summary: dict[str, Any]) -> None:
-    o.say(f"Predicted change in {summary['network']}; covered is above {summary['threshold_db']:g} {summary['unit']}")
+    o.say(f"Predicted change{_of_network(summary)}; covered is above {summary['threshold_db']:g} {summary['unit']}")
     _say_some(["Site", "Change"], [[own["cell_id"], own["change"]] for own in summary["changes"]])
     rows = []
     for name in _GROUNDS:

@@ -94,12 +94,12 @@ class PlanChange(PlannedSheet):
             moved = planes[np.isfinite(planes[:, CHANGE]) & (abs(planes[:, CHANGE]) >= 1)]
             areas = cell_km2 * np.bincount(planes[:, VERDICT].astype(int), minlength=len(VERDICTS))
             grounds[name] = {
-                "area_km2": round(len(planes) * cell_km2, 3),
-                "changed_km2": round(len(moved) * cell_km2, 3),
+                "area_km2": round(len(planes) * cell_km2, 6),
+                "changed_km2": round(len(moved) * cell_km2, 6),
                 "mean_change_db": round(float(moved[:, CHANGE].mean()), 1) if len(moved) else None,
                 "median_std_db": round(float(np.median(moved[:, SPREAD])), 1) if len(moved) else None,
-                **dict(zip(("gained_km2", "lost_km2"), self.crossings_km2[flag].round(3).tolist(), strict=True)),
-                "verdicts_km2": dict(zip(VERDICTS, areas.round(3).tolist(), strict=True)),
+                **dict(zip(("gained_km2", "lost_km2"), self.crossings_km2[flag].round(6).tolist(), strict=True)),
+                "verdicts_km2": dict(zip(VERDICTS, areas.round(6).tolist(), strict=True)),
             }
         return {
             "network": str(self.key.network),

@@ -126,7 +126,7 @@ class Plan(PlannedSheet):
     def sites(self) -> pd.DataFrame:
         planned = [entry._replace(site=own.site) for entry, own in zip(self.entries, self.antennas, strict=True)]
         states = [own.state for own in self.antennas]
-        return table_of(planned, self.crs).assign(state=states, covered_km2=self._covered_km2.sum(axis=1).round(3))
+        return table_of(planned, self.crs).assign(state=states, covered_km2=self._covered_km2.sum(axis=1).round(6))
 
     @cached_property
     def server_ranks(self) -> Rows:
@@ -139,13 +139,13 @@ class Plan(PlannedSheet):
         steps = steps_of(self.route, self.tiles.recipe.resolution)
         planes, km = self.tiles.at(steps.xy), steps.length_m / 1000
         found: dict[str, Any] = {
-            "length_km": round(km.sum(), 3),
-            "beyond_km": round(km[np.isnan(planes[:, 0])].sum(), 3),
+            "length_km": round(km.sum(), 6),
+            "beyond_km": round(km[np.isnan(planes[:, 0])].sum(), 6),
         }
         for flag, name in enumerate(GROUNDS):
             rows = planes[:, MEASURED] == flag
             covered = km[rows] @ self.probability_of(planes[rows])
-            found[name] = {"length_km": round(km[rows].sum(), 3), "covered_km": round(covered, 3)}
+            found[name] = {"length_km": round(km[rows].sum(), 6), "covered_km": round(covered, 6)}
         return found
 
     def summary(self) -> dict[str, Any]:
@@ -154,8 +154,8 @@ class Plan(PlannedSheet):
         for flag, name in enumerate(GROUNDS):
             spreads = self.tiles.flat[self.tiles.flat[:, MEASURED] == flag, SPREAD]
             grounds[name] = {
-                "area_km2": round(len(spreads) * cell_km2, 3),
-                "covered_km2": round(float(self._covered_km2[:, flag].sum()), 3),
+                "area_km2": round(len(spreads) * cell_km2, 6),
+                "covered_km2": round(float(self._covered_km2[:, flag].sum()), 6),
                 "median_std_db": round(float(np.median(spreads)), 1) if len(spreads) else None,
             }
         terms = {"level_at_100_m_db": KNOWN, "exponent": DISTANCE, "diffraction_weight": DIFFRACTION}
@@ -205,6 +205,8 @@ def _assumptions(planner: Planner, entries: list[Entry], antennas: list[Antenna]
         wanted = shapely.union_all(shapely.buffer(shapely.points(xy), 0.999 * planner.radius_m))
         if not scene.land.covers(wanted if planner.within is None else wanted.intersection(planner.within)):
             yield "the plan ends where the terrain does, within the sites' radius"
+    if (exponent := planner.path_loss.coefficients[DISTANCE]) < 2:
+        yield f"the survey's exponent of {exponent:.1f} is under that of free space, so far ground will look too good"
     if planner.measurements is not None:
         listed = {own.logged.cell_id for own in antennas if own.logged}
         if absent := sorted(set(planner.measurements.coverage.cell_ids) - listed):
@@ -252,7 +254,7 @@ def _with_candidates(plan: Plan, entries: list[Entry]) -> Plan:
         batches = ((scene.propagation.places(steps.xy[own]), steps.length_m[own] / 1000) for own in parts)
     found = gains(scene.propagation, plan.antennas, candidates, batches, plan.threshold_db)
     table = table_of([entry._replace(site=own.site) for entry, own in zip(entries, candidates, strict=True)], plan.crs)
-    table = table.join(found.round(3).add_suffix(f"_{unit}")).iloc[np.argsort(-found["gain"], kind="stable")]
+    table = table.join(found.round(6).add_suffix(f"_{unit}")).iloc[np.argsort(-found["gain"], kind="stable")]
     table.insert(0, "rank", np.arange(1, len(table) + 1))
     notes = [*plan.notes, *_off_terrain(scene, xy, "candidates")]
     return replace(plan, notes=notes, candidates=table.reset_index(drop=True), candidates_xy=xy[table.index])
