@@ -12,6 +12,7 @@ from scipy import stats
 from fastchan import maps
 from fastchan.maps.analysis.comparison import BETTER, CLOSED, OPENED, SAME
 from fastchan.maps.analysis.planning.levels import Level, below, strongest
+from fastchan.maps.analysis.planning.propagation import Antenna
 from fastchan.maps.sites.listing import read_entries
 from made_up_hills import CRS, SETTINGS, surveyed
 
@@ -328,3 +329,30 @@ def test_a_moved_site_is_calibrated_where_it_stood():
     assert found.sites["state"][0] == "moved 1,500 m"
     with pytest.raises(ValueError, match="lists no transmitter of the log"):
         maps.plan(moved.assign(id="other"), terrain, database)
+
+
+def test_what_was_measured_fades_with_a_move_and_to_the_offset_far_away():
+    plan = surveyed()[3]
+    propagation, antenna = plan.scene.propagation, plan.antennas[0]
+    places = propagation.places(np.vstack([plan.planner.measurements.coverage.route, np.add(antenna.site[:2], 40e3)]))
+
+    def beyond_a_new_one(site):
+        levels = (
+            propagation.level(Antenna(site, 0, own), places, np.arange(len(places.xy)))
+            for own in (antenna.logged, None)
+        )
+        return np.subtract(*(level.mean for level in levels))
+
+    measured, moved = beyond_a_new_one(antenna.site), beyond_a_new_one(antenna.site._replace(x=antenna.site.x + 2000))
+    path_loss = propagation.path_loss
+    assert moved == pytest.approx(
+        measured * path_loss.shared_std_db**2 / (path_loss.shadowing_std_db**2 + path_loss.site_std_db**2)
+    )
+    assert measured[-1] == pytest.approx(antenna.logged.joint.offset_db(antenna.logged.cell_id)[0])
+
+
+def test_moving_a_site_back_brings_its_measurements_back():
+    hills, _, _, plan = surveyed()
+    moved, xy = plan.with_sites(hills.sites.assign(x=hills.sites["x"] + 500 * (hills.sites.index < 3))), cells_of(plan)
+    there, back = (maps.compare(*plans).tiles.at(xy)[:, 0] for plans in ((plan, moved), (moved, plan)))
+    assert np.sqrt(np.nanmean((there + back) ** 2)) < 0.5
