@@ -33,8 +33,9 @@ def report(log, **choice):
         ("RS SNR", ("rssnr", "", False, None)),
         ("PUSCH Throughput (Mbps)", ("uplink", "", False, None)),
         ("SC_Latitude", ("latitude", "", False, None)),
+        ("Tx power", ("txpower", "", False, None)),  # a site's, and no level
         *((name, None) for name in ("RSRP threshold", "UL RSSI", "NRxRSRP", "Serving cell latitude", "site_lon")),
-        *((name, None) for name in ("Tx power", "Battery level", "Time zone", "Ping time", "lateral", "DL bandwidth")),
+        *((name, None) for name in ("Battery level", "Time zone", "Ping time", "lateral", "DL bandwidth")),
     ],
 )
 def test_a_heading_is_read_as_words(name, reading):
