@@ -45,7 +45,9 @@ def splat_db(folder: Path, links: pd.DataFrame, cache: Path) -> pd.DataFrame:
     return pd.read_csv(saved, index_col=0)
 
 
-def built(log: maps.Log, rows: pd.Series, folder: Path, terrain: bool, sites: Path | None = None) -> maps.ChannelDatabase:
+def built(
+    log: maps.Log, rows: pd.Series, folder: Path, terrain: bool, sites: Path | None = None
+) -> maps.ChannelDatabase:
     given = replace(log, table=log.table[rows])
     return maps.ChannelDatabase.build(
         given, sites=sites or folder / "sites.csv", terrain=folder / "terrain.tif" if terrain else None

@@ -23,7 +23,8 @@ from fastchan.maps.spatial.sites import DISTANCE, KNOWN
 PRIOR_MEAN = np.array([0.0, 0.0, 3.0, 0.6, 0.3, 0.3])
 PRIOR_STD = np.array([50.0, 50.0, 1.2, 0.4, 0.3, 0.3])
 _RANGE_DB = 7.0  # of the distance feature, over which a shadow fades as much as over a radian of bearing
-_MOST_BLOCKS, _MOST_FITTED_BLOCKS = 360, 1500  # of one mast; and of all those that fit the covariance
+_MOST_BLOCKS = 360  # of one mast
+_MOST_FITTED_BLOCKS, _LEAST_FITTED_BLOCKS = 3000, 100  # that fit the covariance: in all, and of a mast that has them
 _SHARED_NOISE = 0.4  # the share of a sample's short-range variance that its block does not average out
 _PRIOR_WIDTH = 0.7  # of each parameter's logarithm
 _STEP = 0.025  # targets are rounded to this share of the field's length, which bounds the work for a fine grid
@@ -58,6 +59,9 @@ class _Blocks(NamedTuple):
     values: Vector
     noise: Vector  # as a share of one sample's
     doubts: Vector
+
+    def take(self, rows: Rows) -> "_Blocks":
+        return _Blocks._make(part[rows] for part in self)
 
 
 def _terms(features: Vector) -> Vector:
@@ -148,7 +152,10 @@ class WideField:
 
     def _fitted(self, prior: WideShadowing) -> WideShadowing:
         masts, start = list(self._masts.values()), np.array(astuple(prior))
-        masts = [masts[place] for place in np.random.default_rng(0).permutation(len(masts))]
+        # A few whole masts would leave the spread between masts to chance.
+        rng, most = np.random.default_rng(0), max(_MOST_FITTED_BLOCKS // len(masts), _LEAST_FITTED_BLOCKS)
+        masts = [masts[place] for place in rng.permutation(len(masts))]
+        masts = [own.take(np.sort(rng.permutation(len(own.cells))[:most])) for own in masts]
         masts = masts[: np.searchsorted(np.cumsum([len(own.cells) + 20 for own in masts]), _MOST_FITTED_BLOCKS) + 1]
 
         @lru_cache(maxsize=1)  # most steps of a gradient change only a variance

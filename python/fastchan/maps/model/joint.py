@@ -35,6 +35,7 @@ from fastchan.maps.survey.records import heard_rows, is_driven
 _ENOUGH_HELD_OUT, _TRIAL_SHARE = 2500, 0.15
 _LEAST_SAMPLES = 30  # fewer cannot choose, and take the fullest model
 _MOST_TRIAL_SAMPLES, _MOST_TRIAL_MASTS, _MOST_HELD_OUT = 30_000, 60, 1500
+_STD_OVER_MEDIAN = 1.48  # of the size of a normal number
 _BLOCKS_ACROSS = 8  # of a usual transmitter's ground, for holding out and for counting independent samples
 
 
@@ -228,7 +229,10 @@ class JointModel:
         field = self._fullest.wide
         model = field.model
         rest = math.hypot(model.mast_std_db, model.sector_std_db, model.cell_std_db, model.noise_std_db, self._added_db)
-        return PathLoss(field.coefficients[1:], field.covariance[1:, 1:], model.offset_std_db, rest)
+        # By the median, since one site in the wrong place, or off the terrain, can be 50 dB out.
+        offsets = np.array([field.offset_db(cell) for cell, site in enumerate(self.sites) if site])
+        usual_db = math.hypot(_STD_OVER_MEDIAN * np.median(abs(offsets[:, 0])), np.median(offsets[:, 1]))
+        return PathLoss(field.coefficients[1:], field.covariance[1:, 1:], min(model.offset_std_db, usual_db), rest)
 
     def offset_db(self, cell_id: str) -> tuple[float, float]:
         """The mean and standard deviation of a transmitter's own offset from `path_loss`."""

@@ -119,7 +119,7 @@ class Ground:
     def lengths_m(self) -> Vector:
         """[square]: its part of the shortest tree through them all, however often or sparsely it was logged."""
         tree = sparse.csgraph.minimum_spanning_tree(links_of(self.centers, LINK_SIDES * self.side_m))
-        tree = tree + tree.T
+        tree = sparse.csr_array(tree + tree.T)  # older releases of SciPy give a matrix, whose sums have two axes
         return (tree.sum(axis=1) + self.side_m * (2 - tree.sign().sum(axis=1)).clip(0)) / 2
 
     def by_square(self, values: Vector | Mask) -> Vector:
