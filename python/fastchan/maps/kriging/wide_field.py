@@ -73,7 +73,7 @@ def _blocks(evidence: Evidence, weights: Vector, rows: Rows) -> _Blocks:
     xy, cells, weights = samples.xy[rows], samples.servers[rows], weights[rows]
     offsets, block = xy - xy.min(axis=0), np.arange(len(rows))
     side = offsets.max() / 1000 + 1e-9
-    most = max(_MOST_BLOCKS, 8 * len(np.unique(cells))) + min(np.count_nonzero(doubts[rows]), _MOST_BLOCKS // 3)
+    most = max(_MOST_BLOCKS, 8 * len(np.unique(cells))) + min(int(np.count_nonzero(doubts[rows])), _MOST_BLOCKS // 3)
     while block.max() >= most:
         block = pd.factorize((offsets // side).astype(np.int64) @ [1, 1024] + (cells << 20))[0]
         side *= max(1.15, (block.max() / most) ** 0.4)
@@ -100,7 +100,7 @@ class WideField:
             self._factor(self.model, own, self._own_correlation(self.model, own)) for own in self._masts.values()
         ]
         change, precision, _ = self._regression(factors)
-        self.coefficients, self.covariance = self._start + change, np.linalg.inv(precision)
+        self.coefficients, self.covariance = self._start + change, np.linalg.inv(precision).astype(float)
         # For each mast, the inverse of its covariance's factor, and the residuals over its covariance.
         self._solved = {}
         for mast, (root, table) in zip(self._masts, factors, strict=True):
@@ -168,7 +168,7 @@ class WideField:
             factors = [self._factor(model, *pair) for pair in pairs]
             return self._regression(factors)[2] + float(logs @ logs) / (2 * _PRIOR_WIDTH**2)
 
-        options = {"maxiter": 12, "ftol": 1e-4, "eps": 1e-4}
+        options = {"maxiter": 12, "ftol": 1e-5, "eps": 1e-4}
         best = scipy.optimize.minimize(cost, np.zeros(len(start)), bounds=[(-4, 3)] * len(start), options=options)
         return WideShadowing(*(start * np.exp(best.x)).tolist())
 

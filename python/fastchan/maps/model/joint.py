@@ -35,7 +35,6 @@ from fastchan.maps.survey.records import heard_rows, is_driven
 _ENOUGH_HELD_OUT, _TRIAL_SHARE = 2500, 0.15
 _LEAST_SAMPLES = 30  # fewer cannot choose, and take the fullest model
 _MOST_TRIAL_SAMPLES, _MOST_TRIAL_MASTS, _MOST_HELD_OUT = 30_000, 60, 1500
-_STD_OVER_MEDIAN = 1.48  # of the size of a normal number
 _BLOCKS_ACROSS = 8  # of a usual transmitter's ground, for holding out and for counting independent samples
 
 
@@ -82,7 +81,7 @@ class JointModel:
         if links is None:
             found = passed_over(heard.samples, antennas, self._side_m, self._block_m)
         else:
-            heard, found = missed_packets(links, antennas, heard, np.bincount(self._sample_of), self._side_m, scatter)
+            heard, found = missed_packets(links, antennas, heard, np.bincount(self._sample_of).astype(float), self._side_m, scatter)
         if not len(ones := np.ones(len(found.xy))):
             return heard
         passes = heard.samples.passes.max() + 1 + np.arange(len(ones))
@@ -151,7 +150,8 @@ class JointModel:
             self._fit(own, given, model).predict(xy, cells, _allowed(own, evidence.features[rows]))
             for own, model in self._models.items()
         ]
-        means, variances = if_heard(*np.swapaxes(found, 0, 1), evidence.floors_db[rows], self._softness_db)
+        means, variances = np.swapaxes(found, 0, 1)
+        means, variances = if_heard(means, variances, evidence.floors_db[rows], self._softness_db)
         return np.vstack(
             [means - samples.values[rows], variances, OwnGaps(heard, self._antennas.origins)(xy, cells), xy.T]
         )
@@ -178,8 +178,8 @@ class JointModel:
     def refitted(self, records: pd.DataFrame) -> "JointModel":
         """The same covariances and weights, on some of the records and the misses beside them."""
         model, evidence = copy.copy(self), self._evidence
-        squares = (square_keys(xy, self._side_m) for xy in (evidence.samples.xy, records[["x", "y"]].to_numpy()))
-        kept = np.isin(*squares) | evidence.is_heard
+        own, given = (square_keys(xy, self._side_m) for xy in (evidence.samples.xy, records[["x", "y"]].to_numpy()))
+        kept = np.isin(own, given) | evidence.is_heard
         kept[self._sample_of[~self._sample_of.index.isin(records.index)]] = False
         model._adopt(evidence.take(kept))
         return model
@@ -229,10 +229,7 @@ class JointModel:
         field = self._fullest.wide
         model = field.model
         rest = math.hypot(model.mast_std_db, model.sector_std_db, model.cell_std_db, model.noise_std_db, self._added_db)
-        # By the median, since one site in the wrong place, or off the terrain, can be 50 dB out.
-        offsets = np.array([field.offset_db(cell) for cell, site in enumerate(self.sites) if site])
-        usual_db = math.hypot(_STD_OVER_MEDIAN * np.median(abs(offsets[:, 0])), np.median(offsets[:, 1]))
-        return PathLoss(field.coefficients[1:], field.covariance[1:, 1:], min(model.offset_std_db, usual_db), rest)
+        return PathLoss(field.coefficients[1:], field.covariance[1:, 1:], model.offset_std_db, rest)
 
     def offset_db(self, cell_id: str) -> tuple[float, float]:
         """The mean and standard deviation of a transmitter's own offset from `path_loss`."""
