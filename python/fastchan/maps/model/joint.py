@@ -14,6 +14,7 @@ from fastchan._arrays import Mask, Rows, Vector
 from fastchan._blas import one_blas_thread
 from fastchan._threads import side_by_side
 from fastchan.maps.estimators.auto.blending import ByGap, fit_weights
+from fastchan.maps.estimators.mmse import InnerMMSE
 from fastchan.maps.kriging.censoring import with_misses
 from fastchan.maps.kriging.evidence import Evidence
 from fastchan.maps.kriging.joint_mmse import JointMMSE, JointShadowing, OwnGaps
@@ -21,7 +22,7 @@ from fastchan.maps.kriging.pass_mmse import PassSamples
 from fastchan.maps.kriging.truncation import SOFTNESS_DB, if_heard
 from fastchan.maps.kriging.wide_field import WideShadowing
 from fastchan.maps.model.antennas import Antennas
-from fastchan.maps.model.path_loss import PathLoss
+from fastchan.maps.model.path_loss import PathLoss, place_effect
 from fastchan.maps.model.recipe import Recipe
 from fastchan.maps.model.samples import pass_samples, sample_side, scatter_db, survey_size
 from fastchan.maps.model.selection import FOLDS, Calibration, Trial, block_folds, pass_folds
@@ -234,6 +235,17 @@ class JointModel:
     def offset_db(self, cell_id: str) -> tuple[float, float]:
         """The mean and standard deviation of a transmitter's own offset from `path_loss`."""
         return self._fullest.wide.offset_db(self.names.index(cell_id))
+
+    @cached_property
+    def _place_effect(self) -> InnerMMSE:
+        evidence, law = self._evidence.take(self._evidence.features[:, KNOWN] > 0), self.path_loss
+        offsets = np.array([self._fullest.wide.offset_db(cell)[0] for cell in range(len(self.names))])
+        residuals = evidence.samples.values - law.mean_db(evidence.features) - offsets[evidence.samples.servers]
+        return place_effect(evidence, residuals, law, max(self._side_m, self._block_m / 8), self._block_m)
+
+    def place_db(self, xy: Vector) -> Vector:
+        """What a new site may expect beyond `path_loss`, from how the logged ones fared there."""
+        return self._place_effect.predict(xy)
 
     @property
     def description(self) -> dict[str, Any]:

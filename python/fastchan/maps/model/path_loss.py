@@ -3,13 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from fastchan._arrays import Vector
+from fastchan._arrays import Vector, group_means
+from fastchan.maps.estimators.mmse import InnerMMSE
+from fastchan.maps.kriging.evidence import Evidence
+from fastchan.maps.kriging.shadowing import Shadowing
 from fastchan.maps.kriging.wide_field import PRIOR_MEAN, PRIOR_STD
 from fastchan.maps.spatial.sites import KNOWN
+from fastchan.maps.spatial.squares import square_keys, square_numbers
 
 # TR 38.901 has 4 to 8 dB of shadowing about a law that suits the ground, and half of its power is common to sites.
 _SITE_STD_DB, _SHADOWING_STD_DB = 4.0, 8.0
+_PLACE_STD_DB = 5.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,3 +46,15 @@ class PathLoss:
         """Of one reading of a new site."""
         own = self.site_std_db**2 + self.shadowing_std_db**2
         return np.sqrt(own + np.vecdot(features @ self.covariance, features))
+
+
+def place_effect(evidence: Evidence, residuals: Vector, law: PathLoss, side_m: float, length_m: float) -> InnerMMSE:
+    """What all masts gain or lose at a place, kriged from their `residuals` about the law and their own offsets."""
+    own_db = max(law.shadowing_std_db**2 - _PLACE_STD_DB**2, _PLACE_STD_DB**2) ** 0.5
+    samples, weights = evidence.samples, evidence.weights(own_db**2)
+    # However often a mast was measured in a square, its own shadowing there is one draw.
+    links = pd.Series(weights).groupby([square_keys(samples.xy, side_m), samples.servers])
+    weights = weights * (links.transform("max") / links.transform("sum")).to_numpy()
+    means, totals = group_means(square_numbers(samples.xy, side_m), [*samples.xy.T, residuals], weights)
+    shadowing = Shadowing(_PLACE_STD_DB / 2**0.5, side_m, own_db, _PLACE_STD_DB / 2**0.5, length_m)
+    return InnerMMSE(shadowing=shadowing).fit(means[:, :2], means[:, 2], totals)
