@@ -61,12 +61,16 @@ class Measurements:
             paths = box_around(np.vstack([ends, positions_of([entries[place] for place in names])]))
             region.recipe = replace(region.recipe, surface=heights.read(paths))
             joint = region.with_model(fitted).joint
-            self.path_loss: PathLoss = self.path_loss if self.heard else joint.path_loss
+            self._joint: JointModel = self._joint if self.heard else joint
             for place, name in names.items():
                 self.logged[place] = Logged(entries[place], name, joint)
         self._box = box_around(coverage.route, 2 * self._fade_m)
         levels = coverage.rows["value_db"][coverage.rows["value_db"] > -np.inf]
         self._floor_db = min(float(levels.quantile(_WEAKEST)), coverage.threshold_db)
+
+    @property
+    def path_loss(self) -> PathLoss:
+        return self._joint.path_loss
 
     @property
     def heard(self) -> list[Logged]:
@@ -87,6 +91,13 @@ class Measurements:
             return rows
         serves = np.array([*self.coverage.cell_ids, "", ""])[surveyed.server[rows]] == cell_id
         return rows[serves | (joint._antennas.numbers(xy[rows], cell_id) == joint.names.index(cell_id))]
+
+    def place_db(self, xy: Vector, weight: Vector) -> Vector:
+        """What the logged masts all gain or lose at a place, which a new one will too."""
+        found = np.zeros(len(xy))
+        if len(rows := np.flatnonzero(weight)):
+            found[rows] = weight[rows] * self._joint.place_db(xy[rows])
+        return found
 
     def level(self, logged: Logged, xy: Vector, surveyed: Surveyed, features: Vector, typical: Level) -> Level:
         """Of a reading of a logged antenna, from the `typical` one of a new site like it."""

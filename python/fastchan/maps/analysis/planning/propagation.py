@@ -101,8 +101,10 @@ class Propagation:
         xy, logged = places.xy.take(rows, axis=0), antenna.logged
         site = logged.entry.site if logged else antenna.site
         level = self._new(site, features := site.features(xy, self.surface))
-        if not (logged and self.measurements and places.surveyed):
+        if not (self.measurements and places.surveyed):
             return level
+        if not logged:
+            return level._replace(mean=level.mean + self.measurements.place_db(xy, places.surveyed.weight[rows]))
         level = self.measurements.level(logged, xy, places.surveyed.take(rows), features, level)
         if antenna.is_as_logged:
             return level
