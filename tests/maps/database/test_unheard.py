@@ -89,3 +89,13 @@ def test_what_is_heard_has_the_moments_of_a_simulation():
     np.testing.assert_allclose(heard.value_db[:5], [*np.nanmean(levels, axis=0), -np.inf, np.nan], atol=0.1)
     np.testing.assert_allclose(heard.std_db[:3], np.nanstd(levels, axis=0), atol=0.1)
     assert 0 < heard.std_db[5] < 3
+
+
+def test_a_new_site_is_weak_where_the_logged_ones_all_were(tmp_path):
+    network, spots = Network(5, gateways=6, level_db=-105), np.random.default_rng(0).uniform(0, 4000, (300, 2))
+    table = network.log(spots).drop(columns=["time", "fcnt"])
+    table["rssi"] -= 15 * (np.hypot(table["x_m"] - 1000, table["y_m"] - 2000) < 600)
+    db = built(tmp_path, table, network.site_table(), 100)
+    plan = maps.plan(pd.DataFrame({"id": ["new"], "x_m": 2000, "y_m": 2000}), survey=db, radius_m=1500)
+    in_wood, in_open = plan.query([[1000, 2000], [3000, 2000]])["value_db"]
+    assert 8 < in_open - in_wood < 22

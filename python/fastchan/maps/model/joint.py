@@ -82,7 +82,9 @@ class JointModel:
         if links is None:
             found = passed_over(heard.samples, antennas, self._side_m, self._block_m)
         else:
-            heard, found = missed_packets(links, antennas, heard, np.bincount(self._sample_of).astype(float), self._side_m, scatter)
+            heard, found = missed_packets(
+                links, antennas, heard, np.bincount(self._sample_of).astype(float), self._side_m, scatter
+            )
         if not len(ones := np.ones(len(found.xy))):
             return heard
         passes = heard.samples.passes.max() + 1 + np.arange(len(ones))
