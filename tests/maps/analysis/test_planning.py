@@ -12,7 +12,6 @@ from scipy import stats
 from fastchan import maps
 from fastchan.maps.analysis.comparison import BETTER, CLOSED, OPENED, SAME
 from fastchan.maps.analysis.planning.levels import Level, below, strongest
-from fastchan.maps.analysis.planning.propagation import Antenna
 from fastchan.maps.sites.listing import read_entries
 from made_up_hills import CRS, SETTINGS, surveyed
 
@@ -336,14 +335,11 @@ def test_what_was_measured_fades_with_a_move_and_to_the_offset_far_away():
     propagation, antenna = plan.scene.propagation, plan.antennas[0]
     places = propagation.places(np.vstack([plan.planner.measurements.coverage.route, np.add(antenna.site[:2], 40e3)]))
 
-    def beyond_a_new_one(site):
-        levels = (
-            propagation.level(Antenna(site, 0, own), places, np.arange(len(places.xy)))
-            for own in (antenna.logged, None)
-        )
-        return np.subtract(*(level.mean for level in levels))
+    def residual(site):
+        level = propagation.level(antenna._replace(site=site), places, np.arange(len(places.xy)))
+        return level.mean - propagation.path_loss.mean_db(site.features(places.xy, propagation.surface))
 
-    measured, moved = beyond_a_new_one(antenna.site), beyond_a_new_one(antenna.site._replace(x=antenna.site.x + 2000))
+    measured, moved = residual(antenna.site), residual(antenna.site._replace(x=antenna.site.x + 2000))
     path_loss = propagation.path_loss
     assert moved == pytest.approx(
         measured * path_loss.shared_std_db**2 / (path_loss.shadowing_std_db**2 + path_loss.site_std_db**2)
