@@ -99,3 +99,10 @@ def test_a_new_site_is_weak_where_the_logged_ones_all_were(tmp_path):
     plan = maps.plan(pd.DataFrame({"id": ["new"], "x_m": 2000, "y_m": 2000}), survey=db, radius_m=1500)
     in_wood, in_open = plan.query([[1000, 2000], [3000, 2000]])["value_db"]
     assert 8 < in_open - in_wood < 22
+
+
+def test_a_site_that_is_heard_again_beyond_a_gap_stays_one_transmitter(tmp_path):
+    x = np.r_[np.arange(50.0, 300, 5), np.arange(1700.0, 1900, 5)]
+    table = pd.DataFrame({"x_m": x, "y_m": 40 * np.sin(x), "cell_id": "A", "rsrp": -30 - 20 * np.log10(x)})
+    db = built(tmp_path, table, pd.DataFrame({"id": ["A"], "x_m": 0, "y_m": 0}))
+    assert JointModel(db.records, db.recipe, {"A": db.recipe.sites[0][1]}, 0).names == ["A"]

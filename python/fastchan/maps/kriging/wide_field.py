@@ -20,7 +20,7 @@ from fastchan.maps.spatial.sites import DISTANCE, KNOWN
 
 # The level without a site and with one; the path-loss exponent; and how much of each modelled loss shows, once
 # scattering has filled it in.
-PRIOR_MEAN = np.array([0.0, 0.0, 3.0, 0.6, 0.3, 0.3])
+PRIOR_MEAN = np.array([0.0, 0.0, 3.0, 0.6, 0.6, 0.3])
 PRIOR_STD = np.array([50.0, 50.0, 1.2, 0.4, 0.3, 0.3])
 _RANGE_DB = 7.0  # of the distance feature, over which a shadow fades as much as over a radian of bearing
 _MOST_BLOCKS = 360  # of one mast

@@ -16,6 +16,8 @@ from fastchan.maps.sites.reuse import transmitters_of, usual_antenna
 from fastchan.maps.spatial.nearest import NearestSampleDistance
 from fastchan.maps.spatial.sites import NUM_FEATURES, Site
 
+_BEYOND_FREE_SPACE_DB = 6.0  # what a reflection can add
+
 
 class Antennas:
     """Numbered as their ids sort. After them come the distant ones that reuse a listed id, which have no site."""
@@ -38,14 +40,23 @@ class Antennas:
     def _find_reuse(self, samples: PassSamples, technology: str, quantity: str, side_m: float) -> None:
         table = np.column_stack([samples.xy, samples.values])
         antenna = usual_antenna(technology, quantity, self._recipe.unit, table, side_m)
+        origins = np.array([site[:2] if site else (np.nan, np.nan) for site in self.sites])
+        distances_m = np.hypot(*(samples.xy - origins[samples.servers]).T) + antenna.height_m
+        # Across a valley a site is heard again, but never better than free space allows.
+        radiated_db = pd.Series(samples.values + 20 * np.log10(distances_m))
+        usual_db = radiated_db.groupby(samples.servers).quantile(0.9).median()
         for cell, rows in pd.Series(samples.servers).groupby(samples.servers).indices.items():
-            if (site := self.sites[cell]) is None or not (found := transmitters_of(table[rows], antenna)).any():
+            if self.sites[cell] is None or not (found := transmitters_of(table[rows], antenna)).any():
                 continue
-            own = found[np.hypot(*(samples.xy[rows] - site[:2]).T).argmin()]
-            numbers = np.where(found == own, cell, len(self.names) + found - (found > own))
-            self._reused[cell] = NearestSampleDistance(samples.xy[rows]), numbers
-            self.names += [self.names[cell]] * found.max()
-            self.sites += [None] * found.max()
+            best_db = radiated_db.iloc[rows].groupby(found).quantile(0.9)
+            most_db = max(best_db[found[distances_m[rows].argmin()]], usual_db) + _BEYOND_FREE_SPACE_DB
+            others = best_db.index[best_db > most_db]
+            if len(others):
+                places = others.get_indexer(found)
+                numbers = np.where(places < 0, cell, len(self.names) + places)
+                self._reused[cell] = NearestSampleDistance(samples.xy[rows]), numbers
+                self.names += [self.names[cell]] * len(others)
+                self.sites += [None] * len(others)
 
     def numbers(self, xy: Vector, cell_ids: Any) -> Rows:
         """For one id, or one at each of `xy`; -1 for an unknown one. A reused id is that of its nearest sample."""

@@ -85,13 +85,6 @@ class Measurements:
             found.limit_db[rows] = np.where(level == -np.inf, self._floor_db, level)
         return found
 
-    def _own_rows(self, joint: JointModel, cell_id: str, xy: Vector, surveyed: Surveyed) -> Rows:
-        """Those near the survey; but where the id seems to be another transmitter's, only as far as it served."""
-        if not len(rows := np.flatnonzero(surveyed.weight)):
-            return rows
-        serves = np.array([*self.coverage.cell_ids, "", ""])[surveyed.server[rows]] == cell_id
-        return rows[serves | (joint._antennas.numbers(xy[rows], cell_id) == joint.names.index(cell_id))]
-
     def place_db(self, xy: Vector, weight: Vector) -> Vector:
         """What the logged masts all gain or lose at a place, which a new one will too."""
         found = np.zeros(len(xy))
@@ -106,7 +99,7 @@ class Measurements:
             path_loss, (offset, offset_std) = joint.path_loss, joint.offset_db(logged.cell_id)
             mean, capped = path_loss.mean_db(features) + offset, surveyed.server == HOLE
             std = np.sqrt(path_loss.std_db(features) ** 2 - path_loss.site_std_db**2 + offset_std**2)
-            if len(rows := self._own_rows(joint, logged.cell_id, xy, surveyed)):
+            if len(rows := np.flatnonzero(surveyed.weight)):
                 for far, near in zip((mean, std), joint.predict(xy[rows], logged.cell_id), strict=True):
                     far[rows] += surveyed.weight[rows] * (near - far[rows])
         mean[capped], std[capped] = below(mean[capped], std[capped], surveyed.limit_db[capped])
