@@ -122,6 +122,15 @@ def test_a_log_of_every_fifth_packet_has_lost_none(read):
     assert read(sent(1000)[::5]).notes == []
 
 
+@pytest.mark.parametrize(("period_s", "scatter_m"), [(3600, 0), (60, 3)])
+def test_a_fixed_sensor_keeps_its_losses(read, period_s, scatter_m):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(50, scatter_m, (2, 300))
+    table = sent(300, time=1.78e9 + period_s * np.arange(300), x_m=x, y_m=y, rssi=-118, snr=-8)[rng.random(300) < 0.6]
+    packets = maps.ChannelDatabase.build(read(table)).of_quantity("delivery").records.query("cell_id == ''")
+    assert packets["value_db"].mean() == pytest.approx(len(table) / 3, abs=3)
+
+
 def test_one_lost_packet_counts_at_the_fringe_alone(read):
     table = sent(rssi=np.linspace(-80, -120, 200).round(), snr=np.linspace(40, -20, 200).clip(max=8))
     assert holes(read(table.drop([30, 195]))) == [195]

@@ -87,8 +87,10 @@ def _gaps(table: pd.DataFrame) -> pd.DataFrame:
     # A tracker that sends by distance has no pace in time. One that was off, or rejoined, has neither.
     placed = (keeps_pace["s"] & (pace["s"] > 0)) | (keeps_pace["m"] & (pace["m"] > 0))
     # Whoever drove out of range and came back the same way was not between the two fixes.
-    placed &= spans["m"] >= pace["m"] * np.minimum(_STRAIGHT * steps / stride, steps / stride - 2)
-    placed &= (spans["m"] <= LONGEST_TUNNEL[0]) & ~(spans["s"] > LONGEST_TUNNEL[1]) & (count <= _MOST_LOST)
+    is_between = spans["m"] >= pace["m"] * np.minimum(_STRAIGHT * steps / stride, steps / stride - 2)
+    is_between &= (spans["m"] <= LONGEST_TUNNEL[0]) & ~(spans["s"] > LONGEST_TUNNEL[1]) & (count <= _MOST_LOST)
+    # A fixed sensor was, however seldom it sends and however its fixes scatter.
+    placed &= is_between | (spans["m"] <= _MOVED_M) & (pace["m"] <= _MOVED_M) & (count < _PACE_STEPS)
     # Beside a step back, the counters are of two devices or sessions.
     back = steps.isna() & (streams.diff() == 0)
     placed &= ~back.shift(1, fill_value=False) & ~back.shift(-1, fill_value=False)
