@@ -58,6 +58,15 @@ def test_with_sites_any_gateway_suffices_and_the_map_reaches_further(tmp_path):
     assert np.mean(likeliest == np.array(list(network.sites))[singles.argmax(axis=0)]) > 0.7
 
 
+def test_a_list_of_one_gateway_does_not_speak_for_the_ground_of_the_others(tmp_path):
+    (network := Network(204, level_db=-126)).site_table()[:1].to_csv(tmp_path / "sites.csv", index=False)
+    db, beyond = built(tmp_path, network, sites=tmp_path / "sites.csv"), 1.4 * PLACES - 800
+    far = beyond[np.isnan(db.query(beyond).value_db)]
+    chances = db.query(far, quantity="delivery").value_db
+    assert np.isfinite(chances).sum() > 10
+    assert np.nanmean(100 * network.delivery(far) - chances) < 15
+
+
 def test_strong_ground_loses_the_ordinary_share_and_no_more(tmp_path):
     db = built(tmp_path, Network(205, gateways=1, level_db=-70, loss=0.15))
     np.testing.assert_allclose(np.nanquantile(db.query(PLACES, quantity="delivery").value_db, [0.01, 1]), 85, atol=3)
@@ -102,5 +111,5 @@ def test_what_cannot_be_done_says_why(cases):
     with pytest.raises(ValueError, match="use the level"):
         db.of_quantity("delivery").regridded(100)
     phone = maps.Log(pd.DataFrame({"x": range(0, 500, 10), "y": 0.0, "value_db": -90.0}), unit="dBm")
-    with pytest.raises(ValueError, match="frame counter"):
+    with pytest.raises(ValueError, match="frame counter, or one of LoRa, as a column"):
         maps.ChannelDatabase.build(phone).of_quantity("delivery")

@@ -65,6 +65,7 @@ class _Network:
             voting_rows(rows.assign(is_added=np.arange(len(rows)) >= len(records))),
         )
         self._packets = voters.groupby(packet_numbers(voters)).head(1)
+        self._arrived = voters[voters["value_db"] > -np.inf]
         self._packets = self._packets.assign(sent=1, heard=(self._packets["value_db"] > -np.inf).astype(int))
         self.loss = USUAL_LOSS if loss is None else loss
         self.shows_losses = loss is not None or not self._packets["heard"].all()
@@ -78,18 +79,29 @@ class _Network:
         self._sited = sorted(match_sites(recipe.sites, self._heard).keys() & fitted.sources.keys())
 
     def _through_any(self, tiles: Tiles, servers: list[str]) -> None:
-        """Fill them as for one gateway that would deliver as often as all with a site do; and with the likeliest."""
+        """Fill them as for one gateway that would deliver as often as all with a site do; and with the likeliest.
+
+        They say nothing where they lack the gateway that heard the nearest packet best.
+        """
+        if not self._sited:
+            return
         flat, missing, best = tiles.flat, np.zeros(len(tiles.flat)), np.full(len(tiles.flat), -np.inf)
-        for name in self._sited:
+        arrived, is_whole = self._arrived, np.zeros(len(flat), bool)
+        nearest = NearestSampleDistance(arrived[["x", "y"]].to_numpy()).nearest
+        numbers = pd.Index(self._sited).get_indexer(arrived["cell_id"])
+        needed = np.concatenate([numbers[nearest(centers)] for centers, _ in tiles.batches()])
+        for number, name in enumerate(self._sited):
             layer = self._fitted.sources[name].fitted.tiles
             known = np.isfinite(layer.flat[:, LEVEL])
             rows, (level, spread) = _rows_in(tiles, layer)[known], layer.flat[known, :2].T
+            is_whole[rows] |= needed[rows] == number
             score = (level - self._edge_of(name)) / spread.clip(1e-3)
             missing[rows] += scipy.special.log_ndtr(-score.clip(-8, 8))
             wins = score > best[rows]
             rows = rows[wins]
             best[rows], flat[rows, SPREAD], flat[rows, SERVER] = score[wins], spread[wins], servers.index(name)
         flat[:, LEVEL] = -scipy.special.ndtri_exp(missing) * flat[:, SPREAD]
+        flat[~is_whole] = np.nan
 
     def _margins(self) -> TileMap:
         """Of the served level over the sensitivity. Layers with a site also know of misses, and reach further."""
@@ -173,7 +185,10 @@ def delivery_of(
     """The parts of a database of the chance of delivery, for each of the `maps` that is of packets."""
     keys = [key for key in maps if recipe.unit == "dBm" and is_of_packets(survey.records_of(key))]
     if not keys:
-        raise ValueError(f"the {DELIVERY} needs the levels of packets in dBm: a LoRa log, or one with a frame counter")
+        raise ValueError(
+            f"the {DELIVERY} needs the levels of packets in dBm: a log with a frame counter, or one of LoRa, "
+            "as a column of the technology or of gateways shows"
+        )
     recipe = replace(recipe, scale=Scale(DELIVERY, FADING_DB), unit="%")
     networks = {key: _Network(maps[key], survey.records_of(key), recipe) for key in keys}
     parts = [own.records().assign(technology=key.network.technology) for key, own in networks.items()]
