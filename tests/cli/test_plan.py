@@ -47,6 +47,7 @@ def test_a_database_brings_its_sites_and_terrain(command, sites):
         (["plan", "sites.csv", "--radius-km", "30000"], "--radius-km must be"),
         (["plan", "sites.csv", "--terrain", "nowhere.tif"], "nowhere.tif"),
         (["compare", "sites.csv", "--plans"], "two lists of sites"),
+        (["compare", "drive.csv", "drive.csv", "--resolution", "300"], "looks like a survey"),
         (["compare", "sites.csv", "sites.csv", *HILLS], "the same sites"),
     ],
 )

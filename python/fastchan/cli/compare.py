@@ -57,6 +57,13 @@ def run(
     outputs, paths = outputs or [], [before] if after is None else [before, after]
     basis = plan.Basis(terrain, buildings, surveys, logged_sites, radius_km, resolution, within, crs)
     if plans or any(own is not None for own in basis):
+        from fastchan.maps.sites.listing import is_survey
+
+        if not plans and is_survey(before):
+            raise ValueError(
+                f"{before} looks like a survey, and options such as --resolution, --terrain and --crs are for lists of "
+                "sites: give them to `fastchan map` and compare its databases; or add --plans, if this is a list"
+            )
         if after is None or any(own is not None for own in (by, only, cells, floor, quantity, scans, outages)):
             raise ValueError(
                 "plans are compared from two lists of sites, and take no --by, --only, --cell, --floor, --quantity, "

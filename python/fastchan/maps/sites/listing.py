@@ -221,6 +221,13 @@ def read_entries(
         raise ValueError(f"the sites cannot be read: {error}") from None
 
 
+def is_survey(path: Path) -> bool:
+    """Whether it is a database, a folder, or a file of readings, which would pass for a list of sites."""
+    if path.is_dir() or path.suffix.lower() == ".nc":
+        return True
+    return any("measured" in table.roles for _, table in read_tables(path, _ANY_TABLE, []))
+
+
 def read_sites(path: str | os.PathLike[str], crs: str | None, rows: pd.DataFrame) -> list[tuple[str, Site]]:
     """Those of a log's transmitters, and any others in their list."""
     return matching([(entry.name, entry.site) for entry in read_entries(path, crs, rows)[0]], rows, path)
