@@ -106,3 +106,9 @@ def test_a_site_that_is_heard_again_beyond_a_gap_stays_one_transmitter(tmp_path)
     table = pd.DataFrame({"x_m": x, "y_m": 40 * np.sin(x), "cell_id": "A", "rsrp": -30 - 20 * np.log10(x)})
     db = built(tmp_path, table, pd.DataFrame({"id": ["A"], "x_m": 0, "y_m": 0}))
     assert JointModel(db.records, db.recipe, {"A": db.recipe.sites[0][1]}, 0).names == ["A"]
+
+
+def test_a_plan_counts_as_covered_what_the_surveys_gateways_can_hear(tmp_path):
+    network = Network(6, sensitivity_db=-122, level_db=-120)
+    db = built(tmp_path, network.log(network.route(lines=6, step_m=60)), network.site_table(), 100)
+    assert maps.plan(network.site_table(), survey=db, radius_m=1000).threshold_db == pytest.approx(-122, abs=3)

@@ -222,7 +222,7 @@ def area_table(ground: Ground, homes: Homes, events: Events, awaits_handover: Ma
     stray_xy = homes.xy[ground.names.get_indexer([next(iter(own), "") for own in strays])] if homes.is_far.any() else xy
     takers = np.r_[ground.servers[events.after], -1][events.ends_bad_run]
     around = (ground.near @ ground.contenders)[squares]
-    top_shares = around.max(axis=1).toarray() / around.sum(axis=1).clip(1e-30) if around.size else 0.0 * squares
+    top_shares = around.max(axis=1).toarray().ravel() / around.sum(axis=1).clip(1e-30) if around.size else 0.0 * squares
     working = table.assign(
         **nearby.columns("level", "db"),
         servers=_involved(ground, groups, count, ground.servers, groups >= 0),

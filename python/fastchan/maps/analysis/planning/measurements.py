@@ -66,7 +66,10 @@ class Measurements:
                 self.logged[place] = Logged(entries[place], name, joint)
         self._box = box_around(coverage.route, 2 * self._fade_m)
         levels = coverage.rows["value_db"][coverage.rows["value_db"] > -np.inf]
-        self._floor_db = min(float(levels.quantile(_WEAKEST)), coverage.threshold_db)
+        # The usual threshold is that of the slowest spreading factor, and the survey may have used a faster one.
+        sensitivities = list(self._joint.sensitivity_db.values()) or [-np.inf]
+        self.threshold_db = max(coverage.threshold_db, float(np.round(np.median(sensitivities))))
+        self._floor_db = min(float(levels.quantile(_WEAKEST)), self.threshold_db)
 
     @property
     def path_loss(self) -> PathLoss:

@@ -196,7 +196,7 @@ def _assumptions(planner: Planner, entries: list[Entry], antennas: list[Antenna]
         if blanks and usual is not None:
             yield f"{blanks:,} of the sites have no {name}, and take {usual:.4g}"
         elif usual is None and name != "height_m" and any(getattr(own.site, name) is not None for own in antennas):
-            yield f"no logged site has a {name}, so a new site's is taken to be as theirs"
+            yield f"the logged sites give no {name}, so a new site's is taken to be as theirs"
     if (surface := scene.propagation.surface) is None or surface.terrain is None:
         yield "there is no terrain, so the ground is taken as flat"
     else:
@@ -206,7 +206,7 @@ def _assumptions(planner: Planner, entries: list[Entry], antennas: list[Antenna]
         if not scene.land.covers(wanted if planner.within is None else wanted.intersection(planner.within)):
             yield "the plan ends where the terrain does, within the sites' radius"
     if (exponent := planner.path_loss.coefficients[DISTANCE]) < 2:
-        yield f"the survey's exponent of {exponent:.1f} is under that of free space, so far ground will look too good"
+        yield f"the survey's exponent of {exponent:.1f} is under that of free space, which overrates distant ground"
     if planner.measurements is not None:
         listed = {own.logged.cell_id for own in antennas if own.logged}
         if absent := sorted(set(planner.measurements.coverage.cell_ids) - listed):
@@ -290,7 +290,8 @@ def plan(
         route: A line as `maps.route` takes it, to count coverage along, and to rank the candidates by.
         technology: Such as "LoRa". By default the survey's or the list's, or else LTE.
         operator: Another of the survey's operators, by name or by MCC and MNC.
-        threshold_db: The level that counts as covered; by default the technology's usual one.
+        threshold_db: The level that counts as covered; by default the technology's usual one, or the sensitivity
+            that a survey of packets shows if that is higher.
         radius_m: How far each site is followed. By default as far as it may cover, up to 30 km.
         resolution: The side of a cell, in metres; chosen if None.
         within: Plan only inside these polygons: a GIS file, WKT in longitude and latitude, or a shapely shape.

@@ -185,7 +185,11 @@ def _from_survey(
     built = _built(database, coverage.key, entries, options.logged_sites, heard)
     heights = Heights(options.terrain, options.buildings, crs, database.recipe.heights)
     found = Measurements(database, coverage, built, heights)
-    about = found.path_loss, Usual.among([own.entry.site for own in found.heard]), found, coverage.threshold_db
+    about = found.path_loss, Usual.among([own.entry.site for own in found.heard]), found, found.threshold_db
+    if options.terrain is None and "terrain" in heights.stored:
+        left_out.append(
+            "the terrain is the database's, which fills in what its file lacked: give the file to end there"
+        )
     return Planner(survey, coverage.key, heights, *about, coverage.unit, coverage.name, heard), entries, left_out
 
 
