@@ -21,6 +21,11 @@ class Answer(NamedTuple):
 
     Where nothing is known the numbers are NaN. Where there is no service the value is -inf and the spread NaN.
     `cell_id` is None in both, and where the log names no server.
+
+    Attributes:
+        value_db: The values [n], in the database's unit.
+        std_db: The standard deviations [n].
+        cell_id: The servers [n].
     """
 
     value_db: Values
@@ -28,12 +33,12 @@ class Answer(NamedTuple):
     cell_id: NDArray[np.object_]
 
     def interval(self, share: float = 0.9) -> tuple[Values, Values]:
-        """The ends between which that share of new measurements lie."""
+        """The ends between which that `share` of new measurements lie."""
         reach = NormalDist().inv_cdf((1 + number("share", share, 0, 0.999999)) / 2) * self.std_db
         return self.value_db - reach, self.value_db + reach
 
     def if_heard(self, sensitivity_db: float) -> "Answer":
-        """What a gateway with that sensitivity will log, from a level that counts the packets which it misses too."""
+        """What a gateway with that `sensitivity_db` will log, from a level that counts its missed packets too."""
         mean, variance = if_heard(self.value_db, self.std_db**2, number("sensitivity_db", sensitivity_db))
         value = np.where(np.isfinite(self.value_db), mean, self.value_db)
         return Answer(value.astype(np.float32), np.sqrt(variance, dtype=np.float32), self.cell_id)
