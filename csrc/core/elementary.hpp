@@ -8,16 +8,39 @@ namespace fastchan::FASTCHAN_LEVEL {
 // Adding this to a small float leaves its nearest integer in the low bits.
 constexpr float kRoundingShift = 12582912.0F;
 
-// 1 - 2^-x for x >= 0, keeping its relative accuracy near 0.
-FASTCHAN_INLINE Floats one_minus_exp2(Floats x) {
-  x = lesser(x, splat(40));
-  const Floats shifted = kRoundingShift - x;
-  const Floats f = (kRoundingShift - shifted) - x;
-  const auto power = bit_cast<Floats>((bit_cast<Words>(shifted) << 23) + 0x3f800000U);
+// 2^x is power + power * excess, for |x| < 126.
+FASTCHAN_INLINE void split_exp2(Floats x, Floats& power, Floats& excess) {
+  const Floats shifted = kRoundingShift + x;
+  const Floats f = (kRoundingShift - shifted) + x;
   const Floats series =
       0.693147188F +
       f * (0.240226508F + f * (0.0555035711F + f * (0.00961808256F + f * (0.00133908634F + f * 0.000154531629F))));
-  return (1.0F - power) - power * f * series;
+  power = bit_cast<Floats>((bit_cast<Words>(shifted) << 23) + 0x3f800000U);
+  excess = f * series;
+}
+
+// 1 - 2^-x for x >= 0, keeping its relative accuracy near 0.
+FASTCHAN_INLINE Floats one_minus_exp2(Floats x) {
+  Floats power, excess;
+  split_exp2(-lesser(x, splat(40)), power, excess);
+  return (1.0F - power) - power * excess;
+}
+
+// The power ratio of a level within +-370 dB.
+FASTCHAN_INLINE Floats from_db(Floats db) {
+  Floats power, excess;
+  split_exp2(db * 0.332192809F, power, excess);
+  return power + power * excess;
+}
+
+// The angle in turns, from 0 to 1/2, between the x axis and (x, y).
+FASTCHAN_INLINE Floats turns_off_axis(Floats x, Floats y) {
+  const Floats along = greater(x, -x), across = greater(y, -y);
+  const Floats ratio = lesser(along, across) / (greater(along, across) + 1e-37F), u = ratio * ratio;
+  const Floats tail = 0.015368311F + u * (-0.00892258925F + u * (0.00349280779F - u * 0.000648257306F));
+  Floats turns = ratio * (0.159154853F + u * (-0.0530465118F + u * (0.0317490315F + u * (-0.0221476512F + u * tail))));
+  turns = across > along ? 0.25F - turns : turns;
+  return x < 0 ? 0.5F - turns : turns;
 }
 
 // -ln(x) for positive, normal x.

@@ -48,7 +48,8 @@ enum class Purpose : std::uint8_t {
   kImpairments,
   kRays,
   kWaveformNoise,
-  kReplacedNoise
+  kReplacedNoise,
+  kFields
 };
 
 // The counters of elements first, first + 1, ... of one row of draws. Slots stay below 2^56.

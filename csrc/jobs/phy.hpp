@@ -30,18 +30,45 @@ struct PerRow {
   }
 };
 
+constexpr int kAnchorTaps = 32;  // a drop's 24 taps at most, padded
+
+// In a drop, the taps change with the user and along its track: they are drawn at anchors, and each fades into the
+// next. `anchors` [item, time] says whose are in use. Where `weights` [item, time, 2] gives the next anchor's any
+// weight, they follow from tap kAnchorTaps on. `num_taps` is [anchor], and `delays_s` [anchor, kAnchorTaps].
+struct Track {
+  Optional<const std::int32_t> anchors;
+  Optional<const float> weights;
+  Optional<const std::int32_t> num_taps;
+  Optional<const double> delays_s;
+
+  FASTCHAN_FIELDS(Track, anchors, weights, num_taps, delays_s)
+  FASTCHAN_INLINE bool given() const { return anchors.given(); }
+  void hold(Needs& needs, Index moments) const {
+    needs.that(num_taps.given() == given() && delays_s.given() == given(), "a track is whole");
+    needs.length(anchors, moments);
+    needs.length(weights, 2 * moments);
+    needs.at_least(num_taps, 0);
+    needs.length(delays_s, num_taps.size * kAnchorTaps);
+  }
+};
+
 // Complex tap gains [item, time, link, tap], with link = tx * num_rx + rx and taps padded to `tap_stride`.
 struct Gains {
   View<float> data;
   Index num_times;
   int num_tx, num_rx, num_taps, tap_stride;
+  Track track;
 
-  FASTCHAN_FIELDS(Gains, data, num_times, num_tx, num_rx, num_taps, tap_stride)
+  FASTCHAN_FIELDS(Gains, data, num_times, num_tx, num_rx, num_taps, tap_stride, track)
   void check(Needs& needs) const {
     needs.that(tap_stride >= num_taps && tap_stride % kPadding == 0, "tap_stride is num_taps, padded");
+    needs.that(!track.given() || tap_stride == kAnchorTaps * (track.weights.given() ? 2 : 1), "the anchors' taps fit");
   }
   FASTCHAN_INLINE Index links() const { return Index{num_tx} * num_rx; }
-  void hold(Needs& needs, Index count) const { needs.length(data, 2 * count * num_times * links() * tap_stride); }
+  void hold(Needs& needs, Index count) const {
+    needs.length(data, 2 * count * num_times * links() * tap_stride);
+    track.hold(needs, count * num_times);
+  }
   void hold(Needs& needs, Index count, const PerRow& times) const {
     hold(needs, count);
     needs.that(times.data.given(), "times are given");
@@ -139,17 +166,20 @@ struct MixAntennas {
   }
 };
 
-// Writes the draws' rows of complex `out` [row, rx, tx, time, width], which is zero past the last tap.
+// Writes the draws' rows of complex `out` [row, rx, tx, time, width], which is zero beside the taps. On a track, an
+// anchor's taps start at its entry of `columns` [anchor].
 struct CopyGains {
   Draws draws;
   Gains gains;
   Index width;
+  Optional<const Index> columns;
   View<float> out;
 
-  FASTCHAN_FIELDS(CopyGains, draws, gains, width, out)
+  FASTCHAN_FIELDS(CopyGains, draws, gains, width, columns, out)
   void check(Needs& needs) const {
     gains.hold(needs, draws.count);
-    needs.that(width >= gains.num_taps, "the taps fit the width");
+    needs.that(columns.given() == gains.track.given(), "a track has columns");
+    needs.length(columns, gains.track.num_taps.size);
     needs.at_least(out, 2 * draws.count * gains.links() * gains.num_times * width);
   }
 };
@@ -175,7 +205,7 @@ struct Response {
   void check(Needs& needs) const {
     gains.hold(needs, draws.count, times);
     needs.length(frequencies_hz, round_up(num_subcarriers, kPadding));
-    needs.length(steering, 2 * frequencies_hz.size * gains.num_taps);
+    needs.length(steering, gains.track.given() ? 0 : 2 * frequencies_hz.size * gains.num_taps);
     shifts_hz.holds(needs, draws.count, gains.num_tx * gains.num_times);
     impairments.holds(needs, draws.count, 3 + gains.num_rx);
     noise_std.holds(needs, draws.count, 1);
@@ -183,7 +213,8 @@ struct Response {
   }
 };
 
-// The same when each row multiplies the delays by a scale of its own, so that `response.steering` does not apply.
+// The same when the rows' delays differ, so that `response.steering` does not apply. They are those of the gains'
+// track, or else `delays_s` times each row's scale.
 struct ScaledResponse {
   Response response;
   View<const double> delays_s;
@@ -194,79 +225,8 @@ struct ScaledResponse {
   void check(Needs& needs) const {
     needs.length(delays_s, response.gains.tap_stride);
     needs.length(frequencies_hz, response.frequencies_hz.size);
-    needs.that(scales.data.given(), "scales are given");
+    needs.that(scales.data.given() != response.gains.track.given(), "either scales or a track are given");
     scales.holds(needs, response.draws.count, 1);
-  }
-};
-
-constexpr int kRaysPerCluster = 20;
-// A cluster's directions at one end: each azimuth with each zenith, and then the direct path's.
-constexpr int kDirections = kRaysPerCluster * kRaysPerCluster + 1;
-// Of a direction: its y and z in the array's frame, then the zenith and azimuth fields of two slants.
-constexpr int kDirectionValues = 6;
-
-// The rays of a clustered delay line, whose clusters are the taps. `values` is [item, ray, value, tap]: y and z at the
-// base station, the same at the user, and then the complex gain of each pair of slants, with the user's running
-// fastest. `cosines` [item, ray, tap] are of the angle to the direction of travel. A 21st ray is the direct path.
-struct Rays {
-  View<float> values;
-  View<double> cosines;
-  int num_rays, base_slants, user_slants, num_taps, tap_stride;
-
-  FASTCHAN_FIELDS(Rays, values, cosines, num_rays, base_slants, user_slants, num_taps, tap_stride)
-  FASTCHAN_INLINE Index num_values() const { return 4 + 2 * base_slants * user_slants; }
-  void hold(Needs& needs, Index count) const {
-    needs.that(num_rays == kRaysPerCluster || num_rays == kRaysPerCluster + 1, "a cluster has 20 or 21 rays");
-    needs.that(base_slants <= 2 && user_slants <= 2, "an array has at most two slants");
-    needs.that(tap_stride >= num_taps && tap_stride % kPadding == 0, "tap_stride is num_taps, padded");
-    needs.length(values, count * num_rays * num_values() * tap_stride);
-    needs.length(cosines, count * num_rays * tap_stride);
-  }
-};
-
-// Couples the rays' angles and draws their phases (TR 38.901 7.5, steps 8 to 10). `base` and `user` are
-// [tap, direction, value], and `user_directions` [tap, direction, 3] unit vectors, as is `travel`; without that, each
-// item draws a horizontal one. `amplitudes` is [2, tap_stride]: of a scattered ray, then of the direct path.
-struct DrawRays {
-  Draws draws;
-  View<const float> base;
-  View<const float> user;
-  View<const double> user_directions;
-  Optional<const double> travel;
-  View<const float> amplitudes;
-  double cross_amplitude;  // between polarisations
-  Rays rays;
-
-  FASTCHAN_FIELDS(DrawRays, draws, base, user, user_directions, travel, amplitudes, cross_amplitude, rays)
-  void check(Needs& needs) const {
-    rays.hold(needs, draws.count);
-    needs.length(base, Index{rays.num_taps} * kDirections * kDirectionValues);
-    needs.length(user, base.size);
-    needs.length(user_directions, Index{rays.num_taps} * kDirections * 3);
-    needs.length(travel, 3);
-    needs.length(amplitudes, Index{2} * rays.tap_stride);
-  }
-};
-
-// Each cluster's gain, as the sum of its rays (step 11). `places` [link, 4] are y and z of the link's two antennas in
-// wavelengths, in the order of the rays' values, and `slant_pairs` [link] says which of a ray's gains it takes.
-struct SumRays {
-  Draws draws;
-  bool one_trajectory;  // then all items share one set of rays
-  PerRow times;
-  double doppler_hz;
-  Rays rays;
-  View<const float> places;
-  View<const std::int32_t> slant_pairs;
-  Gains gains;
-
-  FASTCHAN_FIELDS(SumRays, draws, one_trajectory, times, doppler_hz, rays, places, slant_pairs, gains)
-  void check(Needs& needs) const {
-    gains.hold(needs, draws.count, times);
-    rays.hold(needs, one_trajectory ? 1 : draws.count);
-    needs.that(rays.num_taps == gains.num_taps, "the clusters are the taps");
-    needs.length(places, 4 * gains.links());
-    needs.length(slant_pairs, gains.links());
   }
 };
 

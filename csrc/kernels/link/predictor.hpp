@@ -34,13 +34,8 @@ FASTCHAN_INLINE Complex table_at(View<const float> table, Index row, Index width
 
 FASTCHAN_INLINE Complex operator-(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }
 
-// In turns, within 2e-3 of one.
 FASTCHAN_INLINE float turns_of(Complex sums) {
-  const float re = lane_sum(sums.re), im = lane_sum(sums.im), x = __builtin_fabsf(re), y = __builtin_fabsf(im);
-  const float ratio = lesser(x, y) / (greater(x, y) + 1e-37F), square = ratio * ratio;
-  float turns = ratio * (0.15903F + square * (-0.051117F + square * (0.023280F - square * 0.006205F)));
-  turns = y > x ? 0.25F - turns : turns;
-  turns = re < 0 ? 0.5F - turns : turns;
+  const float im = lane_sum(sums.im), turns = get(turns_off_axis(splat(lane_sum(sums.re)), splat(im)), 0);
   return im < 0 ? -turns : turns;
 }
 

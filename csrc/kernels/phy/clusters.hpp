@@ -1,195 +1,146 @@
-// The clustered delay line of TR 38.901 7.7.1, one cluster a lane.
+// The clusters of a drop (TR 38.901 7.5, steps 5 to 7), one cluster a lane. Each random variable is a field (7.6.3.1).
 #pragma once
 
-#include "kernels/phy/fading.hpp"
+#include "kernels/phy/random_field.hpp"
 
 namespace fastchan::FASTCHAN_LEVEL {
 
-FASTCHAN_INLINE Pointer<float> values_of(const Rays& rays, Index item, Index ray, Index first_tap) {
-  return rays.values + (item * rays.num_rays + ray) * rays.num_values() * rays.tap_stride + first_tap;
-}
+constexpr int kClusterWaves = 8;
+constexpr int kFirstClusterField = 64;  // those before are SampleFields'
+constexpr int kSplitTaps = 4;           // the two strongest clusters have two more taps each
+constexpr float kDroppedBelowDb = -25;
 
-FASTCHAN_INLINE Pointer<double> cosines_of(const Rays& rays, Index item, Index ray, Index first_tap) {
-  return rays.cosines + (item * rays.num_rays + ray) * rays.tap_stride + first_tap;
-}
-
-constexpr int kShuffles = 3;  // against the azimuths at the base station: its zeniths, and both angles at the user
-
-inline Plan plan(const DrawRays& job) {
-  return {job.draws.count * ceil_div(job.rays.num_taps, kLanes), kShuffles * kRaysPerCluster * Index{sizeof(Words)},
-          1500 + 100 * kLanes};
-}
-
-// A ray's place among distinct random keys of 31 bits, which makes a uniform permutation without branches.
-FASTCHAN_INLINE Words rank_of(Slice<Words> keys, int ray) {
-  const Words own = keys[ray];
-  Words rank{};
-  for (int other = 0; other < kRaysPerCluster; ++other) rank += (keys[other] - own) >> 31;
-  return rank;
-}
-
-struct Vector3 {
-  double x, y, z;
+// Each is [cluster], but `turns` and `jitters` are [angle, cluster].
+struct ClusterDraws {
+  Slice<float> delays, powers, turns, jitters;
 };
 
-// In float64, since its error grows into a phase with time.
-FASTCHAN_INLINE Vector3 travel_of(const DrawRays& job, Index slot) {
-  if (job.travel.given()) return {job.travel[0], job.travel[1], job.travel[2]};
-  const double turns = drawn_angle(job.draws.key, slot, 1);
-  const double sine = get(sin_pi(Doubles(turns)), 0), cosine = get(sin_pi(Doubles(0.5 - greater(turns, -turns))), 0);
-  return {1 - 2 * sine * sine, 2 * sine * cosine, 0};  // from those of half the azimuth
+inline Plan plan(const DrawClusters& job) {
+  return {job.count, Index{sizeof(float)} * kAnchorTaps * (3 + 2 * kAngles), 3000};
 }
 
-FASTCHAN_INLINE void run(const DrawRays& job, Index item, Scratch scratch) {
-  const Rays& rays = job.rays;
-  const Index first_tap = peel(item, ceil_div(rays.num_taps, kLanes)) * kLanes;
-  const Index slot = job.draws.first_slot + row_of(job.draws, item);
-  const Vector3 travel = travel_of(job, slot);
-
-  const Slice<Words> keys = scratch.take<Words>(kShuffles * kRaysPerCluster);
-  for (int ray = 0; ray < kRaysPerCluster; ++ray) {
-    const Block random = draw(job.draws.key, counters(Purpose::kRays, slot, 2 * ray, first_tap));
-    FASTCHAN_UNROLL
-    for (int i = 0; i < kShuffles; ++i) {
-      keys[i * kRaysPerCluster + ray] = (random.word[i] >> 6) << 5 | static_cast<std::uint32_t>(ray);
-    }
+// Delays in units of r_tau times the delay spread, powers in dB, the angles' signs, and normal jitters.
+FASTCHAN_INLINE void draw_variables(const DrawClusters& job, Index anchor, Index first, const ClusterDraws& out) {
+  const Anchors& anchors = job.anchors;
+  const double x = anchors.places[2 * anchor], y = anchors.places[2 * anchor + 1];
+  const auto counter = [&](int field) {
+    return counters(Purpose::kFields, anchors.worlds[anchor], anchors.series[anchor],
+                    kFirstClusterField + field * kAnchorTaps + first);
+  };
+  Complex fields[4];
+  for (int i = 0; i < 4; ++i) {
+    // The power of a field is exponential, as a delay is, and decorrelates twice as fast as the field.
+    const double rate = i == 0 ? 0.5 : 1;
+    fields[i] = field_at<kClusterWaves>(job.key, counter(i), x * rate, y * rate);
   }
-
-  for (int ray = 0; ray < rays.num_rays; ++ray) {
-    const bool is_direct = ray == kRaysPerCluster;
-    const auto amplitude = load<Floats>(job.amplitudes + (is_direct ? rays.tap_stride : 0) + first_tap);
-    const Block phases = draw(job.draws.key, counters(Purpose::kRays, slot, 2 * ray + 1, first_tap));
-    // [field at the user, field at the base station], zenith first
-    Complex coupling[2][2] = {{phasor(phases.word[0]) * amplitude, {}}, {}};
-    Words at_base = Words{} + (kDirections - 1), at_user = at_base;
-    if (is_direct) {
-      coupling[1][1] = coupling[0][0] * splat(-1);
-    } else {
-      const Floats cross = amplitude * static_cast<float>(job.cross_amplitude);
-      coupling[0][1] = phasor(phases.word[1]) * cross;
-      coupling[1][0] = phasor(phases.word[2]) * cross;
-      coupling[1][1] = phasor(phases.word[3]) * amplitude;
-      at_base = rank_of(keys, ray) + static_cast<std::uint32_t>(ray * kRaysPerCluster);
-      at_user = rank_of(keys + kRaysPerCluster, ray) * kRaysPerCluster + rank_of(keys + 2 * kRaysPerCluster, ray);
-    }
-
-    float base[kDirectionValues][kLanes], user[kDirectionValues][kLanes];
-    Pointer<double> cosines = cosines_of(rays, item, ray, first_tap);
-    for (int lane = 0; lane < kLanes; ++lane) {
-      const Index cluster = lesser(first_tap + lane, Index{rays.num_taps} - 1) * kDirections;
-      const Index from = cluster + get(at_base, lane), to = cluster + get(at_user, lane);
-      FASTCHAN_UNROLL
-      for (int i = 0; i < kDirectionValues; ++i) {
-        base[i][lane] = job.base[from * kDirectionValues + i];
-        user[i][lane] = job.user[to * kDirectionValues + i];
-      }
-      Pointer<const double> direction = job.user_directions + 3 * to;
-      cosines[lane] = direction[0] * travel.x + direction[1] * travel.y + direction[2] * travel.z;
-    }
-
-    Pointer<float> out = values_of(rays, item, ray, first_tap);
-    FASTCHAN_UNROLL
-    for (int i = 0; i < 2; ++i) {
-      store(out + i * rays.tap_stride, load<Floats>(base[i]));
-      store(out + (2 + i) * rays.tap_stride, load<Floats>(user[i]));
-    }
-    FASTCHAN_UNROLL
-    for (int pair = 0; pair < 4; ++pair) {
-      const int b = pair / 2, u = pair % 2;
-      if (b >= rays.base_slants || u >= rays.user_slants) continue;
-      Complex gain{};
-      FASTCHAN_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        const Floats fields = load<Floats>(user[2 + 2 * u + i / 2]) * load<Floats>(base[2 + 2 * b + i % 2]);
-        gain = coupling[i / 2][i % 2] * fields + gain;
-      }
-      Pointer<float> place = out + (4 + 2 * (b * rays.user_slants + u)) * rays.tap_stride;
-      store(place, gain.re);
-      store(place + rays.tap_stride, gain.im);
-    }
-  }
-}
-
-// The sum over rays is a matrix product, of their phases on links with their phases at times.
-constexpr Index kRayTimesPerItem = kLanes == 1 ? 8 : 16;
-constexpr Index kRayLinksPerItem = kLanes == 1 ? 16 : 64;
-constexpr int kRayTimesAtOnce = kLanes == 16 || kLanes == 1 ? 4 : 2;
-
-inline Plan plan(const SumRays& job) {
-  const Gains& gains = job.gains;
-  const Index times = lesser(gains.num_times, Index{kRayTimesPerItem});
-  const Index links = lesser(gains.links(), Index{kRayLinksPerItem});
-  const Index tiles = ceil_div(gains.num_times, kRayTimesPerItem) * ceil_div(gains.links(), kRayLinksPerItem);
-  return {job.draws.count * tiles * ceil_div(gains.num_taps, kLanes),
-          (2 + times) * job.rays.num_rays * Index{sizeof(Complex)}, 80 * (times + links) + 12 * times * links};
-}
-
-// For `kTimes` times and two links. `on_links` is [ray, 2] and `at_times` [time, ray].
-template <int kTimes>
-FASTCHAN_INLINE void sum_rays(const SumRays& job, Slice<Complex> on_links, Slice<Complex> at_times, Pointer<float> out,
-                              bool is_single) {
-  const Index rays = job.rays.num_rays, link_step = Index{2} * job.gains.tap_stride;
-  Complex sums[kTimes][2] = {};
-  for (Index ray = 0; ray < rays; ++ray) {
-    const Complex links[2] = {on_links[2 * ray], on_links[2 * ray + 1]};
-    FASTCHAN_UNROLL
-    for (int t = 0; t < kTimes; ++t) {
-      const Complex turn = at_times[t * rays + ray];
-      FASTCHAN_UNROLL
-      for (int a = 0; a < 2; ++a) add_product(sums[t][a], links[a], turn.re, turn.im);
-    }
-  }
+  constexpr float kRootTwo = 1.41421356F;
+  Pointer<const double> constants = job.constants + anchor * kConstants;
+  const Floats delays = power_of(fields[0]);
+  put_at(out.delays, first, delays);
+  put_at(out.powers, first,
+         delays * static_cast<float>(4.342944819 * (1 - constants[kDelayScaling])) +
+             fields[1].re * static_cast<float>(kRootTwo * constants[kShadowingDb]));
+  Block signs = counter(4);
+  signs.word[0] <<= 8;
+  signs = draw(job.key, signs);
   FASTCHAN_UNROLL
-  for (int t = 0; t < kTimes; ++t) {
-    Pointer<float> place = out + t * job.gains.links() * link_step;
-    store_pairs(place, sums[t][0].re, sums[t][0].im);
-    if (!is_single) store_pairs(place + link_step, sums[t][1].re, sums[t][1].im);
+  for (int angle = 0; angle < kAngles; ++angle) {
+    const Complex& pair = fields[2 + angle / 2];
+    put_at(out.jitters, angle * kAnchorTaps + first, (angle % 2 == 0 ? pair.re : pair.im) * kRootTwo);
+    put_at(out.turns, angle * kAnchorTaps + first, bit_cast<Floats>((signs.word[angle] & 0x80000000U) | 0x3f800000U));
   }
 }
 
-FASTCHAN_INLINE Complex ray_on_link(const SumRays& job, Pointer<const float> values, Index link) {
-  const Index stride = job.rays.tap_stride;
-  Floats turns{};
+// The place of the greatest of `sign` times the values, leaving out place `except`.
+FASTCHAN_INLINE Index place_of_most(Slice<float> values, Index size, float sign, Index except = -1) {
+  Index best = except == 0 ? 1 : 0;
+  for (Index i = best + 1; i < size; ++i) best = i != except && sign * values[i] > sign * values[best] ? i : best;
+  return best;
+}
+
+// What a direct path changes: equations 7.5-3, 7.5-8, 7.5-10 and 7.5-15.
+struct Rician {
+  float share = 0, delays = 1, azimuths = 1, zeniths = 1;
+};
+
+FASTCHAN_INLINE Rician rician(double k_db) {
+  if (!within(k_db, 300)) return {};
+  const auto k = static_cast<float>(k_db);
+  const float ratio = get(from_db(splat(k)), 0);
+  return {ratio / (ratio + 1), 0.7705F + k * (-0.0433F + k * (0.0002F + k * 0.000017F)),
+          1.1035F + k * (-0.028F + k * (-0.002F + k * 0.0001F)),
+          1.3086F + k * (0.0339F + k * (-0.0077F + k * 0.0002F))};
+}
+
+// Equations 7.5-9 and 7.5-14, with sign and jitter, from `fades`: the natural log of the strongest power over each.
+FASTCHAN_INLINE void spread_angles(const DrawClusters& job, Index anchor, const Rician& direct, Floats fades,
+                                   Index first, const ClusterDraws& drawn) {
+  Pointer<const double> constants = job.constants + anchor * kConstants;
+  const Floats azimuths = root(fades) * static_cast<float>(2 / (1.4 * constants[kAzimuthScaling] * direct.azimuths));
+  const Floats zeniths = fades * static_cast<float>(1 / (constants[kZenithScaling] * direct.zeniths));
   FASTCHAN_UNROLL
-  for (int i = 0; i < 4; ++i) turns = load<Floats>(values + i * stride) * job.places[4 * link + i] + turns;
-  Pointer<const float> gain = values + (4 + 2 * job.slant_pairs[link]) * stride;
-  return phasor(turns) * Complex{load<Floats>(gain), load<Floats>(gain + stride)};
+  for (int angle = 0; angle < kAngles; ++angle) {
+    const Index place = angle * kAnchorTaps + first;
+    const Floats unit =
+        lanes_at(drawn.turns, place) * (angle < 2 ? azimuths : zeniths) + lanes_at(drawn.jitters, place) * (1.0F / 7);
+    put_at(drawn.turns, place, unit * static_cast<float>(job.spreads[anchor * kAngles + angle]));
+  }
 }
 
-FASTCHAN_INLINE void run(const SumRays& job, Index item, Scratch scratch) {
-  const Gains& gains = job.gains;
-  const Index first_tap = peel(item, ceil_div(gains.num_taps, kLanes)) * kLanes;
-  const Index first_link = peel(item, ceil_div(gains.links(), kRayLinksPerItem)) * kRayLinksPerItem;
-  const Index first_time = peel(item, ceil_div(gains.num_times, kRayTimesPerItem)) * kRayTimesPerItem;
-  const Index end_link = lesser(first_link + kRayLinksPerItem, gains.links());
-  const Index times = lesser(Index{kRayTimesPerItem}, gains.num_times - first_time);
-  const Index rays = job.rays.num_rays, owner = job.one_trajectory ? 0 : item;
+FASTCHAN_INLINE void run(const DrawClusters& job, Index anchor, Scratch scratch) {
+  const ClusterDraws drawn{scratch.take<float>(kAnchorTaps), scratch.take<float>(kAnchorTaps),
+                           scratch.take<float>(Index{kAngles} * kAnchorTaps),
+                           scratch.take<float>(Index{kAngles} * kAnchorTaps)};
+  const Slice<float> delays = scratch.take<float>(kAnchorTaps), powers = drawn.powers;
+  const Index taps = job.anchors.num_taps[anchor], clusters = taps - kSplitTaps;
+  for (Index first = 0; first < clusters; first += kLanes) draw_variables(job, anchor, first, drawn);
 
-  const Slice<Complex> on_links = scratch.take<Complex>(2 * rays);
-  const Slice<Complex> at_times = scratch.take<Complex>(lesser(gains.num_times, Index{kRayTimesPerItem}) * rays);
-  for (Index t = 0; t < times; ++t) {
-    const double cycles = job.doppler_hz * at(job.times, row_of(job.draws, item))[first_time + t];
-    for (Index ray = 0; ray < rays; ++ray) {
-      const Doubles turns = load<Doubles>(cosines_of(job.rays, owner, ray, first_tap)) * cycles;
-      at_times[t * rays + ray] = phasor(to_floats(part_turn(turns)));
-    }
+  const Index earliest = place_of_most(drawn.delays, clusters, -1), strongest = place_of_most(powers, clusters, 1);
+  const Index split[2] = {strongest, place_of_most(powers, clusters, 1, strongest)};
+  const float peak_db = powers[strongest];
+  for (Index first = 0; first < clusters; first += kLanes) {
+    put_at(powers, first, from_db(lesser(greater(lanes_at(powers, first) - peak_db, splat(-200)), splat(0))));
   }
-  for (Index link = first_link; link < end_link; link += 2) {
-    const bool is_single = link + 1 == end_link;
-    for (Index ray = 0; ray < rays; ++ray) {
-      Pointer<const float> values = values_of(job.rays, owner, ray, first_tap);
-      on_links[2 * ray] = ray_on_link(job, values, link);
-      on_links[2 * ray + 1] = is_single ? Complex{} : ray_on_link(job, values, link + 1);
+  float total = 0;
+  for (Index i = 0; i < clusters; ++i) total += powers[i];
+
+  const Rician direct = rician(job.k_db[anchor]);
+  const float scattered = (1 - direct.share) / total;
+  const float most = greater(scattered, powers[earliest] * scattered + direct.share);
+  for (Index first = 0; first < clusters; first += kLanes) {
+    const Floats added = places_from(first) == static_cast<float>(earliest) ? splat(direct.share) : Floats{};
+    const Floats ratios = (lanes_at(powers, first) * scattered + added) / most;
+    spread_angles(job, anchor, direct, greater(minus_log(ratios), Floats{}), first, drawn);
+  }
+
+  Pointer<const double> constants = job.constants + anchor * kConstants;
+  const auto unit_s = static_cast<float>(constants[kDelayScaling] * job.delay_spreads_s[anchor] / direct.delays);
+  const auto cluster_of = [&](Index tap) { return tap < clusters ? tap : (tap < clusters + 2 ? split[0] : split[1]); };
+  const auto lateness = [&](Index tap) { return tap < clusters ? 0 : 1 + (tap - clusters) % 2; };
+  for (Index tap = 0; tap < taps; ++tap) {
+    delays[tap] = (drawn.delays[cluster_of(tap)] - drawn.delays[earliest]) * unit_s +
+                  static_cast<float>(1.28 * constants[kClusterSpreadS] * static_cast<double>(lateness(tap)));
+  }
+
+  const float least = get(from_db(splat(kDroppedBelowDb)), 0);
+  for (Index tap = 0; tap < kAnchorTaps; ++tap) {
+    const bool is_used = tap < taps;
+    Index place = is_used ? 0 : tap;
+    for (Index other = 0; is_used && other < taps; ++other) {
+      place += (other < tap ? delays[other] <= delays[tap] : delays[other] < delays[tap]) ? 1 : 0;
     }
-    for (Index t = 0; t < times;) {
-      Pointer<float> out = taps_of(gains, item, first_time + t, link) + 2 * first_tap;
-      if (t + kRayTimesAtOnce <= times) {
-        sum_rays<kRayTimesAtOnce>(job, on_links, at_times + t * rays, out, is_single);
-        t += kRayTimesAtOnce;
-      } else {
-        sum_rays<1>(job, on_links, at_times + t * rays, out, is_single);
-        ++t;
-      }
+    const Index cluster = is_used ? cluster_of(tap) : earliest;
+    const Index part = is_used && (cluster == split[0] || cluster == split[1]) ? 1 + lateness(tap) : 0;
+    const float power = is_used && powers[cluster] >= least ? powers[cluster] * scattered / kRaysPerCluster : 0;
+    job.anchors.sources[anchor * kAnchorTaps + place] = static_cast<std::uint32_t>(cluster + 256 * part);
+    job.delays_s[anchor * kAnchorTaps + place] = is_used ? delays[tap] : 0;
+    Pointer<double> amplitudes = job.amplitudes + 2 * anchor * kAnchorTaps + place;
+    amplitudes[0] = job.scales[anchor] * __builtin_sqrtf(power);
+    amplitudes[kAnchorTaps] = tap == earliest ? job.scales[anchor] * __builtin_sqrtf(direct.share) : 0;
+    for (Index angle = 0; angle < kAngles; ++angle) {
+      const Slice<float> turns = drawn.turns + angle * kAnchorTaps;
+      job.centres[(anchor * kAngles + angle) * kAnchorTaps + place] =
+          job.means[anchor * kAngles + angle] + (turns[cluster] - (direct.share > 0 ? turns[earliest] : 0));
     }
   }
 }

@@ -16,6 +16,31 @@ FASTCHAN_INLINE Pointer<float> taps_of(const Gains& gains, Index item, Index tim
   return gains.data + 2 * ((item * gains.num_times + time) * gains.num_tx * gains.num_rx + link) * gains.tap_stride;
 }
 
+// The taps in use at one time: `first` of an anchor, and `next` of the following one while it fades in.
+struct LiveTaps {
+  Index anchor, first, next;
+
+  FASTCHAN_INLINE Index end() const { return next > 0 ? kAnchorTaps + next : first; }
+  FASTCHAN_INLINE bool operator==(const LiveTaps& other) const { return anchor == other.anchor && next == other.next; }
+};
+
+FASTCHAN_INLINE LiveTaps live_taps(const Gains& gains, Index item, Index time) {
+  const Track& track = gains.track;
+  if (!track.given()) return {0, gains.num_taps, 0};
+  const Index moment = item * gains.num_times + time, anchor = track.anchors[moment];
+  const bool fades = track.weights.given() && track.weights[2 * moment + 1] > 0;
+  return {anchor, track.num_taps[anchor], fades ? track.num_taps[anchor + 1] : 0};
+}
+
+// The first time after `begin` at which other taps are in use, or `end`.
+FASTCHAN_INLINE Index end_of_stretch(const Gains& gains, Index item, Index begin, Index end) {
+  if (!gains.track.given()) return end;
+  const LiveTaps taps = live_taps(gains, item, begin);
+  while (++begin < end && live_taps(gains, item, begin) == taps) {
+  }
+  return begin;
+}
+
 template <class P>
 FASTCHAN_INLINE Complex load_complex(P from) {
   Complex value;
@@ -100,6 +125,8 @@ FASTCHAN_INLINE void run(const TapGains& job, Index item, Scratch scratch) {
   const Index moment = item * times;
   const Index owner = moment / gains.num_times, first_time = moment % gains.num_times;
   const Index row = row_of(job.draws, owner), slot = job.one_trajectory ? 0 : job.draws.first_slot + row;
+  const LiveTaps live = live_taps(gains, owner, first_time);
+  if (first_tap >= live.end()) return;
 
   const Slice<Complex> white = scratch.take<Complex>(times * together);
   if (job.time_root.given()) {
@@ -114,6 +141,8 @@ FASTCHAN_INLINE void run(const TapGains& job, Index item, Scratch scratch) {
   const float los_phase = job.random_los_phase ? drawn_angle(job.draws.key, slot, 0) : 0;
   for (Index t = 0; t < times; ++t) {
     const Index time = first_time + t;
+    Pointer<const double> delays_s =
+        gains.track.given() ? gains.track.delays_s + live.anchor * kAnchorTaps : job.delays_s + 0;
     Complex los{direct, Floats{}};
     if (job.random_los_phase) {
       const double turns = part_turn(job.los_doppler_hz * at(job.times, row)[time]);
@@ -129,7 +158,7 @@ FASTCHAN_INLINE void run(const TapGains& job, Index item, Scratch scratch) {
       gain = gain * rayleigh + los;
       if (job.shifts_hz.data.given()) {
         const double shift = at(job.shifts_hz, row)[(first_link + link) / gains.num_rx * gains.num_times + time];
-        gain = gain * phasor(to_floats(part_turn(load<Doubles>(job.delays_s + first_tap) * -shift)));
+        gain = gain * phasor(to_floats(part_turn(load<Doubles>(delays_s + first_tap) * -shift)));
       }
       store_pairs(taps_of(gains, owner, time, first_link + link) + 2 * first_tap, gain.re, gain.im);
     }
@@ -146,18 +175,29 @@ inline Plan plan(const CopyGains& job) {
           10 + lesser(gains.num_times, Index{kCopiedTimes}) * job.width / copied_parts(job)};
 }
 
+// Columns `begin` to `end` of a line: `size` taps from column `start` on, and zeros around them.
+FASTCHAN_INLINE void copy_taps(Pointer<const float> from, Index start, Index size, Pointer<float> to, Index begin,
+                               Index end) {
+  Index i = 2 * begin;
+  for (; i < 2 * lesser(end, start); ++i) to[i] = 0;
+  const Index stop = 2 * lesser(end, start + size);
+  for (; i + kLanes <= stop; i += kLanes) store(to + i, load<Floats>(from + (i - 2 * start)));
+  for (; i < 2 * end; ++i) to[i] = i < stop ? from[i - 2 * start] : 0;
+}
+
 FASTCHAN_INLINE void run(const CopyGains& job, Index item, Scratch /*unused*/) {
   const Gains& gains = job.gains;
-  const Index first_tap = peel(item, copied_parts(job)), end_tap = kLanes == 1 ? first_tap + 1 : job.width;
+  const Index begin = peel(item, copied_parts(job)), end = kLanes == 1 ? begin + 1 : job.width;
   const Index first = peel(item, ceil_div(gains.num_times, kCopiedTimes)) * kCopiedTimes;
   const Index tx = peel(item, gains.num_tx), rx = peel(item, gains.num_rx);
   const Index line = (row_of(job.draws, item) * gains.num_rx + rx) * gains.num_tx + tx;
   for (Index time = first; time < lesser(first + kCopiedTimes, gains.num_times); ++time) {
     Pointer<const float> from = taps_of(gains, item, time, tx * gains.num_rx + rx);
     Pointer<float> to = job.out + 2 * (line * gains.num_times + time) * job.width;
-    Index i = 2 * first_tap;
-    for (; i + kLanes <= 2 * lesser(end_tap, Index{gains.num_taps}); i += kLanes) store(to + i, load<Floats>(from + i));
-    for (; i < 2 * end_tap; ++i) to[i] = i < Index{2} * gains.num_taps ? from[i] : 0;
+    const LiveTaps live = live_taps(gains, item, time);
+    const Index next = live.next > 0 ? job.columns[live.anchor + 1] : job.width;
+    copy_taps(from, job.columns.given() ? job.columns[live.anchor] : 0, live.first, to, begin, lesser(end, next));
+    if (live.next > 0) copy_taps(from + Index{2} * kAnchorTaps, next, live.next, to, greater(begin, next), end);
   }
 }
 

@@ -32,8 +32,9 @@ struct AntennaPair {
 template <int kVectors>
 struct StoredSteering {
   Pointer<const float> start[kVectors];
+  Index num_taps;
 
-  FASTCHAN_INLINE StoredSteering(const Response& job, Index first) {
+  FASTCHAN_INLINE StoredSteering(const Response& job, Index first) : num_taps(job.gains.num_taps) {
     FASTCHAN_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       const auto k = static_cast<std::uint32_t>(first + v * kStep);
@@ -49,7 +50,7 @@ struct StoredSteering {
 
 template <int kVectors, class Steering>
 FASTCHAN_INLINE void respond(const Response& job, const AntennaPair& pair, Index first, const Steering& steering) {
-  const Index taps = job.gains.num_taps;
+  const Index taps = steering.num_taps;
   Complex sums[kVectors][2] = {};
   FASTCHAN_UNROLL_ON_GPU(4)
   for (Index tap = 0; tap < taps; ++tap) {
