@@ -42,7 +42,7 @@ def responses(channel: object, count: int, **antennas: int) -> Contenders:
 
 def waveform() -> Contenders:
     samples = RANDOM.standard_normal((2, 2 * 3_072_000), dtype="f4").view("c8")
-    return beside_cpu(lambda x: phy.propagate("TDL-C300-70", x, 30.72e6, seed=7, snr_db=20), samples)
+    return beside_cpu(lambda x: phy.propagate("TDL-C300-70", x, 30.72e6, seed=7, snr_db=20, bandwidth_hz=25e6), samples)
 
 
 def batches() -> Contenders:

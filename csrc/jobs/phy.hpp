@@ -157,7 +157,8 @@ struct CopyGains {
 // Sums the taps over subcarriers and adds the receiver. `steering` is [block, tap, 2, 16] and
 // `frequencies_hz` [block, 16], in blocks of 16 subcarriers. An impairments row is gain, timing (s),
 // frequency offset (Hz), then each antenna's phase in turns; it and `noise_std` may be empty.
-// `out` is complex [row, rx, tx, time, subcarrier].
+// The noise goes by an element's indices, or else by 64-bit names: `time_names` [time], and `frequency_names`
+// [2, padded subcarrier] in halves. `out` is complex [row, rx, tx, time, subcarrier].
 struct Response {
   Draws draws;
   PerRow times;
@@ -168,10 +169,12 @@ struct Response {
   PerRow shifts_hz;
   PerRow impairments;
   PerRow noise_std;
+  Optional<const Index> time_names;
+  Optional<const std::uint32_t> frequency_names;
   View<float> out;
 
   FASTCHAN_FIELDS(Response, draws, times, gains, steering, frequencies_hz, num_subcarriers, shifts_hz, impairments,
-                  noise_std, out)
+                  noise_std, time_names, frequency_names, out)
   void check(Needs& needs) const {
     gains.hold(needs, draws.count, times);
     needs.length(frequencies_hz, round_up(num_subcarriers, kPadding));
@@ -179,6 +182,9 @@ struct Response {
     shifts_hz.holds(needs, draws.count, gains.num_tx * gains.num_times);
     impairments.holds(needs, draws.count, 3 + gains.num_rx);
     noise_std.holds(needs, draws.count, 1);
+    needs.that(time_names.given() == frequency_names.given(), "both axes have names, or neither");
+    needs.length(time_names, gains.num_times);
+    needs.length(frequency_names, 2 * frequencies_hz.size);
     needs.at_least(out, 2 * draws.count * gains.links() * gains.num_times * num_subcarriers);
   }
 };
@@ -270,34 +276,59 @@ struct SumRays {
   }
 };
 
-// A waveform through a filter that changes linearly between knots, which lie at the multiples of `knot_step` samples.
-// Each run of `hold` samples takes the filter at its middle, which halves a CPU's work if `hold` fills vectors.
-// It gives `num_samples` from sample `first_sample` on, at column `first_column` of complex `out` [item, rx, column].
-// `filters` is complex [item, rx, tx, knot, lag], from the knot at or before the first sample. For output i, a lag
-// reads place i + offsets[lag] of complex `window` [item, tx, place]; no offset exceeds `reach`.
+// A filter that changes linearly between knots, which lie at the multiples of `knot_step` samples, over `num_samples`
+// outputs from sample `first_sample` on. Each run of `hold` samples takes the filter at its middle, which halves a
+// CPU's work if `hold` fills vectors. `taps` is complex [item, rx, tx, knot, lag], from the knot at or before the first
+// sample. For output i, a lag reads place i + offsets[lag] of the input's window; no offset exceeds `reach`.
+struct MovingFilter {
+  View<const float> taps;
+  View<const std::int32_t> offsets;
+  Index num_tx, num_rx, num_lags, reach, knot_step, hold, first_sample, num_samples;
+
+  FASTCHAN_FIELDS(MovingFilter, taps, offsets, num_tx, num_rx, num_lags, reach, knot_step, hold, first_sample,
+                  num_samples)
+  FASTCHAN_INLINE Index num_places() const { return num_samples + reach + kPadding; }
+  FASTCHAN_INLINE Index num_knots() const { return ceil_div(first_sample % knot_step + num_samples, knot_step) + 1; }
+  void holds(Needs& needs, Index count) const {
+    needs.that(knot_step > 0 && (knot_step & (knot_step - 1)) == 0, "knot_step is a power of two");
+    needs.that(hold > 0 && knot_step % hold == 0, "hold divides knot_step");
+    needs.length(taps, 2 * count * num_rx * num_tx * num_knots() * num_lags);
+    needs.length(offsets, num_lags);
+  }
+};
+
+// Complex `window` [item, tx, place] through the filter, to column `first_column` of complex `out` [item, rx, column].
 struct Propagate {
   Draws draws;
   View<const float> window;
-  View<const float> filters;
-  View<const std::int32_t> offsets;
-  Index num_tx, num_rx, num_lags, reach, knot_step, hold, first_sample, num_samples;
+  MovingFilter filter;
   PerRow noise_std;
   View<float> out;
   Index first_column, num_columns;
 
-  FASTCHAN_FIELDS(Propagate, draws, window, filters, offsets, num_tx, num_rx, num_lags, reach, knot_step, hold,
-                  first_sample, num_samples, noise_std, out, first_column, num_columns)
-  FASTCHAN_INLINE Index num_places() const { return num_samples + reach + kPadding; }
-  FASTCHAN_INLINE Index num_knots() const { return ceil_div(first_sample % knot_step + num_samples, knot_step) + 1; }
+  FASTCHAN_FIELDS(Propagate, draws, window, filter, noise_std, out, first_column, num_columns)
   void check(Needs& needs) const {
-    needs.that(knot_step > 0 && (knot_step & (knot_step - 1)) == 0, "knot_step is a power of two");
-    needs.that(hold > 0 && knot_step % hold == 0, "hold divides knot_step");
-    needs.that(first_column + num_samples <= num_columns, "the samples fit the output's columns");
-    needs.length(window, 2 * draws.count * num_tx * num_places());
-    needs.length(filters, 2 * draws.count * num_rx * num_tx * num_knots() * num_lags);
-    needs.length(offsets, num_lags);
+    filter.holds(needs, draws.count);
+    needs.that(first_column + filter.num_samples <= num_columns, "the samples fit the output's columns");
+    needs.length(window, 2 * draws.count * filter.num_tx * filter.num_places());
     noise_std.holds(needs, draws.count, 1);
-    needs.length(out, 2 * draws.count * num_rx * num_columns);
+    needs.length(out, 2 * draws.count * filter.num_rx * num_columns);
+  }
+};
+
+// Its adjoint, from complex `received` [item, rx, sample], with 16 zeros at each end, to `window`.
+struct PropagateBack {
+  Index count;
+  View<const float> received;
+  MovingFilter filter;
+  View<float> window;
+
+  FASTCHAN_FIELDS(PropagateBack, count, received, filter, window)
+  FASTCHAN_INLINE Index num_columns() const { return filter.num_samples + Index{2} * kPadding; }
+  void check(Needs& needs) const {
+    filter.holds(needs, count);
+    needs.length(received, 2 * count * filter.num_rx * num_columns());
+    needs.length(window, 2 * count * filter.num_tx * filter.num_places());
   }
 };
 

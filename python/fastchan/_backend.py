@@ -6,11 +6,13 @@ NumPy's functions pass device arrays on to CuPy's. Only making an array, and cal
 import copy
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import wraps
 from importlib import import_module
 from types import ModuleType, SimpleNamespace
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -21,6 +23,7 @@ from fastchan._progress import Bar
 
 Array: TypeAlias = Any  # NumPy on the CPU; CuPy on the GPU, or a torch tensor where the caller gave one
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 MIN_DRIVER = 580
@@ -112,8 +115,30 @@ def vecdot(a: Array, b: Array) -> Array:
     return np.vecdot(a, b) if isinstance(a, np.ndarray) else (a.conj() * b).sum(axis=-1)
 
 
+def untraced(function: Callable[P, T]) -> Callable[P, T]:
+    """Keeps `torch.compile` out of `function`, whose NumPy calls it would try to turn into torch's."""
+
+    @wraps(function)
+    def call(*arguments: P.args, **options: P.kwargs) -> T:
+        torch = sys.modules.get("torch")
+        own = torch.compiler.disable(function) if torch and torch.compiler.is_compiling() else function
+        return own(*arguments, **options)
+
+    return call
+
+
+def wants_gradient(values: Any) -> bool:
+    return getattr(values, "requires_grad", False) and sys.modules["torch"].is_grad_enabled()
+
+
 def _resolved(tensor: Any) -> Any:
     """torch marks a tensor as conjugated or negated without changing its memory, and DLPack drops the marks."""
+    if wants_gradient(tensor):
+        warnings.warn(
+            "this tensor needs gradients, and gets none: in fastchan they reach only the waveform of phy.propagate. "
+            "Detach it if that is meant",
+            stacklevel=2,
+        )
     return tensor.detach().resolve_conj().resolve_neg()
 
 

@@ -513,10 +513,8 @@ class CopyGains(Job):
     out: NDArray[np.float32]
 
 @dataclass(kw_only=True)
-class Propagate(Job):
-    draws: Draws
-    window: NDArray[np.float32]
-    filters: NDArray[np.float32]
+class MovingFilter:
+    taps: NDArray[np.float32]
     offsets: NDArray[np.int32]
     num_tx: int
     num_rx: int
@@ -526,10 +524,23 @@ class Propagate(Job):
     hold: int
     first_sample: int
     num_samples: int
+
+@dataclass(kw_only=True)
+class Propagate(Job):
+    draws: Draws
+    window: NDArray[np.float32]
+    filter: MovingFilter
     noise_std: PerRow
     out: NDArray[np.float32]
     first_column: int
     num_columns: int
+
+@dataclass(kw_only=True)
+class PropagateBack(Job):
+    count: int
+    received: NDArray[np.float32]
+    filter: MovingFilter
+    window: NDArray[np.float32]
 
 @dataclass(kw_only=True)
 class Response(Job):
@@ -542,6 +553,8 @@ class Response(Job):
     shifts_hz: PerRow
     impairments: PerRow
     noise_std: PerRow
+    time_names: NDArray[np.int64] | None = None
+    frequency_names: NDArray[np.uint32] | None = None
     out: NDArray[np.float32]
 
 @dataclass(kw_only=True)

@@ -145,18 +145,35 @@ def test_the_first_clusters_k_factor(profile, k_factor_db, expected_db):
     assert 10 * np.log10(direct / (power.mean() - direct)) == pytest.approx(expected_db, abs=4.35 * 2**0.5 * FIVE_SIGMA)
 
 
-@pytest.mark.parametrize("profile", ["CDL-A", "CDL-C", "CDL-D"])
-def test_angles_scale_about_their_mean(profile):
-    spreads, means = {"aod": 5, "aoa": 45, "zod": 1, "zoa": 10}, {"aod": -170, "aoa": 20, "zoa": 100}
+@pytest.mark.parametrize("profile", ["CDL-A", "CDL-C", "CDL-D", "CDL-E"])
+def test_clusters_reach_their_spread_about_their_mean_or_the_direct_path(profile):
+    spreads, means = {"aod": 15, "aoa": 25, "zod": 1, "zoa": 5}, {"aod": -170, "aoa": 20, "zoa": 100}
     plain, scaled = cdl(profile), cdl(profile, angle_spreads_deg=spreads, mean_angles_deg=means)
+    powers = ray_powers(plain.taps).sum(axis=1)
     for name, spread in spreads.items():
-        rays = np.exp(1j * plain.ray_angles[name])
-        resultant = np.sum(ray_powers(plain.taps) * rays)
-        expected = spread * np.angle(rays / resultant) / np.sqrt(-2 * np.log(abs(resultant)))
-        expected += means.get(name, np.angle(resultant, deg=True))
-        expected = expected.clip(0, 180) if "z" in name else expected
-        np.testing.assert_allclose(np.degrees(scaled.ray_angles[name]), expected, atol=1e-9)
-    assert cdl(profile, angle_spreads_deg={"zod": 150}).ray_angles["zod"].min() == 0
+        before, after = plain.ray_angles[name], scaled.ray_angles[name]
+        assert np.degrees(np.sqrt(-2 * np.log(abs(powers @ np.exp(1j * after[:, -1]))))) == pytest.approx(spread, 1e-5)
+        pivot = np.angle(powers @ np.exp(1j * before[:, -1])) if profile < "CDL-D" else before[0, -1]
+        offsets, factor = before - before[:, -1:], np.ptp(after[0, :2]) / np.ptp(before[0, :2])
+        expected = factor * (np.angle(np.exp(1j * (before[:, -1:] - pivot))) + offsets)
+        expected += np.radians(means.get(name, np.degrees(pivot)))
+        np.testing.assert_allclose(after, expected.clip(0, np.pi) if "z" in name else expected, atol=1e-9)
+    assert cdl(profile, mean_angles_deg={"zod": 1}).ray_angles["zod"].min() == 0
+
+
+@pytest.mark.parametrize(("name", "spread", "factor"), [("aod", 5, 0.3231), ("zod", 1, 0.4477), ("zoa", 5, 4.3268)])
+def test_factors_are_those_of_table_7_7_5_1_1(name, spread, factor):
+    plain, scaled = cdl("CDL-D").ray_angles[name], cdl("CDL-D", angle_spreads_deg={name: spread}).ray_angles[name]
+    assert np.ptp(scaled) / np.ptp(plain) == pytest.approx(factor, abs=1e-4)
+
+
+@pytest.mark.parametrize("profile", ["CDL-B", "CDL-D"])
+@pytest.mark.parametrize("direction", ["uplink", "downlink"])
+def test_the_mean_power_is_that_of_the_realisations(profile, direction):
+    arrays = phy.PanelArray(1, 1, "cross", "38.901", orientation_deg=(20, 10, 30)), phy.PanelArray(1, 1, "H", "38.901")
+    channel = cdl(profile, direction=direction, tx_array=arrays[0], rx_array=arrays[1])
+    powers = (abs(phy.tap_gains(channel, [0], seed=1, num_realizations=4000)) ** 2).sum(axis=-1).mean(axis=(1, 2, 3))
+    assert channel.mean_power == pytest.approx(powers.mean(), abs=5 * float(powers.std()) / 4000**0.5)
 
 
 def test_a_large_array_sees_the_spread_of_zeniths():
@@ -164,7 +181,8 @@ def test_a_large_array_sees_the_spread_of_zeniths():
     h = phy.frequency_response(channel, [0], [0], seed=1, num_realizations=500).reshape(500, 64)
     # Half a wavelength turns the phase by pi times a small angle from the horizon.
     neighbours = abs(np.vdot(h[:, 1:], h[:, :-1])) / np.linalg.norm(h[:, 1:]) / np.linalg.norm(h[:, :-1])
-    assert np.degrees(np.sqrt(-2 * np.log(neighbours)) / np.pi) == pytest.approx(4, rel=0.05)
+    expected = 4 * np.hypot(1, 3 / 5.15)  # in the table the clusters spread by 5.15°, and each one's rays by 3°
+    assert np.degrees(np.sqrt(-2 * np.log(neighbours)) / np.pi) == pytest.approx(expected, rel=0.05)
 
 
 def test_antennas_are_numbered_down_then_across_then_by_slant_and_panel():

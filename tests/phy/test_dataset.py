@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -24,6 +25,26 @@ def test_types_snrs_and_splits_share_no_draws():
     noisy = replace(DATASET, snr_db=[-60, -61])
     groups = np.vstack([replace(noisy, split=split).slots().reshape(4, -1) for split in ("train", "test")])
     np.testing.assert_allclose(abs(np.corrcoef(groups)), np.eye(8), atol=5 / groups.shape[1] ** 0.5)
+
+
+def test_channels_of_one_name_share_no_draws():
+    channels = [phy.Channel("CDL-C", delay_spread_ns=100, angle_spreads_deg={"aoa": spread}) for spread in (30, 45)]
+    sets = [phy.Dataset(channel, phy.SRS(4), 2000, [30], seed=1).slots()[:, 0, 0, 0, 0] for channel in channels]
+    assert abs(np.corrcoef(sets)[0, 1]) < 5 / 2000**0.5
+
+
+@pytest.mark.filterwarnings("ignore:the aoa spread")
+def test_an_opened_set_gives_its_files_rows_where_synthesis_has_changed(tmp_path):
+    """The file was written when angles were scaled by the ratio of spreads, as in version 0.2.0."""
+    with phy.open_dataset(Path(__file__).parents[1] / "data/scaled_angles_format_2.h5") as (dataset, file):
+        np.testing.assert_array_equal(dataset.slots(1, 4), file["y"][1:4])
+        assert not np.allclose(replace(dataset).slots(), file["y"], atol=0.1)
+    with pytest.raises(ValueError, match="keep its file open"):
+        dataset.slots()
+    DATASET.save(tmp_path / "set.h5")
+    with phy.open_dataset(tmp_path / "set.h5") as (dataset, file):
+        stored = file["y"][:]
+    np.testing.assert_array_equal(dataset.slots(), stored)
 
 
 def test_a_failed_save_keeps_the_old_file(tmp_path):

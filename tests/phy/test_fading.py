@@ -84,6 +84,28 @@ def test_long_responses_join_up(device):
     np.testing.assert_array_equal(whole[2:, :, :, 4000:], on_host(part))
 
 
+def noise(times, frequencies, **options):
+    options = {"seed": 1, "num_rx": 3, "num_tx": 2} | options
+    return on_host(phy.frequency_response("AWGN", times, frequencies, snr_db=0, **options)) - 1
+
+
+def test_other_times_and_frequencies_have_other_noise(device):
+    times, tones = np.arange(20) * 1e-3, np.arange(-50, 50) * 15e3
+    grids = [(times, tones), (times + 1, tones), (times, tones + 1), (-1 - times, tones), ([7] * 20, [28e9] * 100)]
+    series = np.concatenate([noise(*grid, num_realizations=2, device=device).reshape(12, 20, 100) for grid in grids])
+    series = np.concatenate([series[:, :-1, :-1], series[:, 1:, :-1], series[:, :-1, 1:]]).reshape(180, -1)
+    np.testing.assert_allclose(series @ series.conj().T / 1881, np.eye(180), atol=5 / 1881**0.5)
+
+
+@pytest.mark.parametrize("spreads_ns", [None, [30, 300]])
+def test_noise_joins_up_over_times_and_frequencies(device, spreads_ns):
+    times, tones = np.arange(4100) * 1e-3, np.arange(-20, 20) * 15e3
+    options = {"seed": 1, "snr_db": 0, "num_rx": 2, "delay_spread_ns": spreads_ns}
+    whole = phy.frequency_response("TDL-A100-5", times, tones, **options)
+    part = phy.frequency_response("TDL-A100-5", times[:-9:-1], tones[3::2], device=device, **options)
+    np.testing.assert_allclose(on_host(part), whole[..., :-9:-1, 3::2], atol=1e-4)
+
+
 @pytest.mark.parametrize("spacing_hz", [15e3, 30e3, 120e3])
 def test_delay_spread_does_not_depend_on_the_sample_rate(spacing_hz):
     h = phy.frequency_response("EVA5", [0], [0, spacing_hz], seed=1, num_realizations=10 * N).reshape(-1, 2)

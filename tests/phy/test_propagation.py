@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 
 from fastchan import phy
-from fastchan._backend import on_host
+from fastchan._backend import backend_for, on_host
+from fastchan.phy.synthesis.passage import Passage
+from fastchan.phy.synthesis.paths import WORKING_BYTES
 
 RATE_HZ = 30.72e6
+pytestmark = pytest.mark.filterwarnings("ignore:the waveform is wider")  # most tests send white ones
 
 
 def error_db(found, expected):
@@ -54,10 +57,107 @@ def test_an_ofdm_modem_sees_the_frequency_response(name):
     assert error_db(found, (h * grid[..., used]).sum(axis=1)) < -60
 
 
-@pytest.mark.parametrize("doppler_hz", [70, 9000])
-def test_pieces_join_up_exactly(device, doppler_hz):
+def ofdm(size, used):
+    grid = np.zeros((1, 14, size), complex)
+    grid[..., np.arange(used) - used // 2] = waveform(1, 14, used)
+    symbols = np.fft.ifft(grid)
+    return np.concatenate([symbols[..., -size // 14 :], symbols], axis=-1).reshape(1, -1)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("size", "used", "is_wide"),
+    [(4096, 3276, 0), (1536, 1200, 0), (1024, 792, 0), (128, 72, 0), (1024, 900, 1), (256, 245, 1), (1024, 1022, 1)],
+)
+def test_the_outermost_tones_are_right(size, used, is_wide):
+    options = {"seed": 1, "bandwidth_hz": used / size * RATE_HZ if is_wide else None}
+    phy.propagate("TDL-C300", ofdm(size, used), RATE_HZ, **options)
+    edges = np.array([-0.5, 0.5]) * used / size
+    sent = np.exp(2j * np.pi * np.outer(edges, np.arange(-1300, 1300)))
+    found = phy.propagate("TDL-C300", np.broadcast_to(sent, (8, 2, 2600)), RATE_HZ, **options)[..., 1300]
+    h = phy.frequency_response("TDL-C300", [0], edges * RATE_HZ, seed=1, num_rx=2, num_tx=2, num_realizations=8)
+    assert error_db(found, np.einsum("brss->br", h[:, :, :, 0])) < -58
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("size", "used"), [(64, 64), (1024, 1024), (1024, 900), (64, 56)])
+def test_loaded_edges_are_named_unless_the_delays_are_whole(put, size, used):
+    with pytest.warns(UserWarning, match="give its width as bandwidth_hz") as caught:
+        phy.propagate("TDL-C300", put(ofdm(size, used)), RATE_HZ, seed=1)
+    assert caught[0].filename == __file__
+    phy.propagate(phy.Channel(phy.Taps([0, 300], [0, 0])), put(ofdm(size, used)), 1e7, seed=1)
+
+
+def test_twelve_samples_around_a_piece_are_enough():
+    sent = waveform(1, 300)  # the longest delay is 12.6 samples
+    around = {"before": sent[:, 76:100], "after": sent[:, 200:212], "first_sample": 100}
+    part = phy.propagate("EPA70", sent[:, 100:200], RATE_HZ, seed=1, **around)
+    np.testing.assert_array_equal(part, phy.propagate("EPA70", sent, RATE_HZ, seed=1)[:, 100:200])
+
+
+@pytest.mark.parametrize(("name", "rate_hz"), [("EPA300", RATE_HZ), ("CDL-D100-900", 1e6), ("EPA300", 1e4)])
+def test_the_adjoint_is_the_conjugate_transpose(device, name, rate_hz, monkeypatch):
+    monkeypatch.setitem(WORKING_BYTES, device.partition(":")[0], 2**14)  # several blocks
+    spans, size = [range(-5, 0), range(70), range(70, 100)], 70
+    passage = Passage(phy.Channel.parse(name), 1, rate_hz, 12, (2, 3, 2, size), 2**32 - 41, 4, spans, None)
+    values = waveform(2, 5, 105)
+    sent, received = np.split(values[:, :2], [5, 75], axis=-1), values[:, 2:, :size]
+    with backend_for(device=device) as backend:
+        forward = on_host(passage.forward(backend, [backend.array(part, np.complex64) for part in sent]))
+        back = list(map(on_host, passage.adjoint(backend, backend.array(received, np.complex64))))
+    scale = np.linalg.norm(forward)  # of the product, whose terms have random phases
+    assert abs(np.vdot(received, forward) - sum(map(np.vdot, back, sent))) < 1e-5 * scale
+
+
+@pytest.mark.filterwarnings("ignore:Input #")  # of single precision
+@pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_gradients_reach_the_waveform(where):
+    import torch
+
+    def through(before, sent, after):
+        options = {"seed": 1, "snr_db": 10, "first_sample": 3}
+        return phy.propagate("EVA900", sent, 2e6, before=before, after=after, **options)
+
+    parts = [torch.tensor(waveform(2, size), device=where) for size in (3, 6, 2)]
+    parts = [part.requires_grad_() for part in (parts[0], parts[1].to(torch.complex128), parts[2].real.clone())]
+    with torch.no_grad():
+        expected = on_host(through(*parts))
+    np.testing.assert_array_equal(on_host(through(*parts).detach()), expected)
+
+    def widened(*parts):
+        return torch.as_tensor(through(*parts)).to(torch.complex128)
+
+    # The map is linear, so a long step is exact.
+    options = {"eps": 1.0, "atol": 1e-5, "rtol": 1e-5, "fast_mode": True}
+    assert torch.autograd.gradcheck(widened, parts, **options)
+    assert torch.autograd.gradgradcheck(widened, parts, **options)
+
+
+def test_a_compiled_function_can_propagate():
+    import torch
+
+    def loss(sent):
+        return phy.propagate("EPA70", 2 * sent, 1e6, seed=1).abs().sum()
+
+    sent = torch.tensor(waveform(1, 9), requires_grad=True)
+    gradients = [torch.autograd.grad(own(sent), sent)[0] for own in (loss, torch.compile(loss, backend="eager"))]
+    assert torch.equal(*gradients)
+
+
+def test_other_gradients_are_not_dropped_in_silence():
+    import torch
+
+    with pytest.warns(UserWarning, match="needs gradients"):
+        phy.tap_gains("EPA5", [0], seed=1, doppler_hz=torch.ones(2, requires_grad=True))
+    with pytest.warns(UserWarning, match="needs gradients"):
+        list(phy.propagate_pieces("EPA5", [torch.ones(1, 20, requires_grad=True)], 1e6, seed=1))
+
+
+@pytest.mark.parametrize(("doppler_hz", "bandwidth_hz"), [(70, None), (9000, None), (70, 29e6)])
+def test_pieces_join_up_exactly(device, doppler_hz, bandwidth_hz):
     channel, sent = phy.Channel("EPA", doppler_hz), waveform(1, 300)
     options = {"seed": 1, "snr_db": 10, "num_rx": 3, "first_sample": 2**32 - 111, "device": device}
+    options["bandwidth_hz"] = bandwidth_hz
     whole = on_host(phy.propagate(channel, sent, RATE_HZ, **options))
     pieces = phy.propagate_pieces(channel, np.split(sent, [1, 1, 8, 25, 140, 297], axis=1), RATE_HZ, **options)
     np.testing.assert_array_equal(np.concatenate(list(map(on_host, pieces)), axis=1), whole)
@@ -106,6 +206,10 @@ def test_memory_is_the_output_plus_a_constant():
         ({"samples": np.ones((300, 2))}, "1 to 256 antennas"),
         ({"samples": np.broadcast_to(1, (1, 10**10))}, "limit is 8 GiB"),
         ({"sample_rate_hz": 0}, "sample_rate_hz"),
+        ({"sample_rate_hz": 30.72}, "give 30.72e6"),
+        ({"sample_rate_hz": 1966.08}, "MHz"),
+        ({"bandwidth_hz": 1e6}, "Oversample"),
+        ({"bandwidth_hz": 0.9}, "give it in Hz"),
         ({"before": np.ones((2, 9))}, "does not continue"),
         ({"first_sample": -1}, "first_sample"),
         ({"snr_db": [1, 2]}, "one a realisation"),

@@ -18,7 +18,7 @@ def test_numpy_streams_and_ranges_are_the_plain_ones(plain, numpy):
 
 
 def test_a_spread_that_cannot_be_reached_is_named():
-    with pytest.warns(UserWarning, match=r"aoa spread is 18\.5°, not 60°"):
+    with pytest.warns(UserWarning, match=r"aoa spread is 30°, not 60°"):
         phy.tap_gains(phy.Channel("CDL-D", delay_spread_ns=100, angle_spreads_deg={"aoa": 60}), [0], seed=1)
 
 

@@ -23,10 +23,18 @@ inline Plan plan(const Response& job) {
 struct AntennaPair {
   Pointer<const float> taps[2];
   Pointer<float> out[2];
-  bool is_single;  // a last, odd antenna
-  Index slot, noise_row;
+  bool is_single;               // a last, odd antenna
+  Index slot, time, noise_row;  // the last is that of time 0 if times have names
   float gain, noise_std, delay_s, phase[2];
 };
+
+// A frequency's name fills the counter, so the time's name and the antennas go into the key, by SplitMix64's mixing.
+FASTCHAN_INLINE std::uint64_t named_key(const Response& job, const AntennaPair& pair) {
+  std::uint64_t key = job.draws.key ^ static_cast<std::uint64_t>(job.time_names[pair.time]);
+  key = (key ^ key >> 30) * 0xBF58476D1CE4E5B9;
+  key = (key ^ key >> 27) * 0x94D049BB133111EB;
+  return (key ^ key >> 31) + static_cast<std::uint64_t>(pair.noise_row);
+}
 
 // Each tap's rotation on a few vectors of subcarriers, from the job's table.
 template <int kVectors>
@@ -77,7 +85,16 @@ FASTCHAN_INLINE void respond(const Response& job, const AntennaPair& pair, Index
     for (int v = 0; v < kVectors; ++v) {
       random[v] = counters(Purpose::kNoise, pair.slot, pair.noise_row, first + v * kStep);
     }
-    philox(job.draws.key, random);
+    if (job.time_names.given()) {
+      FASTCHAN_UNROLL
+      for (int i = 0; i < 2 * kVectors; ++i) {
+        random[i / 2].word[i % 2] =
+            load<Words>(job.frequency_names + i % 2 * job.frequencies_hz.size + first + i / 2 * kStep);
+      }
+      philox(named_key(job, pair), random);
+    } else {
+      philox(job.draws.key, random);
+    }
     FASTCHAN_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       FASTCHAN_UNROLL
@@ -103,8 +120,8 @@ FASTCHAN_INLINE Index noise_row(Index time, Index tx, Index rx) {
 FASTCHAN_INLINE AntennaPair antenna_pair(const Response& job, Index item, Index time, Index tx, Index first_rx) {
   const Gains& gains = job.gains;
   const Index row = row_of(job.draws, item);
-  AntennaPair pair{
-      {}, {}, first_rx + 1 == gains.num_rx, job.draws.first_slot + row, noise_row(time, tx, first_rx), 1, 0, 0, {}};
+  const Index counter = noise_row(job.time_names.given() ? 0 : time, tx, first_rx);
+  AntennaPair pair{{}, {}, first_rx + 1 == gains.num_rx, job.draws.first_slot + row, time, counter, 1, 0, 0, {}};
   double turns = 0;
   if (job.impairments.data.given()) {
     Pointer<const double> impairment = at(job.impairments, row);

@@ -3,7 +3,7 @@
 import timeit
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,7 @@ from fastchan.maps.model.recipe import Recipe
 from fastchan.maps.spatial.grid import Grid, quantize
 from fastchan.maps.spatial.surface import Raster, Surface
 from fastchan.phy.estimation import doppler
+from fastchan.phy.synthesis.passage import Passage
 from fastchan.wct.likelihood import Likelihood
 
 SIZE = 100_000  # enough for a GPU to show some of its speed
@@ -134,9 +135,12 @@ def _channel_cases(backend: Backend, size: int) -> Iterator[Case]:
     yield Case("32 antennas", 1e-5, lambda: [massive(num_realizations=max(1, slots // 100))])
     panel = phy.PanelArray(2, 2, "cross", "38.901")
     clustered = phy.Channel("CDL-D", 70, delay_spread_ns=100, rx_array=panel, tx_array=phy.PanelArray(1, 1, "VH"))
-    yield Case("CDL", 1e-5, lambda: [respond(clustered, num_realizations=slots // 10)])
+    yield Case("CDL", 1e-5, lambda: [respond(clustered, snr_db=15, num_realizations=slots // 10)])
     waveform = backend.array(np.exp(2j * np.pi * rng.random((2, size))), np.complex64)
-    yield Case("propagate", 1e-5, lambda: [phy.propagate("EVA70", waveform, 15.36e6, seed=7, num_rx=3, snr_db=15)])
+    options: dict[str, Any] = {"seed": 7, "num_rx": 3, "snr_db": 15, "bandwidth_hz": 12e6}
+    yield Case("propagate", 1e-5, lambda: [phy.propagate("EVA70", waveform, 15.36e6, **options)])
+    passage = Passage(phy.Channel("EVA", 70), 7, 15.36e6, 12, (1, 2, 3, size), 0, 0, [range(size)], None)
+    yield Case("propagate's adjoint", 1e-5, lambda: passage.adjoint(backend, waveform[None]))
 
     y, recognizer = backend.array(sound(), np.complex64), Likelihood()
     yield Case("Likelihood", 1e-3, lambda: [recognizer.score(y).aligned])

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from fastchan._checks import number, one_of
 from fastchan.phy.channels.antennas import PanelArray, numbers
-from fastchan.phy.channels.clusters import checked_by_angle, ray_angles
+from fastchan.phy.channels.clusters import checked_by_angle, ray_angles, ray_powers
 from fastchan.phy.channels.correlation import PRESETS, checked_matrix, linear_array
+from fastchan.phy.channels.power import cluster_power
 from fastchan.phy.channels.profiles import (
     Taps,
     canonical_name,
@@ -56,7 +57,7 @@ class Channel:
             horizontal direction.
         angle_spreads_deg: Rescales a CDL's rays (TR 38.901 7.7.5.1), as in {"aoa": 30}. "aod" and "zod" are at the base
             station, and "aoa" and "zoa" at the user, in either direction.
-        mean_angles_deg: Turns them to other means, by the same keys.
+        mean_angles_deg: Turns their mean, or the direct path if there is one, to other angles, by the same keys.
 
     Raises:
         ValueError: The profile is unknown, or an option does not apply to it.
@@ -159,6 +160,16 @@ class Channel:
         if not self.is_cdl:
             raise ValueError(f"{self} has no angles: only CDL-A to E do")
         return ray_angles(str(self.profile), self.taps, self.angle_spreads_deg or (), self.mean_angles_deg or ())
+
+    @cached_property
+    def mean_power(self) -> float:
+        """Of the response, over antennas and realisations: 1, unless a CDL's patterns and polarisations change it."""
+        if self.tx_array is None and self.rx_array is None:
+            return 1.0
+        arrays = self.tx_array or PanelArray(), self.rx_array or PanelArray()
+        base, user = arrays if self.direction == "downlink" else arrays[::-1]
+        xpr_db = profile_row(str(self.profile))["xpr_db"]
+        return cluster_power(base, user, self.ray_angles, ray_powers(self.taps), xpr_db)
 
     def _arrays(self, num_tx: int, num_rx: int) -> tuple[PanelArray, PanelArray]:
         """A CDL's transmitting and receiving array."""

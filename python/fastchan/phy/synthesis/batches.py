@@ -40,15 +40,20 @@ class Batches(torch.utils.data.IterableDataset[Examples]):
 
     A batch is (noisy, clean, parameters). The first two are complex64 [example, rx, tx, time, frequency]. `parameters`
     holds the ranges that were given as float64 [example], and for a list of channels each example's index as "channel".
-    An example depends only on `seed`, `stream` and its number, so a new iterator repeats the last one. In a DataLoader,
-    use `batch_size=None`; workers share out the batches.
+    An example is fixed by its number, so a new iterator repeats the last one. Sets that differ in `seed`, `stream`,
+    channels, antennas or any range share no draws. In a DataLoader, use `batch_size=None`; workers share out the
+    batches.
+
+    Attributes:
+        stream: The stream on which `phy.frequency_response` gives the same realisations.
 
     Args:
         channel: A channel or its name, or a list whose entries take turns.
         times_s: Times [time], in seconds.
         frequencies_hz: Offsets [frequency] from the carrier.
         seed: The same seed gives the same draws.
-        snr_db: One number, or (lowest, highest) to draw uniformly for each example.
+        snr_db: Against the channel's mean power, with its antennas' gain: one number, or (lowest, highest) to draw
+            uniformly for each example.
         doppler_hz: The same; None keeps the channel's own.
         delay_spread_ns: The same; None keeps the channel's own.
         num_rx: Receive antennas; by default those of the channel's array, or 1.
@@ -82,6 +87,7 @@ class Batches(torch.utils.data.IterableDataset[Examples]):
         self._ranges = Ranges(
             channel, seed, stream, num_rx, num_tx, snr_db=snr_db, doppler_hz=doppler_hz, delay_spread_ns=delay_spread_ns
         )
+        self.stream = self._ranges.stream
         check_output((self.batch_size, *self._ranges.antennas, len(self.times_s), len(self.frequencies_hz)))
 
     def batch(self, index: int) -> Examples:

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,22 @@ from fastchan._files import PathLike, check_writable, parsing, replacing
 from fastchan._hdf5 import check_file_heaps
 from fastchan._progress import Bar, tracked
 from fastchan.phy.channels.channel import Channel, as_channel
+from fastchan.phy.channels.profiles import Taps
 from fastchan.phy.srs.layout import MAX_SLOT, SRS
 from fastchan.phy.synthesis.impairments import Impairments
 from fastchan.phy.synthesis.sounding import sound
+from fastchan.phy.synthesis.streams import fingerprint
 
 FORMAT, FORMAT_VERSION = "fastchan-srs", 3
 _BATCH_BYTES = 2**24
+
+
+@lru_cache(maxsize=256)
+def _stream_name(channel: Channel) -> str:
+    """Its name, and more where other channels have the same."""
+    if isinstance(channel.profile, Taps) or "custom" in channel.name:
+        return f"{channel.name}/{fingerprint(channel.to_dict())}"
+    return channel.name
 
 
 @dataclass(frozen=True)
@@ -43,7 +54,7 @@ class Dataset:
         num_rx: Receive antennas.
         impairments: Those of the receiver; None for an ideal one.
         continuous: Whether the slots of each channel and SNR are one trajectory.
-        split: A name such as "train" or "test". Sets with different names share no draws.
+        split: A name such as "train" or "test". Different names share no draws, and nor do different channels or SNRs.
 
     Examples:
         >>> phy.Dataset(["AWGN", "EVA5"], num_slots=3, snr_db=[0, 10], seed=7).slots().shape
@@ -59,6 +70,7 @@ class Dataset:
     impairments: Impairments | None = None
     continuous: bool = False
     split: str = "train"
+    _stored = None  # an opened file's `y`, where the configuration no longer gives those rows
 
     def __post_init__(self) -> None:
         given = [self.channels] if isinstance(self.channels, Channel | str) else self.channels
@@ -94,13 +106,17 @@ class Dataset:
     def slots(self, start: int = 0, stop: int | None = None, device: str | None = None) -> NDArray[np.complex64]:
         """The rows from `start` up to `stop`, complex64 [row, rx, port, symbol, subcarrier], made on `device`."""
         stop = len(self) if stop is None else min(stop, len(self))
+        if self._stored is not None:
+            if not self._stored:
+                raise ValueError("this set's rows are not those that its configuration gives now: keep its file open")
+            return self._stored[start:stop]
         out, row = np.empty((stop - start, *self.shape[1:]), np.complex64), start
         while row < stop:
             group, first = divmod(row, self.num_slots)
             channel, snr = self.channels[group // len(self.snr_db)], self.snr_db[group % len(self.snr_db)]
             count = min(self.num_slots - first, stop - row)
             options: dict[str, Any] = {"num_rx": self.num_rx, "continuous": self.continuous, "device": device}
-            options |= {"impairments": self.impairments, "stream": f"{self.split}/{channel.name}/{snr!r}"}
+            options |= {"impairments": self.impairments, "stream": f"{self.split}/{_stream_name(channel)}/{snr!r}"}
             y = sound(channel, self.srs, count, snr, self.seed, first_slot=first, **options)
             out[row - start : row - start + count] = on_host(y)
             row += count
@@ -178,6 +194,12 @@ def _verify(dataset: Dataset, file: Any) -> None:
         raise ValueError("its contents do not match their checksum")
 
 
+def _is_reproduced(dataset: Dataset, y: Any) -> bool:
+    """By each channel's first row. Instruction sets differ by 1e-4."""
+    rows = range(0, len(dataset), len(dataset) // len(dataset.channels))
+    return all(np.linalg.norm(dataset.slots(row, row + 1) - y[row]) <= 1e-3 * np.linalg.norm(y[row]) for row in rows)
+
+
 @contextmanager
 def open_dataset(path: PathLike) -> Iterator[tuple[Dataset, Any]]:
     """Open a saved set, as a context manager. The file is read through once first, to check it.
@@ -186,7 +208,8 @@ def open_dataset(path: PathLike) -> Iterator[tuple[Dataset, Any]]:
         path: A file from `Dataset.save` or `fastchan synth`.
 
     Yields:
-        Its `Dataset`, and the open HDF5 file.
+        Its `Dataset`, and the open HDF5 file. If this version would synthesise other rows than the file's, `slots`
+        reads the file.
 
     Raises:
         ValueError: It is damaged, is no data set, or is from a newer fastchan.
@@ -204,4 +227,6 @@ def open_dataset(path: PathLike) -> Iterator[tuple[Dataset, Any]]:
             raise ValueError(f"{path} is not a data set from `fastchan synth`, or is damaged")
         if version > FORMAT_VERSION:
             raise ValueError(f"{path} has format {version}, from a newer fastchan: upgrade to read it")
+        if not _is_reproduced(dataset, file["y"]):
+            object.__setattr__(dataset, "_stored", file["y"])
         yield dataset, file

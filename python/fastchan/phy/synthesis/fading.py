@@ -16,11 +16,10 @@ from fastchan.phy.channels.channel import Channel
 from fastchan.phy.channels.recorded import AnyChannel, Recorded
 from fastchan.phy.srs.layout import MAX_SLOT
 from fastchan.phy.synthesis.parameters import Channels, Parameters, antenna_count, by_channel, is_one_channel, mixture
-from fastchan.phy.synthesis.paths import Batch, Paths, paths_for
-from fastchan.phy.synthesis.streams import philox_key
+from fastchan.phy.synthesis.paths import BLOCK, Batch, Paths, paths_for
+from fastchan.phy.synthesis.streams import noise_names, philox_key
 from fastchan.phy.synthesis.synthesizer import Synthesizer, allocate_output, cached
 
-# The noise is drawn piece by piece, so changing these changes it.
 _TIMES_AT_ONCE, _LINK_TIMES_AT_ONCE = 4096, 2**19
 _MOST_CACHED_WEIGHTS = 2**19
 _NOUN = "realisation"
@@ -76,6 +75,15 @@ class Request:
         self.paths: list[Paths] = [cached(paths_for, backend, c, self.num_tx, self.num_rx) for c in self.channels]
         self._most_taps = max((paths.num_taps for paths in self.paths), default=0)
 
+    def mean_power(self) -> Array:
+        """Each realisation's [realisation], over its antennas and its fading."""
+        powers = np.array([channel.mean_power for channel in self.channels])
+        return self.backend.xp.asarray(powers[np.zeros(self.count, int) if self.chosen is None else self.chosen])
+
+    def set_true_snr(self, snr_db: Array) -> None:
+        """Noise that lies `snr_db` [realisation] under the mean power."""
+        self.parameters.noise_std = np.sqrt(self.mean_power()) * 10 ** (snr_db / -20)
+
     def _pieces(self, outs: list[Array]) -> Iterator[tuple[int, Batch, int, list[Array]]]:
         """Each channel's index, its batch, the batch's first time, and the C-ordered parts of `outs` to fill."""
         backend, length = self.backend, min(_TIMES_AT_ONCE, _LINK_TIMES_AT_ONCE // (self.num_tx * self.num_rx))
@@ -119,10 +127,14 @@ class Request:
             else Synthesizer(backend, paths, frequencies)
             for channel, paths in zip(self.channels, self.paths, strict=True)
         ]
+        if is_noisy := self.parameters.noise_std is not None:
+            halves = np.zeros((2, len(frequencies) + -len(frequencies) % BLOCK), np.uint32)
+            halves[:, : len(frequencies)] = noise_names(frequencies).view(np.uint32).reshape(-1, 2).T
+            time_names, frequency_names = backend.xp.asarray(noise_names(self.times_s)), backend.xp.asarray(halves)
         for index, batch, start, parts in self._pieces(outs):
             gains = self.paths[index].gains(backend, batch)
-            # Only the noise is left to draw, and its counters start anew in each stretch of time.
-            batch.key = (self.key + start) % 2**64
+            if is_noisy:
+                batch.time_names, batch.frequency_names = time_names[start : start + gains.num_times], frequency_names
             synthesizers[index].respond(backend, batch, parts[0], gains)
             if also_clean:
                 synthesizers[index].respond(backend, replace(batch, noise_std=None), parts[1], gains)
@@ -213,8 +225,9 @@ def frequency_response(
         num_realizations: By default as many as the other arguments list, or one.
         num_rx: Receive antennas; by default those of the channel's array, or 1.
         num_tx: Transmit antennas; by default those of the channel's array, or 1.
-        snr_db: Adds white noise to each element: one number, or [realisation]. The noise is fixed by the realisation
-            and the element's indices, not by its time and frequency.
+        snr_db: Adds white noise to each element: one number, or [realisation]. It is against a power of 1, so the gain
+            of a CDL's antennas, `channel.mean_power`, comes on top. The noise is fixed by the element's time and
+            frequency, so calls that share those out join up.
         doppler_hz: Replaces the channel's: one number, or [realisation].
         delay_spread_ns: The same.
         which: Each realisation's index [realisation] in a list of channels.

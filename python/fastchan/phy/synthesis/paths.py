@@ -58,6 +58,8 @@ class Batch:
     noise_std: Array | None = None
     doppler_hz: Array | None = None  # [row], in place of the channel's
     delay_spread_ns: Array | None = None  # likewise
+    time_names: Array | None = None  # with the next, what fixes an element's noise in place of its indices
+    frequency_names: Array | None = None
 
     @property
     def draws(self) -> jobs.Draws:

@@ -7,10 +7,11 @@ from numpy.typing import ArrayLike
 
 from fastchan._backend import Array, Backend, backend_for
 from fastchan._checks import number, whole_number
+from fastchan.phy.channels.recorded import Recorded
 from fastchan.phy.synthesis.fading import Request
 from fastchan.phy.synthesis.impairments import uniform_table
 from fastchan.phy.synthesis.parameters import LIMITS, is_one_channel
-from fastchan.phy.synthesis.streams import philox_key
+from fastchan.phy.synthesis.streams import fingerprint, philox_key
 
 MAX_BATCH = 2**24
 Range = float | tuple[float, float]
@@ -27,7 +28,10 @@ def checked_range(name: str, given: Any, low: float, high: float) -> tuple[float
 
 
 class Ranges:
-    """Channels that take turns, and parameters that are uniform within their ranges and fixed by the realisation."""
+    """Channels that take turns, and parameters that are uniform within their ranges and fixed by the realisation.
+
+    All of that is in the name of `stream`, since any two channels would otherwise be made from the same draws.
+    """
 
     def __init__(
         self, channel: Any, seed: int, stream: int | str, num_rx: int | None, num_tx: int | None, **ranges: Range | None
@@ -36,14 +40,17 @@ class Ranges:
         if self.channel == []:
             raise ValueError("give at least one channel")
         stream = str(stream) if isinstance(stream, str) else whole_number("stream", stream, 0)  # not NumPy's repr
-        self._keys = philox_key(seed, stream), philox_key(seed, f"parameters/{stream!r}")
         self._ranges = {
             name: checked_range(name, given, *LIMITS[name]) for name, given in ranges.items() if given is not None
         }
-        self._antennas = num_rx, num_tx
+        self._antennas, self._keys = (num_rx, num_tx), (0, 0)
         with backend_for() as backend:  # checks the rest
             request = self.request(backend, [0], 0, 1)[0]
         self.channels, self.antennas = request.channels, (request.num_rx, request.num_tx)
+        self.num_taps = max(paths.num_taps for paths in request.paths)
+        channels = [c.name if isinstance(c, Recorded) else c.to_dict() for c in self.channels]
+        self.stream = f"{stream!r}/{fingerprint([channels, self.antennas, self._ranges])}"
+        self._keys = philox_key(seed, self.stream), philox_key(seed, f"parameters/{self.stream}")
 
     def request(self, backend: Backend, times_s: ArrayLike, first: int, count: int) -> tuple[Request, dict[str, Array]]:
         """Those realisations, and their parameters [realisation] on the device."""
@@ -54,6 +61,8 @@ class Ranges:
                 low, high = self._ranges[name]
                 values[name] = (low + (high - low) * shares[:, column]).clip(low, high)
         which = None if is_one_channel(self.channel) else (first + np.arange(count)) % len(self.channel)
+        drawn, snr_db = {name: values[name] for name in self._ranges}, values.pop("snr_db")
         request = Request(backend, self.channel, times_s, self._keys[0], count, first, *self._antennas, which, **values)
-        drawn = {name: values[name] for name in self._ranges}
+        if snr_db is not None:
+            request.set_true_snr(snr_db)
         return request, drawn if which is None else drawn | {"channel": backend.xp.asarray(which)}

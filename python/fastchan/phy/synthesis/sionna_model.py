@@ -1,21 +1,33 @@
 """A channel model with Sionna's interface. Sionna itself is not imported."""
 
+import sys
+import uuid
+import weakref
+from typing import Any
+
 import numpy as np
 
 from fastchan._checks import one_of, positive, whole_number
 from fastchan._torch import torch, torch_device
+from fastchan.phy.srs.layout import MAX_SLOT
 from fastchan.phy.synthesis.batches import torch_backend
 from fastchan.phy.synthesis.parameters import Channels
 from fastchan.phy.synthesis.ranges import MAX_BATCH, Range, Ranges
 from fastchan.phy.synthesis.synthesizer import check_output
 
-_DTYPES = {"single": (torch.complex64, torch.float32), "double": (torch.complex128, torch.float64)}
+_DTYPES = {"single": torch.float32, "double": torch.float64}
+# A compiled graph holds only tensors and constants, so it finds its model by name.
+_models: weakref.WeakValueDictionary[str, "SionnaModel"] = weakref.WeakValueDictionary()
 
 
 class SionnaModel:
     """A stand-in for Sionna's TDL or CDL, in `OFDMChannel`, `TimeChannel` and whatever takes a `ChannelModel`.
 
-    Each call gives the next realisations of `phy.tap_gains`; set `next_realization` to go back or skip.
+    Each call gives the next realisations, under `torch.compile` too. Models that differ in `seed`, `stream`, channels,
+    antennas or any range share no draws.
+
+    Attributes:
+        stream: The stream on which `phy.tap_gains` gives the same realisations.
 
     Args:
         channel: A channel or its name, or a list whose entries take turns.
@@ -27,8 +39,9 @@ class SionnaModel:
             own.
         delay_spread_ns: The same.
         stream: A number or a name; each has draws of its own.
-        precision: Sionna's, "single" or "double"; "double" only widens the type.
-        device: Sionna's: "cpu" (the default), "cuda" or "cuda:N".
+        precision: "single" or "double", which only widens the type. By default that of `sionna.phy.config` if Sionna
+            has been imported, or else "single".
+        device: "cpu", "cuda" or "cuda:N". By default Sionna's likewise, or else "cpu".
     """
 
     def __init__(
@@ -42,38 +55,79 @@ class SionnaModel:
         doppler_hz: Range | None = None,
         delay_spread_ns: Range | None = None,
         stream: int | str = 0,
-        precision: str = "single",
+        precision: str | None = None,
         device: str | None = None,
     ) -> None:
         self._ranges = Ranges(
             channel, seed, stream, num_rx, num_tx, doppler_hz=doppler_hz, delay_spread_ns=delay_spread_ns
         )
-        self.num_users, self.precision = (
-            whole_number("num_users", num_users, 1),
-            one_of("precision", precision, _DTYPES),
-        )
-        self.device, self.next_realization = torch_device(device), 0
+        config = getattr(sys.modules.get("sionna.phy"), "config", None)
+        self.num_users, self.stream = whole_number("num_users", num_users, 1), self._ranges.stream
+        self.precision = one_of("precision", precision or getattr(config, "precision", "single"), _DTYPES)
+        self.device = torch_device(device or getattr(config, "device", None))
+        # A tensor, so that a compiled graph neither holds it as a constant nor merges two calls.
+        with torch.inference_mode(False):
+            self._next = torch.zeros((), dtype=torch.int64, device="cpu")
         directions = {getattr(c, "direction", "uplink") for c in self._ranges.channels}
         if self.num_users > 1 and len(directions) > 1:
             raise ValueError("with several users, the channels must be all uplink or all downlink")
         self._is_downlink = "downlink" in directions
+        self._register()
+
+    def _register(self) -> None:
+        self._name = uuid.uuid4().hex
+        _models[self._name] = self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _next=state["_next"].clone())
+        self._register()
+
+    @property
+    def next_realization(self) -> int:
+        """The number of the next realisation; set it to go back or skip."""
+        return int(self._next)
+
+    @next_realization.setter
+    def next_realization(self, number: int) -> None:
+        self._next.fill_(whole_number("next_realization", number, 0, MAX_SLOT))
 
     def __call__(
         self, batch_size: int | None, num_time_steps: int, sampling_frequency: float
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Gains [batch, receiver, its antenna, transmitter, its antenna, path, time], and delays in seconds
         [batch, receiver, transmitter, path]. The time steps start at 0 and come at `sampling_frequency`, in Hz."""
-        size = whole_number("batch_size", 1 if batch_size is None else batch_size, 1, MAX_BATCH // self.num_users)
-        count, steps = size * self.num_users, whole_number("num_time_steps", num_time_steps, 1, 2**28)
-        check_output((count, *self._ranges.antennas, steps))
-        times_s = np.arange(steps) / positive("sampling_frequency", float(sampling_frequency))
-        with torch_backend(self.device) as backend:
-            request = self._ranges.request(backend, times_s, self.next_realization, count)[0]
-            gains, delays = (
-                torch.as_tensor(backend.give(part)).to(dtype).unflatten(0, (size, 1, self.num_users))
-                for part, dtype in zip((request.gains(), request.delays_s()), _DTYPES[self.precision], strict=True)
-            )
-        self.next_realization += count
+        # An operator costs an eager call more than a small draw does.
+        draw = torch.ops.fastchan.next_paths if torch.compiler.is_compiling() else _next_paths
+        size = 1 if batch_size is None else batch_size
+        pairs, delays = draw(self._name, self._next, size, num_time_steps, float(sampling_frequency))
+        gains, delays = (part.unflatten(0, (-1, 1, self.num_users)) for part in (torch.view_as_complex(pairs), delays))
         if self._is_downlink:
             gains, delays = gains.transpose(1, 2), delays.transpose(1, 2)
         return gains.permute(0, 1, 3, 2, 4, 6, 5), delays
+
+
+def _next_paths(
+    name: str, first: torch.Tensor, size: int, steps: int, rate_hz: float
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Gains [realisation, rx, tx, time, path, 2] and delays [realisation, path] from `first` on, which is moved on.
+
+    The gains are real pairs, since Inductor fails on an operator that changes an input and returns complex numbers.
+    """
+    model = _models[name]
+    count = whole_number("batch_size", size, 1, MAX_BATCH // model.num_users) * model.num_users
+    steps = whole_number("num_time_steps", steps, 1, 2**28)
+    check_output((count, *model._ranges.antennas, steps))
+    times_s = np.arange(steps) / positive("sampling_frequency", rate_hz)
+    with torch_backend(model.device) as backend:
+        request = model._ranges.request(backend, times_s, int(first), count)[0]
+        gains, delays = (torch.as_tensor(backend.give(part)) for part in (request.gains(), request.delays_s()))
+    first += count
+    return torch.view_as_real(gains).to(_DTYPES[model.precision]), delays.to(_DTYPES[model.precision])
+
+
+@torch.library.custom_op("fastchan::next_paths", _next_paths, mutates_args=["first"]).register_fake
+def _shapes(name: str, first: torch.Tensor, size: int, steps: int, rate_hz: float) -> tuple[torch.Tensor, torch.Tensor]:
+    model = _models[name]
+    count, paths = size * model.num_users, model._ranges.num_taps
+    delays = torch.empty((count, paths), dtype=_DTYPES[model.precision], device=model.device)
+    return delays.new_empty((count, *model._ranges.antennas, steps, paths, 2)), delays

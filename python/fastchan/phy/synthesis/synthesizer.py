@@ -80,6 +80,8 @@ class Synthesizer:
             shifts_hz=per_row(batch.shifts_hz),
             impairments=per_row(batch.impairments),
             noise_std=per_row(batch.noise_std),
+            time_names=batch.time_names,
+            frequency_names=batch.frequency_names,
             out=out.view(np.float32),
         )
         if batch.delay_spread_ns is None:
