@@ -118,7 +118,7 @@ struct Sinusoids {
 
 // Turns uncorrelated fading into the channel's tap gains. With `time_root` [time, time], or one for each row,
 // the fading is drawn here, Gaussian; without, it is already in `gains`. `link_root` [link, link] is complex.
-// `amplitudes` is [2, tap_stride]: Rayleigh, then line of sight. `shifts_hz` [tx, time] may be empty.
+// `amplitudes` is [2, tap_stride]: Rayleigh, then line of sight. It and `shifts_hz` [tx, time] may be empty.
 struct TapGains {
   Draws draws;
   bool one_trajectory;
@@ -126,10 +126,10 @@ struct TapGains {
   Optional<const float> time_root;
   bool root_per_row;
   Optional<const float> link_root;
-  View<const float> amplitudes;
+  PerRow amplitudes;
   double los_doppler_hz;
   bool random_los_phase;
-  View<const double> delays_s;
+  PerRow delays_s;
   PerRow shifts_hz;
   Gains gains;
 
@@ -140,8 +140,9 @@ struct TapGains {
     needs.that(!time_root.given() || gains.num_times <= kMaxDrawnTimes, "at most four times are drawn together");
     needs.at_least(time_root, (root_per_row ? draws.count : 1) * gains.num_times * gains.num_times);
     needs.length(link_root, 2 * gains.links() * gains.links());
-    needs.length(amplitudes, Index{2} * gains.tap_stride);
-    needs.length(delays_s, gains.tap_stride);
+    amplitudes.holds(needs, draws.count, Index{2} * gains.tap_stride);
+    needs.that(delays_s.data.given() != gains.track.given(), "either delays or a track are given");
+    delays_s.holds(needs, draws.count, gains.tap_stride);
     shifts_hz.holds(needs, draws.count, gains.num_tx * gains.num_times);
   }
 };
@@ -193,7 +194,7 @@ struct Response {
   Draws draws;
   PerRow times;
   Gains gains;
-  View<const float> steering;
+  Optional<const float> steering;
   View<const float> frequencies_hz;
   Index num_subcarriers;
   PerRow shifts_hz;
@@ -208,7 +209,7 @@ struct Response {
   void check(Needs& needs) const {
     gains.hold(needs, draws.count, times);
     needs.length(frequencies_hz, round_up(num_subcarriers, kPadding));
-    needs.length(steering, gains.track.given() ? 0 : 2 * frequencies_hz.size * gains.num_taps);
+    needs.length(steering, 2 * frequencies_hz.size * gains.num_taps);
     shifts_hz.holds(needs, draws.count, gains.num_tx * gains.num_times);
     impairments.holds(needs, draws.count, 3 + gains.num_rx);
     noise_std.holds(needs, draws.count, 1);
@@ -220,19 +221,17 @@ struct Response {
 };
 
 // The same when the rows' delays differ, so that `response.steering` does not apply. They are those of the gains'
-// track, or else `delays_s` times each row's scale.
+// track, or else `delays_s`.
 struct ScaledResponse {
   Response response;
-  View<const double> delays_s;
+  PerRow delays_s;
   View<const double> frequencies_hz;
-  PerRow scales;
 
-  FASTCHAN_FIELDS(ScaledResponse, response, delays_s, frequencies_hz, scales)
+  FASTCHAN_FIELDS(ScaledResponse, response, delays_s, frequencies_hz)
   void check(Needs& needs) const {
-    needs.length(delays_s, response.gains.tap_stride);
     needs.length(frequencies_hz, response.frequencies_hz.size);
-    needs.that(scales.data.given() != response.gains.track.given(), "either scales or a track are given");
-    scales.holds(needs, response.draws.count, 1);
+    needs.that(delays_s.data.given() != response.gains.track.given(), "either delays or a track are given");
+    delays_s.holds(needs, response.draws.count, response.gains.tap_stride);
   }
 };
 

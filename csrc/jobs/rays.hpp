@@ -139,9 +139,9 @@ struct Panel {
 };
 
 // Couples the rays' angles, and draws their phases (steps 8 to 10). A ray's angle is its row's `centres` [angle, tap]
-// plus its row's `widths` [angle] times `offsets` [angle, ray, tap], kept within `limits` [angle, 2]; a drop reflects
-// zeniths instead. `travel` [3] is a unit vector; without it, each item draws a horizontal one. `amplitudes` is
-// [2, tap]: of a scattered ray, then of the direct path, whose phase is drawn or else that of its length `ranges`,
+// plus its row's `widths` [angle] times `offsets` [angle, ray, tap], kept within any `limits` [angle, 2]; a drop
+// reflects zeniths instead. `travel` [3] is a unit vector; without it, each item draws a horizontal one. `amplitudes`
+// is [2, tap]: of a scattered ray, then of the direct path, whose phase is drawn or else that of its length `ranges`,
 // in wavelengths. `powers` [set, tap] takes the mean over links.
 struct DrawRays {
   Draws draws;
@@ -149,7 +149,7 @@ struct DrawRays {
   PerRow centres;
   PerRow widths;
   View<const double> offsets;
-  View<const double> limits;
+  PerRow limits;
   Panel base;
   Panel user;
   PerRow travel;
@@ -170,7 +170,7 @@ struct DrawRays {
     centres.holds(needs, draws.count, kAngles * taps);
     widths.holds(needs, draws.count, kAngles);
     needs.length(offsets, taps * kAngles * (kRaysPerCluster + 1));
-    needs.length(limits, Index{2} * kAngles);
+    limits.holds(needs, draws.count, Index{2} * kAngles);
     base.hold(needs, draws.count);
     user.hold(needs, draws.count);
     travel.holds(needs, draws.count, 3);

@@ -415,37 +415,36 @@ class LinkQuality(Job):
     out: NDArray[np.float64]
 
 @dataclass(kw_only=True)
-class Draws:
+class Anchors:
+    worlds: NDArray[np.int64] | None = None
+    series: NDArray[np.int32] | None = None
+    steps: NDArray[np.int64] | None = None
+    places: NDArray[np.float64] | None = None
+    num_taps: NDArray[np.int32] | None = None
+    xpr_db: NDArray[np.float64] | None = None
+    sources: NDArray[np.uint32] | None = None
+
+@dataclass(kw_only=True)
+class DrawClusters(Job):
     key: int
-    first_slot: int
-    rows: NDArray[np.int64] | None = None
     count: int
+    anchors: Anchors
+    constants: NDArray[np.float64]
+    delay_spreads_s: NDArray[np.float64]
+    spreads: NDArray[np.float64]
+    means: NDArray[np.float64]
+    k_db: NDArray[np.float64]
+    scales: NDArray[np.float64]
+    delays_s: NDArray[np.float64]
+    centres: NDArray[np.float64]
+    amplitudes: NDArray[np.float64]
 
 @dataclass(kw_only=True)
-class Rays:
-    values: NDArray[np.float32]
-    cosines: NDArray[np.float64]
-    num_rays: int
-    base_slants: int
-    user_slants: int
-    num_taps: int
-    tap_stride: int
-
-@dataclass(kw_only=True)
-class DrawRays(Job):
-    draws: Draws
-    base: NDArray[np.float32]
-    user: NDArray[np.float32]
-    user_directions: NDArray[np.float64]
-    travel: NDArray[np.float64] | None = None
-    amplitudes: NDArray[np.float32]
-    cross_amplitude: float
-    rays: Rays
-
-@dataclass(kw_only=True)
-class PerRow:
-    data: NDArray[np.float64] | None = None
-    step: int
+class Track:
+    anchors: NDArray[np.int32] | None = None
+    weights: NDArray[np.float32] | None = None
+    num_taps: NDArray[np.int32] | None = None
+    delays_s: NDArray[np.float64] | None = None
 
 @dataclass(kw_only=True)
 class Gains:
@@ -455,17 +454,7 @@ class Gains:
     num_rx: int
     num_taps: int
     tap_stride: int
-
-@dataclass(kw_only=True)
-class SumRays(Job):
-    draws: Draws
-    one_trajectory: bool
-    times: PerRow
-    doppler_hz: float
-    rays: Rays
-    places: NDArray[np.float32]
-    slant_pairs: NDArray[np.int32]
-    gains: Gains
+    track: Track
 
 @dataclass(kw_only=True)
 class MixAntennas(Job):
@@ -484,11 +473,23 @@ class PhiloxWords(Job):
     out: NDArray[np.uint32]
 
 @dataclass(kw_only=True)
+class Draws:
+    key: int
+    first_slot: int
+    rows: NDArray[np.int64] | None = None
+    count: int
+
+@dataclass(kw_only=True)
 class DrawImpairments(Job):
     draws: Draws
     limits: NDArray[np.float64]
     columns: int
     out: NDArray[np.float64]
+
+@dataclass(kw_only=True)
+class PerRow:
+    data: NDArray[np.float64] | None = None
+    step: int
 
 @dataclass(kw_only=True)
 class TapGains(Job):
@@ -498,10 +499,10 @@ class TapGains(Job):
     time_root: NDArray[np.float32] | None = None
     root_per_row: bool
     link_root: NDArray[np.float32] | None = None
-    amplitudes: NDArray[np.float32]
+    amplitudes: PerRow
     los_doppler_hz: float
     random_los_phase: bool
-    delays_s: NDArray[np.float64]
+    delays_s: PerRow
     shifts_hz: PerRow
     gains: Gains
 
@@ -510,6 +511,7 @@ class CopyGains(Job):
     draws: Draws
     gains: Gains
     width: int
+    columns: NDArray[np.int64] | None = None
     out: NDArray[np.float32]
 
 @dataclass(kw_only=True)
@@ -543,11 +545,68 @@ class PropagateBack(Job):
     window: NDArray[np.float32]
 
 @dataclass(kw_only=True)
+class SampleFields(Job):
+    key: int
+    worlds: NDArray[np.int64]
+    series: NDArray[np.int32]
+    places: NDArray[np.float64]
+    scales: NDArray[np.float64]
+    first_field: int
+    num_fields: int
+    out: NDArray[np.float32]
+
+@dataclass(kw_only=True)
+class Rays:
+    values: NDArray[np.float32]
+    cosines: NDArray[np.float64]
+    count: int
+    num_rays: int
+    base_slants: int
+    user_slants: int
+    num_taps: int
+    tap_stride: int
+
+@dataclass(kw_only=True)
+class SumRays(Job):
+    draws: Draws
+    times: PerRow
+    doppler_hz: float
+    anchor_step: float
+    ranges: NDArray[np.float64] | None = None
+    rays: Rays
+    places: NDArray[np.float32]
+    slant_pairs: NDArray[np.int32]
+    gains: Gains
+
+@dataclass(kw_only=True)
+class Panel:
+    orientations: PerRow
+    slants: NDArray[np.float32]
+    is_directional: bool
+
+@dataclass(kw_only=True)
+class DrawRays(Job):
+    draws: Draws
+    anchors: Anchors
+    centres: PerRow
+    widths: PerRow
+    offsets: NDArray[np.float64]
+    limits: PerRow
+    base: Panel
+    user: Panel
+    travel: PerRow
+    amplitudes: PerRow
+    ranges: NDArray[np.float64] | None = None
+    xpr_db: float
+    rays: Rays
+    powers: NDArray[np.float32] | None = None
+
+@dataclass(kw_only=True)
 class Response(Job):
     draws: Draws
     times: PerRow
     gains: Gains
-    steering: NDArray[np.float32]
+    steering: NDArray[np.float32] | None = None
     frequencies_hz: NDArray[np.float32]
     num_subcarriers: int
     shifts_hz: PerRow
@@ -560,9 +619,8 @@ class Response(Job):
 @dataclass(kw_only=True)
 class ScaledResponse(Job):
     response: Response
-    delays_s: NDArray[np.float64]
+    delays_s: PerRow
     frequencies_hz: NDArray[np.float64]
-    scales: PerRow
 
 @dataclass(kw_only=True)
 class Sinusoids(Job):

@@ -173,7 +173,10 @@ def test_the_mean_power_is_that_of_the_realisations(profile, direction):
     arrays = phy.PanelArray(1, 1, "cross", "38.901", orientation_deg=(20, 10, 30)), phy.PanelArray(1, 1, "H", "38.901")
     channel = cdl(profile, direction=direction, tx_array=arrays[0], rx_array=arrays[1])
     powers = (abs(phy.tap_gains(channel, [0], seed=1, num_realizations=4000)) ** 2).sum(axis=-1).mean(axis=(1, 2, 3))
-    assert channel.mean_power == pytest.approx(powers.mean(), abs=5 * float(powers.std()) / 4000**0.5)
+    told = phy.mean_power(channel, seed=1, num_realizations=4000)
+    assert told.mean() == pytest.approx(powers.mean(), abs=5 * float(powers.std()) / 4000**0.5)
+    over_time = abs(phy.tap_gains(channel, np.arange(20_000) * 0.37, seed=1, num_realizations=2)) ** 2
+    np.testing.assert_allclose(over_time.sum(axis=-1).mean(axis=(1, 2, 3)), told[:2], rtol=0.02)
 
 
 def test_a_large_array_sees_the_spread_of_zeniths():

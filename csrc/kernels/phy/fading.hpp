@@ -32,6 +32,11 @@ FASTCHAN_INLINE LiveTaps live_taps(const Gains& gains, Index item, Index time) {
   return {anchor, track.num_taps[anchor], fades ? track.num_taps[anchor + 1] : 0};
 }
 
+FASTCHAN_INLINE Pointer<const double> delays_of(const Gains& gains, const LiveTaps& live, const PerRow& delays_s,
+                                                Index row) {
+  return gains.track.given() ? gains.track.delays_s + live.anchor * kAnchorTaps : at(delays_s, row);
+}
+
 // The first time after `begin` at which other taps are in use, or `end`.
 FASTCHAN_INLINE Index end_of_stretch(const Gains& gains, Index item, Index begin, Index end) {
   if (!gains.track.given()) return end;
@@ -136,13 +141,15 @@ FASTCHAN_INLINE void run(const TapGains& job, Index item, Scratch scratch) {
       white[link] = load_complex(taps_of(gains, owner, first_time, first_link + link) + 2 * first_tap);
     }
   }
-  const auto rayleigh = load<Floats>(job.amplitudes + first_tap);
-  const auto direct = load<Floats>(job.amplitudes + gains.tap_stride + first_tap);
+  Floats rayleigh = splat(1), direct{};
+  if (job.amplitudes.data.given()) {
+    rayleigh = to_floats(load<Doubles>(at(job.amplitudes, row) + first_tap));
+    direct = to_floats(load<Doubles>(at(job.amplitudes, row) + gains.tap_stride + first_tap));
+  }
+  Pointer<const double> delays_s = delays_of(gains, live, job.delays_s, row);
   const float los_phase = job.random_los_phase ? drawn_angle(job.draws.key, slot, 0) : 0;
   for (Index t = 0; t < times; ++t) {
     const Index time = first_time + t;
-    Pointer<const double> delays_s =
-        gains.track.given() ? gains.track.delays_s + live.anchor * kAnchorTaps : job.delays_s + 0;
     Complex los{direct, Floats{}};
     if (job.random_los_phase) {
       const double turns = part_turn(job.los_doppler_hz * at(job.times, row)[time]);

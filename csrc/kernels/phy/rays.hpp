@@ -172,7 +172,9 @@ FASTCHAN_INLINE Doubles ray_angle(const DrawRays& job, Index row, int angle, Wor
   const Doubles turns = load<Doubles>(at(job.centres, row) + angle * stride + first_tap) +
                         load<Doubles>(offsets) * at(job.widths, row)[angle];
   if (job.anchors.given() && angle >= 2) return greater(part_turn(turns), 0.0 - part_turn(turns));
-  return lesser(greater(turns, Doubles(job.limits[2 * angle])), Doubles(job.limits[2 * angle + 1]));
+  if (!job.limits.data.given()) return turns;
+  Pointer<const double> limits = at(job.limits, row) + Index{2} * angle;
+  return lesser(greater(turns, Doubles(limits[0])), Doubles(limits[1]));
 }
 
 FASTCHAN_INLINE void run(const DrawRays& job, Index item, Scratch scratch) {

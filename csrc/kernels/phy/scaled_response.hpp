@@ -34,10 +34,9 @@ struct MadeSteering {
 
 FASTCHAN_INLINE void make_steering(const ScaledResponse& job, Index item, const LiveTaps& live, Index begin, Index end,
                                    Slice<Complex> rotations) {
-  const Track& track = job.response.gains.track;
+  Pointer<const double> delays_s = delays_of(job.response.gains, live, job.delays_s, row_of(job.response.draws, item));
   for (Index tap = 0; tap < live.end(); ++tap) {
-    const double delay_s = track.given() ? track.delays_s[live.anchor * kAnchorTaps + tap]
-                                         : job.delays_s[tap] * at(job.scales, row_of(job.response.draws, item))[0];
+    const double delay_s = delays_s[tap];
     for (Index k = begin; k < end; k += kLanes) {
       const Doubles turns = load<Doubles>(job.frequencies_hz + k) * -delay_s;
       rotations[(tap * kScaledSpan + k - begin) / kLanes] = phasor(to_floats(part_turn(turns)));

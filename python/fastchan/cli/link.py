@@ -79,7 +79,8 @@ def run(
     from fastchan._files import replacing
     from fastchan.link.baselines import BASELINES
     from fastchan.link.plots import averaged
-    from fastchan.link.policies import POLICIES
+    from fastchan.link.policies import usual_policies
+    from fastchan.phy.channels.kinds import is_drop
     from fastchan.wct.captures import in_standard_order, read_array
 
     period_slots = (10 if n78 else 2) if period_slots is None and not file else period_slots
@@ -104,16 +105,20 @@ def run(
         max_transmissions=transmissions,
         impairments=phy.Impairments(per_occasion=True) if jumps else None,
     )
-    assumed = o.type_names(candidates or types, setup.num_rx)
+    simulated = o.type_names(types, setup.num_rx)
+    assumed = o.names(candidates) if candidates else [name for name in simulated if not is_drop(name)]
+    usual = usual_policies(not any(map(is_drop, simulated)), bool(assumed))
+    if tables and not assumed:
+        raise ValueError("a drop has no one table of MCS: leave --tables out, or give --candidates")
     table = link.compare(
-        o.type_names(types, setup.num_rx),
+        simulated,
         o.numbers("--snr", snr),
         slots,
         seed=seed,
         link=setup,
         candidates=assumed,
         report=report,
-        policies=o.names(policies) if policies else [*BASELINES, "predictive"] if n78 else POLICIES,
+        policies=o.names(policies) if policies else [*BASELINES, "predictive"] if n78 else usual,
         recognizer=model and wct.load(model),
     )
     for output in outputs or []:

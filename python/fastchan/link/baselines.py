@@ -15,7 +15,8 @@ from fastchan.link import wiener
 from fastchan.link.model import Link
 from fastchan.link.observations import LONG_TERM_S, REPORTS, running_mean
 from fastchan.link.trajectory import MEASURED_ORDER, Choices, Played, Trajectory
-from fastchan.phy.channels.recorded import AnyChannel, Recorded
+from fastchan.phy.channels.kinds import AnyChannel
+from fastchan.phy.channels.recorded import Recorded
 
 BASELINES = ("olla", "olla-sinr", "wiener")
 STEPS_DB = (0.01, 0.03, 0.06, 0.12, 0.25, 0.5, 1.0, 2.0)

@@ -20,11 +20,12 @@ from fastchan._progress import Bar, tracked
 from fastchan._threads import side_by_side
 from fastchan.link.model import Link, checked_link
 from fastchan.link.observations import REPORTS
-from fastchan.link.policies import ALL_POLICIES, POLICIES, CustomPolicy, Scheduler
+from fastchan.link.policies import ALL_POLICIES, CustomPolicy, Scheduler, usual_policies
 from fastchan.link.tables import MCSTable
 from fastchan.link.trajectory import Played, Trajectory
 from fastchan.phy.channels.channel import Channel, as_channel
-from fastchan.phy.channels.recorded import AnyChannel, Recorded, as_any_channel
+from fastchan.phy.channels.kinds import AnyChannel, as_any_channel
+from fastchan.phy.channels.recorded import Recorded
 from fastchan.phy.srs.layout import SRS
 from fastchan.phy.synthesis.impairments import Impairments
 
@@ -74,7 +75,7 @@ def simulate(
     Args:
         policy: "known", "recognized", "random", "olla", "olla-sinr", "wiener" or "predictive", or your own as for
             `compare`.
-        channel: A channel or its name, or a `phy.Recorded`.
+        channel: A channel, a drop, a name or a `phy.Recorded`.
         snr_db: Per resource element and antenna: one number, or [slot].
         num_slots: Radio slots to play.
         seed: The same seed gives the same draws.
@@ -235,7 +236,7 @@ def compare(
     )
     scheduler = Scheduler(link, types, one_of("report", report, REPORTS), recognizer, tables, warmup)
     if policies is None:
-        policies = POLICIES[1 if types else 3 :] if recordings else POLICIES
+        policies = usual_policies(all(isinstance(channel, Channel) for channel in simulated), bool(types))
         if recognizer is None and any(channel.is_cdl for channel in types):  # the likelihood has no model of clusters
             policies = [name for name in policies if name != "recognized"]
         if link != described:

@@ -15,7 +15,7 @@ from fastchan.link.model import Link, checked_link
 from fastchan.link.observations import REPORTS
 from fastchan.link.policies import Scheduler
 from fastchan.link.trajectory import MEASURED_ORDER, RETRANSMISSION, Choices, Trajectory
-from fastchan.phy.channels.recorded import AnyChannel
+from fastchan.phy.channels.kinds import AnyChannel
 from fastchan.phy.synthesis.ranges import Range, checked_range
 
 try:

@@ -19,7 +19,7 @@ from fastchan.link.mcs import mcs_rows
 from fastchan.link.receiver import Precoder, precoders, quality_db, receiver_of
 from fastchan.link.schemes import DMRS_RE_PER_PRB, Schemes, kernel_schemes, schemes_of
 from fastchan.phy import SRS, Impairments, Recorded, frequency_response
-from fastchan.phy.channels.recorded import AnyChannel
+from fastchan.phy.channels.kinds import AnyChannel
 from fastchan.phy.srs.tones import Layout, checked_layout
 from fastchan.phy.synthesis.impairments import checked_impairments
 

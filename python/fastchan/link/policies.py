@@ -59,6 +59,11 @@ class Feedback(NamedTuple):
 CustomPolicy = Callable[[Link], Callable[[Feedback], int]]
 
 
+def usual_policies(all_have_types: bool, has_candidates: bool) -> tuple[str, ...]:
+    """A drop or a recording has no type to be known."""
+    return POLICIES if all_have_types else POLICIES[1 if has_candidates else 3 :]
+
+
 class Scheduler:
     """The built-in policies for one link, one list of candidate types and one kind of report."""
 

@@ -14,7 +14,7 @@ from fastchan.link.model import Link
 from fastchan.link.observations import SrsObservations
 from fastchan.link.receiver import quality_db
 from fastchan.phy import sound
-from fastchan.phy.channels.recorded import AnyChannel
+from fastchan.phy.channels.kinds import AnyChannel
 from fastchan.phy.estimation.front_end import FrontEnd, Occasions
 from fastchan.phy.synthesis.streams import philox_key
 

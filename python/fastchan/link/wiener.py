@@ -11,7 +11,8 @@ from fastchan.link.model import Link
 from fastchan.link.receiver import quality_db
 from fastchan.link.trajectory import Trajectory
 from fastchan.phy import Channel, frequency_response
-from fastchan.phy.channels.recorded import AnyChannel, Recorded
+from fastchan.phy.channels.kinds import AnyChannel
+from fastchan.phy.channels.recorded import Recorded
 
 TAPS = 16
 _MEASURED_SLOTS = 20_000

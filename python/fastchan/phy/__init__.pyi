@@ -1,5 +1,6 @@
 from .channels.antennas import PanelArray as PanelArray
 from .channels.channel import Channel as Channel
+from .channels.drop import Drop as Drop
 from .channels.profiles import Taps as Taps
 from .channels.profiles import profile_names as profile_names
 from .channels.recorded import Recorded as Recorded
@@ -11,8 +12,11 @@ from .synthesis.batches import Batches as Batches
 from .synthesis.dataset import Dataset as Dataset
 from .synthesis.dataset import open_dataset as open_dataset
 from .synthesis.fading import frequency_response as frequency_response
+from .synthesis.fading import mean_power as mean_power
 from .synthesis.fading import tap_gains as tap_gains
 from .synthesis.impairments import Impairments as Impairments
+from .synthesis.labels import clusters as clusters
+from .synthesis.labels import users as users
 from .synthesis.propagation import propagate as propagate
 from .synthesis.propagation import propagate_pieces as propagate_pieces
 from .synthesis.resource_grid import descramble as descramble

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from fastchan._checks import number, one_of, whole_number
 MAX_ANTENNAS = 256  # a side; the kernels' counters have room for no more
 SLANTS_DEG = {"V": (0,), "H": (90,), "VH": (0, 90), "cross": (-45, 45)}
 _MAX_SPACING = 100  # wavelengths
-_PEAK_DBI, _BEAMWIDTH_DEG, _FLOOR_DB = 8, 65, 30  # Table 7.3-1
 
 
 def numbers(name: str, values: Any, parts: str, low: float, high: float) -> tuple[float, ...]:
@@ -24,17 +24,9 @@ def numbers(name: str, values: Any, parts: str, low: float, high: float) -> tupl
     return tuple(number(f"each of {name}", value, low, high) for value in values)
 
 
-def unit_vectors(azimuth: Any, zenith: Any) -> tuple[NDArray[np.float64], ...]:
-    """Each [..., 3], for angles in radians: the direction, and those in which its zenith and its azimuth grow."""
-    azimuth, zenith = np.broadcast_arrays(azimuth, zenith)
-    cos_a, sin_a, cos_z, sin_z = np.cos(azimuth), np.sin(azimuth), np.cos(zenith), np.sin(zenith)
-    triples = (sin_z * cos_a, sin_z * sin_a, cos_z), (cos_z * cos_a, cos_z * sin_a, -sin_z), (-sin_a, cos_a, 0 * cos_a)
-    return tuple(np.stack(triple, axis=-1) for triple in triples)
-
-
 @dataclass(frozen=True)
 class PanelArray:
-    """An antenna array for a CDL channel: panels of elements in the y-z plane, facing along x.
+    """An antenna array for a CDL or a drop: panels of elements in the y-z plane, facing along x.
 
     Antennas are numbered down each column, then by column, then by polarisation, and then by panel, also down first.
 
@@ -46,8 +38,8 @@ class PanelArray:
         spacing: (vertical, horizontal) between positions, in wavelengths.
         panels: The (rows, columns) of panels.
         panel_spacing: (vertical, horizontal) between their centres, in wavelengths; by default they adjoin.
-        orientation_deg: (bearing, downtilt, slant). By default a base station faces +x, and a user -x, where the direct
-            path comes from.
+        orientation_deg: (bearing, downtilt, slant). By default a CDL's base station faces +x, and its user -x, where
+            the direct path comes from.
 
     Raises:
         ValueError: An option is unknown, or there are over 256 antennas.
@@ -92,6 +84,11 @@ class PanelArray:
     def num_antennas(self) -> int:
         return self.rows * self.columns * self.num_slants * math.prod(self.panels)
 
+    @cached_property
+    def _build(self) -> tuple[Any, ...]:
+        """All but its orientation."""
+        return self.rows, self.columns, self.polarization, self.pattern, self.spacing, self.panels, self.panel_spacing
+
     def _elements(self) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
         """Each antenna's y and z [antenna, 2] in wavelengths from the array's centre, and which slant it has."""
         counts = self.panels[1], self.panels[0], self.num_slants, self.columns, self.rows
@@ -100,31 +97,3 @@ class PanelArray:
         panel_down, panel_across = self.panel_spacing or (self.rows * down, self.columns * across)
         places = np.column_stack([column * across + panel_column * panel_across, -row * down - panel_row * panel_down])
         return places - places.mean(axis=0), slant
-
-    def _seen_from(self, azimuth: Any, zenith: Any, default_bearing_deg: float) -> NDArray[np.float64]:
-        """[..., 6] for global angles in radians: the direction's y and z in the array's frame, and then the zenith
-        and azimuth fields of each slant, by polarisation model 2 of 7.3.2."""
-        rotation = _rotation(*np.radians(self.orientation_deg or (default_bearing_deg, 0, 0)))
-        direction, *global_axes = (vector @ rotation for vector in unit_vectors(azimuth, zenith))
-        own_azimuth = np.arctan2(direction[..., 1], direction[..., 0])
-        own_zenith = np.arccos(direction[..., 2].clip(-1, 1))
-        _, along_zenith, along_azimuth = unit_vectors(own_azimuth, own_zenith)
-        gain_db: Any = 0
-        if self.pattern == "38.901":
-            off_axis = np.degrees(own_azimuth) ** 2 + (np.degrees(own_zenith) - 90) ** 2
-            gain_db = _PEAK_DBI - np.minimum(12 * off_axis / _BEAMWIDTH_DEG**2, _FLOOR_DB)
-        values = [direction[..., 1], direction[..., 2]]
-        for slant in np.radians(np.resize(SLANTS_DEG[self.polarization], 2)):
-            field = np.cos(slant) * along_zenith + np.sin(slant) * along_azimuth
-            values += [10 ** (gain_db / 20) * np.vecdot(field, axis) for axis in global_axes]
-        return np.stack(values, axis=-1)
-
-
-def _rotation(bearing: float, downtilt: float, slant: float) -> NDArray[np.float64]:
-    """From the array's frame to the global one: about z, the new y and the new x (7.1-2)."""
-    product = np.eye(3)
-    for angle, plane in (bearing, [0, 1]), (downtilt, [2, 0]), (slant, [1, 2]):
-        turn = np.eye(3)
-        turn[np.ix_(plane, plane)] = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
-        product = product @ turn
-    return product

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Hashable
 from dataclasses import KW_ONLY, asdict, dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -12,9 +13,8 @@ from numpy.typing import NDArray
 
 from fastchan._checks import number, one_of
 from fastchan.phy.channels.antennas import PanelArray, numbers
-from fastchan.phy.channels.clusters import checked_by_angle, ray_angles, ray_powers
+from fastchan.phy.channels.clusters import ANGLES, RAY_OFFSETS, Bundle, angle_limits, bundle, checked_by_angle
 from fastchan.phy.channels.correlation import PRESETS, checked_matrix, linear_array
-from fastchan.phy.channels.power import cluster_power
 from fastchan.phy.channels.profiles import (
     Taps,
     canonical_name,
@@ -159,24 +159,28 @@ class Channel:
         """A CDL's "aod", "aoa", "zod" and "zoa" in radians, each [cluster, 21]: its 20 rays, and then its centre."""
         if not self.is_cdl:
             raise ValueError(f"{self} has no angles: only CDL-A to E do")
-        return ray_angles(str(self.profile), self.taps, self.angle_spreads_deg or (), self.mean_angles_deg or ())
+        (means, deviations, widths), turned = self._bundle, dict(self.mean_angles_deg or ())
+        changed = turned | dict(self.angle_spreads_deg or ())
+        return {
+            name: np.add.outer((np.radians(turned[name]) if name in turned else mean) + own, width * RAY_OFFSETS).clip(
+                *angle_limits(name, name in changed)
+            )
+            for name, mean, own, width in zip(ANGLES, means, deviations, widths, strict=True)
+        }
 
-    @cached_property
-    def mean_power(self) -> float:
-        """Of the response, over antennas and realisations: 1, unless a CDL's patterns and polarisations change it."""
-        if self.tx_array is None and self.rx_array is None:
-            return 1.0
-        arrays = self.tx_array or PanelArray(), self.rx_array or PanelArray()
-        base, user = arrays if self.direction == "downlink" else arrays[::-1]
-        xpr_db = profile_row(str(self.profile))["xpr_db"]
-        return cluster_power(base, user, self.ray_angles, ray_powers(self.taps), xpr_db)
+    @property
+    def _bundle(self) -> Bundle:
+        return bundle(str(self.profile), self.taps.los_power_db, self.angle_spreads_deg or ())
 
-    def _arrays(self, num_tx: int, num_rx: int) -> tuple[PanelArray, PanelArray]:
-        """A CDL's transmitting and receiving array."""
-        for name, array, count in zip(_ARRAYS, (self.tx_array, self.rx_array), (num_tx, num_rx), strict=True):
-            if array is not None and array.num_antennas != count:
-                raise ValueError(f"{name} has {array.num_antennas} antennas, but {count} are asked for")
-        return self.tx_array or PanelArray(1, num_tx), self.rx_array or PanelArray(1, num_rx)
+    @property
+    def _family(self) -> Hashable:
+        """Channels that agree in this differ only in numbers that the kernels take for each row."""
+        if self.is_cdl:
+            arrays = self.tx_array and self.tx_array._build, self.rx_array and self.rx_array._build
+            return self.profile, self.direction, arrays, self.travel_deg is None
+        size = len(self.taps.delays_ns).bit_length() // 6  # short profiles are not padded to long ones
+        correlations = self.correlation, self.tx_correlation, self.rx_correlation
+        return self.is_awgn, size, self.taps.los_power_db is None, self.direction, correlations
 
     @cached_property
     def taps(self) -> Taps:
@@ -270,7 +274,8 @@ def _parse(name: str) -> Channel:
     if match is None:
         raise ValueError(
             f"unknown channel {name!r}: names look like EVA5-high, TDLA30-10-low, TDL-C250-100 or CDL-B300-70 "
-            f"(profile, Doppler in Hz, correlation), and the profiles are {', '.join(profile_names())}"
+            f"(profile, Doppler in Hz, correlation), and the profiles are {', '.join(profile_names())}. "
+            "Drops look like UMa-3.5GHz-30kmh"
         )
     profile, spread = match["fixed"] or match["scaled"], match["spread"]
     if spread and profile + spread in profile_names():

@@ -2,7 +2,7 @@
 
 import warnings
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,24 +15,42 @@ ANGLES = ("aod", "aoa", "zod", "zoa")
 RAYS_PER_CLUSTER = 20
 _SPREAD_SLACK = 0.05
 _FACTORS = np.linspace(0, 32, 1601)  # a step turns no cluster by more than 4°
-_OFFSETS = np.outer([0.0447, 0.1413, 0.2492, 0.3715, 0.5129, 0.6797, 0.8844, 1.1481, 1.5195, 2.1551], [1, -1]).ravel()
+# Table 7.5-3, and then the centre, where a direct path lies.
+RAY_OFFSETS = np.append(
+    np.outer([0.0447, 0.1413, 0.2492, 0.3715, 0.5129, 0.6797, 0.8844, 1.1481, 1.5195, 2.1551], [1, -1]), 0
+)
 
 ByAngle: TypeAlias = tuple[tuple[str, float], ...]
 Vector: TypeAlias = NDArray[np.float64]
 
 
-def checked_by_angle(name: str, given: Any, is_spread: bool) -> ByAngle:
+class Bundle(NamedTuple):
+    """A CDL's rays, in radians: each lies at its mean, plus its cluster's deviation, plus a width times its offset."""
+
+    means: Vector  # [angle]: the table's, or its direct path's
+    deviations: Vector  # [angle, cluster]
+    widths: Vector  # [angle]
+
+
+def angle_range_deg(angle: str, is_spread: bool = False) -> tuple[float, float]:
+    return (0, 180) if is_spread or "z" in angle else (-360, 360)
+
+
+def by_angle(name: str, given: Any) -> dict[str, Any]:
     try:
         values = dict(given)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a dict such as {{'aoa': 30, 'zoa': 90}}, not {given!r}") from error
     for angle in values:
         one_of(f"each key of {name}", angle, ANGLES)
-    return tuple(
-        (angle, number(f"{name}[{angle!r}]", values[angle], *((0, 180) if is_spread or "z" in angle else (-360, 360))))
-        for angle in ANGLES
-        if angle in values
-    )
+    return {angle: values[angle] for angle in ANGLES if angle in values}
+
+
+def checked_by_angle(name: str, given: Any, is_spread: bool) -> ByAngle:
+    values = by_angle(name, given)
+    if not is_spread and any(hasattr(value, "__len__") and np.ndim(value) for value in values.values()):
+        raise ValueError(f"a channel has one of each {name}: give arrays to frequency_response, tap_gains or sound")
+    return tuple((a, number(f"{name}[{a!r}]", value, *angle_range_deg(a, is_spread))) for a, value in values.items())
 
 
 def ray_powers(taps: Taps) -> Vector:
@@ -49,42 +67,36 @@ def mean_and_spread(angles: Vector, powers: Vector) -> tuple[float, float]:
     return float(np.angle(resultant)), float(np.sqrt(-2 * np.log(min(abs(resultant), 1))))
 
 
-def _table(profile: str, name: str) -> tuple[Vector, Vector]:
-    """In radians: the clusters' centres, and the offsets of each one's rays and then of its centre."""
+@lru_cache(maxsize=4096)
+def bundle(profile: str, los_power_db: float | None, spreads_deg: ByAngle) -> Bundle:
+    means, deviations, widths, powers = _table(profile, los_power_db)
+    factors = np.ones(len(ANGLES))
+    for name, spread_deg in spreads_deg:
+        place = ANGLES.index(name)
+        factors[place] = _factor(deviations[place], powers, np.radians(spread_deg))
+        centres = (means[place] + factors[place] * deviations[place]).clip(*angle_limits(name, True))
+        reached = np.degrees(mean_and_spread(centres, powers)[1])
+        if spread_deg and abs(reached / spread_deg - 1) > _SPREAD_SLACK:
+            warnings.warn(
+                f"the {name} spread is {reached:.3g}°, not {spread_deg:g}°: {profile} cannot spread so far",
+                stacklevel=2,
+            )
+    return Bundle(means, factors[:, None] * deviations, factors * widths)
+
+
+@lru_cache(maxsize=64)
+def _table(profile: str, los_power_db: float | None) -> tuple[Vector, Vector, Vector, Vector]:
+    """The unscaled `Bundle`, and the clusters' powers."""
     row = profile_row(profile)
-    return np.radians(row["angles_deg"][name]), np.radians(row["cluster_spreads_deg"][name]) * np.append(_OFFSETS, 0)
+    powers = Taps(row["delays"], row["powers_db"], los_power_db).total_powers
+    centres, widths = (np.radians([row[key][name] for name in ANGLES]) for key in ("angles_deg", "cluster_spreads_deg"))
+    means = np.array([mean_and_spread(own, powers)[0] for own in centres]) if los_power_db is None else centres[:, 0]
+    return means, (centres - means[:, None] + np.pi) % (2 * np.pi) - np.pi, widths, powers
 
 
-def ray_angles(profile: str, taps: Taps, spreads_deg: ByAngle, means_deg: ByAngle) -> dict[str, Vector]:
-    """Each of `ANGLES` in radians, laid out as `ray_powers`."""
-    spreads, means, found = dict(spreads_deg), dict(means_deg), {}
-    for name in ANGLES:
-        found[name] = np.add.outer(*_table(profile, name))
-        if name not in spreads and name not in means:
-            continue
-        pivot, deviations = scaled_rays(profile, taps, name, spreads.get(name))
-        found[name] = turned(name, deviations, np.radians(means[name]) if name in means else pivot)
-        if spread_deg := spreads.get(name):
-            reached = np.degrees(mean_and_spread(found[name][:, -1], ray_powers(taps).sum(axis=1))[1])
-            if abs(reached / spread_deg - 1) > _SPREAD_SLACK:
-                warnings.warn(
-                    f"the {name} spread is {reached:.3g}°, not {spread_deg:g}°: {profile} cannot spread so far",
-                    stacklevel=2,
-                )
-    return found
-
-
-def scaled_rays(profile: str, taps: Taps, name: str, spread_deg: float | None) -> tuple[float, Vector]:
-    """The table's mean angle, or its direct path's, and each ray's deviation from that at the given spread."""
-    (centres, offsets), powers = _table(profile, name), ray_powers(taps).sum(axis=1)
-    pivot = mean_and_spread(centres, powers)[0] if taps.los_power_db is None else float(centres[0])
-    deviations = (centres - pivot + np.pi) % (2 * np.pi) - np.pi
-    factor = 1 if spread_deg is None else _factor(deviations, powers, np.radians(spread_deg))
-    return pivot, factor * np.add.outer(deviations, offsets)
-
-
-def turned(name: str, deviations: Vector, mean: float) -> Vector:
-    return (deviations + mean).clip(0, np.pi) if "z" in name else deviations + mean
+def angle_limits(name: str, is_changed: bool) -> tuple[float, float]:
+    """Zeniths are clipped once they have been scaled or turned. Some of the tables' own rays lie past 180°."""
+    return (0, np.pi) if is_changed and "z" in name else (-np.inf, np.inf)
 
 
 def _spreads(factors: Vector, deviations: Vector, powers: Vector) -> Vector:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
+import re
 from dataclasses import KW_ONLY, asdict, dataclass, fields
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,14 +24,20 @@ _WALKING_MPS = 3 / 3.6
 _MAX_PLACE_M = 1e8
 _SITE_HEIGHTS_M = (1.5, 150)
 _ARRAYS = ("bs_array", "ue_array")
+_NAMED = ("scenario", "carrier_hz", "direction", "speed_mps")
+_NAME = re.compile(
+    rf"(?P<scenario>{'|'.join(NAMES)})(?:[- ]?(?P<ghz>\d+(?:\.\d+)?) ?GHz)?"
+    r"(?:[- ](?P<kmh>\d+(?:\.\d+)?) ?km/?h)?(?:[- ](?P<down>DL))?",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Drop:
     """Users at their own places in a scenario of TR 38.901 (7.4, 7.5 and 7.6.3), with a user for each realisation.
 
-    By default it is the uplink of one sector of the standard's layout, which faces +x from the origin. It serves wherever
-    a `phy.Channel` does; `phy.users` and `phy.clusters` give the labels.
+    By default it is the uplink of one sector of the standard's layout, which faces +x from the origin. It serves
+    wherever a `phy.Channel` does; `phy.users` and `phy.clusters` give the labels.
 
     Attributes:
         scenario: "UMa", "UMi", "RMa", "InH" (an open office) or "InH-mixed".
@@ -51,7 +58,7 @@ class Drop:
             have the standard's 20 dB walls unless it is given.
         users_per_world: So many consecutive users share their surroundings, and have similar channels where they are
             close. By default all given positions do, and each drawn user has surroundings of its own.
-        sites: 1; the standard's 7 or 19, which wrap around, or an office's 12; or x, y and perhaps height [site, 2 or 3].
+        sites: 1; the standard's 7 or 19, which wrap around, or an office's 12; or places, as in `positions_m`.
         site_spacing_m: By default 500 (UMa), 200 (UMi), 1732 (RMa) or 20 m. It sets a sector's size too.
         bearings_deg: Those of each site's sectors, from +x towards +y: by default 0 if `sites` is 1, else 30, 150, 270.
         cell: The sector at the other end of every link, numbered site by site. By default each user's own: of the site
@@ -94,7 +101,9 @@ class Drop:
         self._set(carrier_hz=number("carrier_hz", self.carrier_hz, 0))
         low, high = self._tables.carrier_ghz
         if not low <= self.carrier_hz / 1e9 <= high:
-            raise ValueError(f"carrier_hz must be from {low:g}e9 to {high:g}e9 in {self.scenario}, not {self.carrier_hz:g}")
+            raise ValueError(
+                f"carrier_hz must be from {low:g}e9 to {high:g}e9 in {self.scenario}, not {self.carrier_hz:g}"
+            )
         one_of("direction", self.direction, ("uplink", "downlink"))
         self._set(path_loss=bool(one_of("path_loss", self.path_loss, (False, True))))
         self._set(los=None if one_of("los", self.los, (None, False, True)) is None else bool(self.los))
@@ -116,7 +125,9 @@ class Drop:
         else:
             self._set(sites=_places("sites", self.sites, MAX_SITES, tables.site_height_m, *_SITE_HEIGHTS_M))
         if self.site_spacing_m is not None:
-            self._set(site_spacing_m=number("site_spacing_m", self.site_spacing_m, 2 * tables.least_distance_m + 1, 1e5))
+            self._set(
+                site_spacing_m=number("site_spacing_m", self.site_spacing_m, 2 * tables.least_distance_m + 1, 1e5)
+            )
         if self.bearings_deg is not None:
             bearings = tuple(number("each of bearings_deg", b, -360, 360) for b in np.ravel(self.bearings_deg).tolist())
             whole_number("the number of bearings_deg", len(bearings), 1, 360)
@@ -162,7 +173,7 @@ class Drop:
             elif value is not None:
                 self._set(**{name: number(name, np.asarray(value).item(), 0, 1)})
 
-    @property
+    @cached_property
     def _tables(self) -> Scenario:
         return scenario_at(self.scenario, self.carrier_hz, self.version)
 
@@ -178,8 +189,12 @@ class Drop:
     def _spacing_m(self) -> float:
         return self.site_spacing_m or self._tables.site_spacing_m
 
-    @property
+    @cached_property
     def _speeds_mps(self) -> tuple[float, float]:
+        """The lowest and the highest."""
+        if self.velocities_mps is not None:
+            speeds = abs(self.velocities_mps @ [1, 1j])
+            return float(speeds.min()), float(speeds.max())
         return self.speed_mps or (_WALKING_MPS, _WALKING_MPS)
 
     @cached_property
@@ -209,11 +224,10 @@ class Drop:
     def wavelength_m(self) -> float:
         return LIGHT_MPS / self.carrier_hz
 
-    @cached_property
+    @property
     def doppler_hz(self) -> float:
         """The greatest Doppler shift of the fastest user that there can be."""
-        fastest = self._speeds_mps[1] if self.velocities_mps is None else np.hypot(*self.velocities_mps.T).max()
-        return float(fastest / self.wavelength_m)
+        return self._speeds_mps[1] / self.wavelength_m
 
     @property
     def tx_array(self) -> PanelArray | None:
@@ -229,9 +243,24 @@ class Drop:
         other._set(cell=whole_number("cell", cell, 0, self.num_cells - 1))
         return other
 
+    @classmethod
+    def parse(cls, name: str) -> Drop:
+        """A drop from a `name` such as "UMa", "UMi-28GHz-30kmh" or "InH-mixed-60GHz-DL".
+
+        Raises:
+            ValueError: The name has another form.
+        """
+        return _parse(name)
+
     @property
     def name(self) -> str:
-        return f"{self.scenario}-{self.carrier_hz / 1e9:g}GHz" + "-DL" * (self.direction == "downlink")
+        """What `parse` reads, unless it says "custom"."""
+        low, high = self._speeds_mps
+        others = (field for field in fields(self) if field.name not in _NAMED)
+        is_custom = low != high or any(not np.array_equal(getattr(self, f.name), f.default) for f in others)
+        speed = f"-{3.6 * high:g}kmh" * (low == high and self.speed_mps is not None)
+        ending = "-custom" * is_custom + "-DL" * (self.direction == "downlink")
+        return f"{self.scenario}-{self.carrier_hz / 1e9:g}GHz{speed}{ending}"
 
     def __repr__(self) -> str:
         return f"<Drop {self.name}>"
@@ -243,7 +272,7 @@ class Drop:
         return self is other or (isinstance(other, Drop) and self.to_dict() == other.to_dict())
 
     def __hash__(self) -> int:
-        return hash((self.name, self.bs_array, self.cell, self.positions_m is None or self.positions_m[0].tobytes()))
+        return hash((self.scenario, self.carrier_hz, self.cell, self.positions_m is None or self.positions_m[0].sum()))
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data for JSON, which `from_dict` reads."""
@@ -253,6 +282,21 @@ class Drop:
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Drop:
         return cls(**fields | {name: PanelArray(**fields[name]) for name in _ARRAYS if fields[name]})
+
+
+@lru_cache(maxsize=64)
+def _parse(name: str) -> Drop:
+    if (match := _NAME.fullmatch(str(name).strip().replace("_", "-"))) is None:
+        raise ValueError(
+            f"unknown drop {name!r}: names look like UMa, UMi-28GHz or RMa-0.7GHz-120kmh-DL, "
+            f"and the scenarios are {', '.join(NAMES)}"
+        )
+    return Drop(
+        match["scenario"],
+        float(match["ghz"] or 3.5) * 1e9,
+        speed_mps=match["kmh"] and float(match["kmh"]) / 3.6,
+        direction="downlink" if match["down"] else "uplink",
+    )
 
 
 def _rows(name: str, given: Any, most: int) -> NDArray[np.float64]:

@@ -1,4 +1,4 @@
-"""What TR 38.901 makes of a link's geometry: line of sight and losses (7.4), and the zenith at the site (7.5-7 to 9)."""
+"""What TR 38.901 makes of a link's geometry: line of sight, losses (7.4) and the zenith at the site (7.5-7 to 9)."""
 
 import math
 from typing import NamedTuple, TypeAlias
@@ -6,7 +6,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-Vector: TypeAlias = NDArray[np.float64]
+from fastchan._arrays import Vector
+
 Flags: TypeAlias = NDArray[np.bool_]
 
 LIGHT_MPS = 299_792_458.0

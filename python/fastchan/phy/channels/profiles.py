@@ -19,6 +19,13 @@ MAX_DELAY_NS = 1e6
 DELAY_SPREADS_NS = (0.1, 30_000)
 
 
+def shares(powers_db: Any, los_power_db: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Of the whole power: the Rayleigh taps' [..., tap], and the direct path's [..., 1]."""
+    rayleigh, direct = 10 ** (np.asarray(powers_db) / 10), 10 ** (np.asarray(los_power_db)[..., None] / 10)
+    total = rayleigh.sum(axis=-1, keepdims=True) + direct
+    return rayleigh / total, direct / total
+
+
 @dataclass(frozen=True)
 class Taps:
     """A delay profile of your own. The powers are relative: the channel is scaled to a mean power of 1.
@@ -52,10 +59,8 @@ class Taps:
     @property
     def powers(self) -> tuple[NDArray[np.float64], float]:
         """The linear power of each Rayleigh tap and of the direct path; together they make 1."""
-        rayleigh = 10 ** (np.array(self.powers_db) / 10)
-        direct = 0.0 if self.los_power_db is None else 10 ** (self.los_power_db / 10)
-        total = float(rayleigh.sum()) + direct
-        return rayleigh / total, direct / total
+        rayleigh, direct = shares(self.powers_db, -math.inf if self.los_power_db is None else self.los_power_db)
+        return rayleigh, float(direct[0])
 
     @property
     def total_powers(self) -> NDArray[np.float64]:

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastchan._backend import on_host
 from fastchan._checks import positive
-from fastchan.phy.channels.channel import Channel, as_channel
 from fastchan.phy.channels.profiles import MAX_DELAY_NS, MAX_TAPS
 
 MAX_GAINS = 2**27
@@ -90,10 +87,3 @@ class Recorded:
     def _at(self, times_s: NDArray[np.float64], num_rx: int, num_tx: int) -> NDArray[np.complex128]:
         """The gains [..., rx, tx, path] at `times_s` [...]. Past the ends the spline goes on."""
         return self._spline(times_s)[..., :num_rx, :num_tx, :]
-
-
-AnyChannel: TypeAlias = Channel | Recorded
-
-
-def as_any_channel(channel: Any) -> AnyChannel:
-    return channel if isinstance(channel, Recorded) else as_channel(channel)

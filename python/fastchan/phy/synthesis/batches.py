@@ -13,7 +13,8 @@ from fastchan._backend import Backend, backend_for
 from fastchan._checks import whole_number
 from fastchan._torch import torch, torch_device
 from fastchan.phy.synthesis.fading import checked_axis
-from fastchan.phy.synthesis.parameters import Channels
+from fastchan.phy.synthesis.labels import sample_labels
+from fastchan.phy.synthesis.mixtures import Channels
 from fastchan.phy.synthesis.ranges import MAX_BATCH, Range, Ranges
 from fastchan.phy.synthesis.synthesizer import check_output
 
@@ -40,6 +41,7 @@ class Batches(torch.utils.data.IterableDataset[Examples]):
 
     A batch is (noisy, clean, parameters). The first two are complex64 [example, rx, tx, time, frequency]. `parameters`
     holds the ranges that were given as float64 [example], and for a list of channels each example's index as "channel".
+    A drop adds the labels of `phy.users`, at the first time.
     An example is fixed by its number, so a new iterator repeats the last one. Sets that differ in `seed`, `stream`,
     channels, antennas or any range share no draws. In a DataLoader, use `batch_size=None`; workers share out the
     batches.
@@ -48,12 +50,12 @@ class Batches(torch.utils.data.IterableDataset[Examples]):
         stream: The stream on which `phy.frequency_response` gives the same realisations.
 
     Args:
-        channel: A channel or its name, or a list whose entries take turns.
+        channel: A channel, a drop or a name; or a list whose entries take turns.
         times_s: Times [time], in seconds.
         frequencies_hz: Offsets [frequency] from the carrier.
         seed: The same seed gives the same draws.
-        snr_db: Against the channel's mean power, with its antennas' gain: one number, or (lowest, highest) to draw
-            uniformly for each example.
+        snr_db: Against the example's `phy.mean_power`, with its antennas' gain: one number, or (lowest, highest) to
+            draw uniformly for each example.
         doppler_hz: The same; None keeps the channel's own.
         delay_spread_ns: The same; None keeps the channel's own.
         num_rx: Receive antennas; by default those of the channel's array, or 1.
@@ -96,6 +98,10 @@ class Batches(torch.utils.data.IterableDataset[Examples]):
         with torch_backend(self.device) as backend:
             request, drawn = self._ranges.request(backend, self.times_s, first, self.batch_size)
             noisy, clean = (torch.as_tensor(backend.give(h)) for h in request.responses(self.frequencies_hz, True))
+            times_s, chosen = self.times_s, drawn.get("channel")
+            which = None if chosen is None else backend.to_host(chosen)
+            labels = sample_labels(request.channels, which, request.key, first, self.batch_size, times_s[0])
+            drawn |= {name: backend.xp.asarray(values) for name, values in labels.items()}
             return Examples(noisy, clean, {name: torch.as_tensor(backend.give(v)) for name, v in drawn.items()})
 
     def __iter__(self) -> Iterator[Examples]:

@@ -20,10 +20,13 @@ from fastchan._checks import number, whole_number
 from fastchan._files import PathLike, check_writable, parsing, replacing
 from fastchan._hdf5 import check_file_heaps
 from fastchan._progress import Bar, tracked
-from fastchan.phy.channels.channel import Channel, as_channel
+from fastchan.phy.channels.channel import Channel
+from fastchan.phy.channels.drop import Drop
+from fastchan.phy.channels.kinds import Model, as_model, model_from_dict
 from fastchan.phy.channels.profiles import Taps
 from fastchan.phy.srs.layout import MAX_SLOT, SRS
 from fastchan.phy.synthesis.impairments import Impairments
+from fastchan.phy.synthesis.labels import Labels, users
 from fastchan.phy.synthesis.sounding import sound
 from fastchan.phy.synthesis.streams import fingerprint
 
@@ -32,9 +35,9 @@ _BATCH_BYTES = 2**24
 
 
 @lru_cache(maxsize=256)
-def _stream_name(channel: Channel) -> str:
+def _stream_name(channel: Model) -> str:
     """Its name, and more where other channels have the same."""
-    if isinstance(channel.profile, Taps) or "custom" in channel.name:
+    if (isinstance(channel, Channel) and isinstance(channel.profile, Taps)) or "custom" in channel.name:
         return f"{channel.name}/{fingerprint(channel.to_dict())}"
     return channel.name
 
@@ -46,7 +49,7 @@ class Dataset:
     Rows run through the slots, then the SNRs, then the channels.
 
     Attributes:
-        channels: The channels or their names; a row's label is its place here.
+        channels: The channels, drops or their names; a row's label is its place here.
         srs: The layout.
         num_slots: Slots for each channel and SNR.
         snr_db: The SNRs, per resource element and antenna.
@@ -73,8 +76,8 @@ class Dataset:
     _stored = None  # an opened file's `y`, where the configuration no longer gives those rows
 
     def __post_init__(self) -> None:
-        given = [self.channels] if isinstance(self.channels, Channel | str) else self.channels
-        object.__setattr__(self, "channels", tuple(as_channel(c) for c in given))
+        given = [self.channels] if isinstance(self.channels, Model | str) else self.channels
+        object.__setattr__(self, "channels", tuple(as_model(c) for c in given))
         snrs = tuple(number("snr_db", snr, -200) + 0.0 for snr in np.atleast_1d(self.snr_db).tolist())
         object.__setattr__(self, "snr_db", snrs)
         object.__setattr__(self, "num_slots", whole_number("num_slots", self.num_slots, 1, MAX_SLOT))
@@ -110,17 +113,38 @@ class Dataset:
             if not self._stored:
                 raise ValueError("this set's rows are not those that its configuration gives now: keep its file open")
             return self._stored[start:stop]
-        out, row = np.empty((stop - start, *self.shape[1:]), np.complex64), start
+        out = np.empty((stop - start, *self.shape[1:]), np.complex64)
+        for rows, channel, snr, stream, first in self._runs(start, stop):
+            options: dict[str, Any] = {"num_rx": self.num_rx, "continuous": self.continuous, "device": device}
+            options |= {"impairments": self.impairments, "stream": stream, "first_slot": first}
+            out[rows] = on_host(sound(channel, self.srs, rows.stop - rows.start, snr, self.seed, **options))
+        return out
+
+    def users(self, start: int = 0, stop: int | None = None) -> Labels:
+        """The labels of `phy.users` as float64 [row], from `start` up to `stop`; NaN where the channel is no drop."""
+        stop, found = len(self) if stop is None else min(stop, len(self)), Labels()
+        for drop in self.channels:
+            if isinstance(drop, Drop) and not found:
+                found = {name: np.full(stop - start, np.nan) for name in users(drop, seed=0, num_realizations=1)}
+        for rows, drop, _, stream, first in self._runs(start, stop):
+            if isinstance(drop, Drop):
+                count, options = rows.stop - rows.start, dict[str, Any](seed=self.seed, stream=stream)
+                if self.continuous:
+                    own = users(drop, self.srs.times_s(first + np.arange(count))[:, 0], num_realizations=1, **options)
+                else:
+                    own = users(drop, num_realizations=count, first_realization=first, **options)
+                for name, values in own.items():
+                    found[name][rows] = values.ravel()
+        return found
+
+    def _runs(self, start: int, stop: int) -> Iterator[tuple[slice, Model, float, str, int]]:
+        """The places of rows that share a channel and an SNR; those two; and the rows' stream and first slot."""
+        row = start
         while row < stop:
             group, first = divmod(row, self.num_slots)
             channel, snr = self.channels[group // len(self.snr_db)], self.snr_db[group % len(self.snr_db)]
-            count = min(self.num_slots - first, stop - row)
-            options: dict[str, Any] = {"num_rx": self.num_rx, "continuous": self.continuous, "device": device}
-            options |= {"impairments": self.impairments, "stream": f"{self.split}/{_stream_name(channel)}/{snr!r}"}
-            y = sound(channel, self.srs, count, snr, self.seed, first_slot=first, **options)
-            out[row - start : row - start + count] = on_host(y)
-            row += count
-        return out
+            rows = slice(row - start, (row := min(row + self.num_slots - first, stop)) - start)
+            yield rows, channel, snr, f"{self.split}/{_stream_name(channel)}/{snr!r}", first
 
     def to_json(self) -> str:
         return json.dumps(asdict(self) | {"channels": [c.to_dict() for c in self.channels]}, default=int)
@@ -128,13 +152,15 @@ class Dataset:
     @classmethod
     def from_json(cls, text: str) -> Dataset:
         fields = json.loads(text)
-        fields["channels"] = [Channel.from_dict(channel) for channel in fields["channels"]]
+        fields["channels"] = [model_from_dict(channel) for channel in fields["channels"]]
         fields["srs"] = SRS(**fields["srs"])
         fields["impairments"] = fields["impairments"] and Impairments(**fields["impairments"])
         return cls(**fields)
 
     def save(self, path: PathLike, device: str | None = None, batches: Iterable[Array] | None = None) -> None:
         """Stream the set to HDF5 in constant memory: `y`, `label`, `snr_db`, and the attributes `types` and `config`.
+
+        With a drop among the channels, the group `users` holds the labels of `users`.
 
         Args:
             path: The .h5 file.
@@ -161,16 +187,28 @@ class Dataset:
             label, snr = (
                 file.create_dataset(name, len(self), kind) for name, kind in (("label", "i4"), ("snr_db", "f4"))
             )
+            of_users = {name: file.create_dataset(f"users/{name}", len(self), "f8") for name in self.users(0, 1)}
             row, crc = 0, zlib.crc32(file.attrs["config"].encode())
             for batch in batches:
                 rows = slice(row, row := row + len(batch))
                 y[rows] = batch = np.ascontiguousarray(batch, np.complex64)
                 crc = zlib.crc32(batch.data, crc)
                 label[rows], snr[rows] = self.labels(rows.start, rows.stop)
+                for name, values in (self.users(rows.start, rows.stop) if of_users else {}).items():
+                    of_users[name][rows] = values
                 bar(row / len(self))
             if row != len(self):
                 raise ValueError(f"batches gave {row:,} rows, and the data set has {len(self):,}")
             file.attrs["crc32"] = crc
+            for stored in of_users.values():
+                stored.attrs["crc32"] = _checksum(stored)
+
+
+def _checksum(stored: Any) -> int:
+    crc, step = 0, _BATCH_BYTES // 8
+    for start in range(0, len(stored), step):
+        crc = zlib.crc32(stored[start : start + step].data, crc)
+    return crc
 
 
 def _verify(dataset: Dataset, file: Any) -> None:
@@ -190,7 +228,8 @@ def _verify(dataset: Dataset, file: Any) -> None:
         # Format 1 has no checksum, but noise never leaves a sample at exactly 0.
         if not (summed or (slots.all() and np.isfinite(slots).all())):
             raise ValueError("some of its samples have been overwritten")
-    if summed and file.attrs["crc32"] != crc:
+    of_users = file["users"].values() if any(isinstance(channel, Drop) for channel in dataset.channels) else []
+    if (summed and file.attrs["crc32"] != crc) or any(own.attrs["crc32"] != _checksum(own) for own in of_users):
         raise ValueError("its contents do not match their checksum")
 
 

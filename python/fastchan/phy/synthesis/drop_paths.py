@@ -1,28 +1,26 @@
 """The gains of a drop's paths (TR 38.901 7.5, from step 5 on)."""
 
 import math
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastchan import _jobs as jobs
+from fastchan._arrays import Vector
 from fastchan._backend import Array, Backend, Resident
 from fastchan.phy.channels.clusters import ANGLES, RAY_OFFSETS
 from fastchan.phy.channels.drop import Drop
-from fastchan.phy.channels.path_loss import Vector
 from fastchan.phy.channels.profiles import MAX_TAPS
 from fastchan.phy.channels.scenarios import O2I
 from fastchan.phy.synthesis.large_scale import Links, Numbers, Users, draw_users, drop_key, links_at, take
 from fastchan.phy.synthesis.paths import NO_TABLE, Batch, Paths, per_row
-from fastchan.phy.synthesis.rays import ends_for, orientation_turns
+from fastchan.phy.synthesis.rays import ends_for, orientations
 from fastchan.phy.synthesis.tracks import ANCHOR_M, Stretches, position, stretches
 
 ANCHOR_TAPS = 32  # as in the kernels
-_ANCHORS_AT_ONCE = 2**12
+_ANCHORS_AT_ONCE = 256  # of one row
 _BY_SUBCLUSTER = [0, 1, 2, 3, 4, 5, 6, 7, 18, 19, 8, 9, 10, 11, 16, 17, 12, 13, 14, 15, 20]  # Table 7.5-5
 _OFFSETS = Resident(np.tile(RAY_OFFSETS[_BY_SUBCLUSTER, None], (len(ANGLES), 1, ANCHOR_TAPS)))
-_NO_LIMITS = Resident(np.tile([-np.inf, np.inf], len(ANGLES)))
 
 
 class Clusters(NamedTuple):
@@ -70,25 +68,31 @@ def draw_clusters(backend: Backend, drop: Drop, key: int, users: Users, steps: N
     return Clusters(users, links, anchors, job.delays_s, job.centres, job.amplitudes)
 
 
-def _step_range(users: Users, times_s: Vector) -> tuple[Numbers, Numbers]:
-    """Each user's first and last anchor over these times."""
-    steps, faded = position(np.outer(users.speed_mps, [times_s.min(), times_s.max()]))
+def _steps(speeds_mps: Vector, span_s: tuple[float, float]) -> tuple[Numbers, Numbers]:
+    """The first and the last anchor that each speed meets within the span."""
+    steps, faded = position(np.multiply.outer(speeds_mps, span_s))
     return steps[:, 0].astype(np.int64), (steps[:, 1] + (faded[:, 1] > 0)).astype(np.int64)
 
 
 class DropPaths(Paths):
-    """Its `delays_s` only count the taps: each user's own come with its gains."""
-
     def __init__(self, backend: Backend, drop: Drop, num_tx: int, num_rx: int) -> None:
+        super().__init__(backend, np.zeros((0, drop._tables.num_taps.max())), num_tx, num_rx)
         self.drop, self._ends = drop, ends_for(drop.tx_array, drop.rx_array, num_tx, num_rx, drop.direction)
-        self.num_tx, self.num_rx, self.num_taps = num_tx, num_rx, int(drop._tables.num_taps.max())
-        self.tap_stride, self.padded_delays_s = ANCHOR_TAPS, backend.xp.zeros(ANCHOR_TAPS)
-        self._bytes_per_anchor = self._ends.bytes_per_set(len(RAY_OFFSETS), ANCHOR_TAPS)
+        self.tap_stride = ANCHOR_TAPS
 
-    def _row_bytes(self, num_times: int, span_s: float) -> int:
-        travelled_m = span_s * self.drop.doppler_hz * self.drop.wavelength_m
-        anchors = 2 * min(num_times, 1 + math.ceil(travelled_m / ANCHOR_M))
-        return 8 * num_times * self.num_tx * self.num_rx * 2 * ANCHOR_TAPS + anchors * self._bytes_per_anchor
+    def delay_table(self, batch: Batch) -> None:
+        return None
+
+    def _anchors_per_time(self, step_s: float) -> float:
+        return min(step_s * self.drop._speeds_mps[1] / ANCHOR_M, 1)
+
+    def times_at_once(self, step_s: float) -> int:
+        return min(super().times_at_once(step_s), int(_ANCHORS_AT_ONCE / max(self._anchors_per_time(step_s), 1e-9)))
+
+    def _row_bytes(self, num_times: int, step_s: float) -> int:
+        anchors = 1 + 2 * math.ceil(num_times * self._anchors_per_time(step_s) - 0.25)
+        ray_bytes = anchors * self._ends.bytes_per_set(len(RAY_OFFSETS), ANCHOR_TAPS)
+        return min(anchors, 2) * super()._row_bytes(num_times, step_s) + ray_bytes
 
     def _users(self, backend: Backend, batch: Batch) -> Users:
         """One for each of the batch's items, or one for all."""
@@ -106,7 +110,7 @@ class DropPaths(Paths):
         count, ranges = len(links.state), asarray(links.distance_m / drop.wavelength_m)
         widths_deg = drop._tables.cluster_spreads_deg[links.state]
         widths_deg[:, 2] = 3 / 8 * 10**links.lg_zsd_mean  # 7.5-20
-        base, user = (orientation_turns(array, 0).repeat(count, axis=0) for array in (self._ends.base, self._ends.user))
+        base, user = (orientations([array], 0).repeat(count, axis=0) for array in (self._ends.base, self._ends.user))
         base[:, 0] += np.take(drop._bearings_deg, users.sector) / 360
         if self._ends.user.orientation_deg is None:
             user[:, 0] = users.bearing_turns
@@ -118,7 +122,7 @@ class DropPaths(Paths):
             centres=per_row(clusters.centres),
             widths=per_row(asarray(widths_deg / 360)),
             offsets=_OFFSETS.on(backend),
-            limits=_NO_LIMITS.on(backend),
+            limits=NO_TABLE,
             travel=per_row(asarray(travel)),
             amplitudes=per_row(clusters.amplitudes),
             ranges=ranges,
@@ -160,38 +164,46 @@ class DropPaths(Paths):
             gains=gains,
         )
         if batch.shifts_hz is not None:
-            backend.run(self._plain_job(backend, batch, gains, per_row(batch.shifts_hz)))
+            backend.run(self._plain_job(batch, gains))
         return gains, users, along
 
     def gains(self, backend: Backend, batch: Batch) -> jobs.Gains:
         return self._gains(backend, batch)[0]
 
     def mean_power(self, backend: Backend, batch: Batch) -> Array:
-        """At time 0."""
         key, users = drop_key(self.drop, batch.key), self._users(backend, batch)
-        powers = backend.xp.zeros((len(users.world), ANCHOR_TAPS), np.float32)
-        self._rays(backend, key, draw_clusters(backend, self.drop, key, users, 0 * users.world), powers)
+        nearest = np.rint(users.speed_mps * (float(batch.times_s[0, 0]) / ANCHOR_M)).astype(np.int64)
+        powers = backend.xp.zeros((len(nearest), ANCHOR_TAPS), np.float32)
+        self._rays(backend, key, draw_clusters(backend, self.drop, key, users, nearest), powers)
         return powers.sum(axis=1, dtype=np.float64)
 
     # Seen as taps with fixed delays, a track has those of all its anchors side by side.
 
-    def width(self, backend: Backend, batch: Batch) -> int:
-        first, last = _step_range(self._users(backend, batch), backend.to_host(batch.times_s))
-        if (width := self.num_taps * (1 + int((last - first).max(initial=0)))) > MAX_TAPS:
+    def width(self, span_s: tuple[float, float]) -> int:
+        """Enough for any user that there can be, so that all calls give one shape."""
+        span_s, speeds_mps = (float(span_s[0]), float(span_s[1])), np.array(self.drop._speeds_mps)
+        (first, last), travelled_m = _steps(speeds_mps, span_s), speeds_mps[1] * (span_s[1] - span_s[0])
+        width = self.num_taps * min(int(last.max() - first.min()) + 1, math.ceil(travelled_m / ANCHOR_M + 1.5))
+        if width > MAX_TAPS:
             raise ValueError(
-                f"over these times a user of {self.drop} moves {ANCHOR_M * (last - first).max():,.0f} m and meets "
-                f"{width:,} taps, and the limit is {MAX_TAPS:,}: ask for shorter spans, or for the frequency_response"
+                f"over these times a user of {self.drop} moves {travelled_m:,.0f} m and meets {width:,} taps, and the "
+                f"limit is {MAX_TAPS:,}: ask for shorter spans, or for the frequency_response"
             )
         return width
 
-    def placed_gains(self, backend: Backend, batch: Batch, all_times_s: Vector) -> tuple[jobs.Gains, Array]:
+    def write_taps(self, backend: Backend, batch: Batch, span_s: tuple[float, float], out: Array) -> None:
         gains, users, along = self._gains(backend, batch)
-        return gains, backend.xp.asarray((along.step - _step_range(users, all_times_s)[0]) * self.num_taps)
+        columns = backend.xp.asarray((along.step - _steps(users.speed_mps, span_s)[0]) * self.num_taps)
+        backend.run(
+            jobs.CopyGains(
+                draws=batch.draws, gains=gains, width=out.shape[-1], columns=columns, out=out.view(np.float32)
+            )
+        )
 
-    def row_delays_s(self, backend: Backend, batch: Batch) -> Array:
+    def tap_delays_s(self, backend: Backend, batch: Batch, span_s: tuple[float, float]) -> Array:
         key, users = drop_key(self.drop, batch.key), self._users(backend, batch)
-        first, last = _step_range(users, backend.to_host(batch.times_s))
-        rows, later = np.indices((len(first), 1 + int((last - first).max()))).reshape(2, -1)
+        first, last = _steps(users.speed_mps, span_s)
+        rows, later = np.indices((len(first), self.width(span_s) // self.num_taps)).reshape(2, -1)
         clusters = draw_clusters(backend, self.drop, key, take(users, rows), first[rows] + later)
         is_met = backend.xp.asarray(first[rows] + later <= last[rows])
         return (clusters.delays_s[:, : self.num_taps] * is_met[:, None]).reshape(len(first), -1)

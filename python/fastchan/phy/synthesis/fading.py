@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastchan import _jobs as jobs
-from fastchan._backend import Array, Backend, backend_for, on_host
+from fastchan._arrays import Vector
+from fastchan._backend import HOST, Array, Backend, backend_for, on_host
 from fastchan._checks import whole_number
 from fastchan.phy.channels.channel import Channel
-from fastchan.phy.channels.recorded import AnyChannel, Recorded
+from fastchan.phy.channels.drop import Drop
+from fastchan.phy.channels.recorded import Recorded
 from fastchan.phy.srs.layout import MAX_SLOT
-from fastchan.phy.synthesis.parameters import Channels, Parameters, antenna_count, by_channel, is_one_channel, mixture
-from fastchan.phy.synthesis.paths import BLOCK, Batch, Paths, paths_for
+from fastchan.phy.synthesis.mixtures import Channels, Mixture, Source, is_one_channel
+from fastchan.phy.synthesis.parameters import Parameters, angle_arrays, antenna_count
+from fastchan.phy.synthesis.paths import BLOCK, Batch, Paths
 from fastchan.phy.synthesis.streams import noise_names, philox_key
-from fastchan.phy.synthesis.synthesizer import Synthesizer, allocate_output, cached
+from fastchan.phy.synthesis.synthesizer import Synthesizer, allocate_output, cached, paths_for
 
-_TIMES_AT_ONCE, _LINK_TIMES_AT_ONCE = 4096, 2**19
 _MOST_CACHED_WEIGHTS = 2**19
 _NOUN = "realisation"
 
@@ -32,7 +33,7 @@ def checked_axis(name: str, values: ArrayLike) -> NDArray[np.float64]:
     return axis.astype(float)
 
 
-def _synthesizer(backend: Backend, channel: AnyChannel, num_tx: int, num_rx: int, frequencies: bytes) -> Synthesizer:
+def _synthesizer(backend: Backend, channel: Source, num_tx: int, num_rx: int, frequencies: bytes) -> Synthesizer:
     return Synthesizer(backend, cached(paths_for, backend, channel, num_tx, num_rx), np.frombuffer(frequencies))
 
 
@@ -40,8 +41,9 @@ def _listed_count(channel: Any, which: Any, values: Sequence[Any]) -> int:
     """How many realisations the arguments list."""
     if which is None and not is_one_channel(channel):
         return len(channel)
+    values = [own for v in values for own in angle_arrays(v) or [v]]
     lengths = [len(v) for v in (which, *values) if isinstance(v, list | tuple | range) or getattr(v, "shape", None)]
-    return next((length for length in lengths if length != 1), 1)
+    return next((length for length in lengths if length != 1), (isinstance(channel, Drop) and channel.num_users) or 1)
 
 
 class Request:
@@ -64,58 +66,71 @@ class Request:
         count = _listed_count(channel, which, list(values.values())) if count is None else count
         self.count = whole_number("num_realizations", count, 0)
         self.first = whole_number("first_realization", first, 0, MAX_SLOT)
-        self.channels, self.chosen = mixture(channel, which, self.count, _NOUN, values["delay_spread_ns"] is not None)
+        self.mixture = Mixture(channel, which, self.count, _NOUN, values.get("delay_spread_ns") is not None)
+        self.channels, self.span_s = self.mixture.channels, (float(self.times_s.min()), float(self.times_s.max()))
         self.num_rx = antenna_count("num_rx", num_rx, self.channels, 1)
         self.num_tx = antenna_count("num_tx", num_tx, self.channels, 1)
         self.parameters = Parameters(backend, self.channels, self.count, _NOUN, **values)
         if isinstance(channel, Recorded):
             channel.check_one_realization(self.first + self.count)
-            channel.check_covers(self.times_s.min(), self.times_s.max(), self.num_rx, self.num_tx)
+            channel.check_covers(*self.span_s, self.num_rx, self.num_tx)
         self.shape = self.count, self.num_rx, self.num_tx, len(self.times_s)
-        self.paths: list[Paths] = [cached(paths_for, backend, c, self.num_tx, self.num_rx) for c in self.channels]
-        self._most_taps = max((paths.num_taps for paths in self.paths), default=0)
+        self.paths = [cached(paths_for, backend, s, self.num_tx, self.num_rx) for s in self.mixture.sources]
+
+    @property
+    def width(self) -> int:
+        return max((paths.width(self.span_s) for paths in self.paths), default=0)
+
+    def _shares(self, times_s: Vector, row: int, count: int) -> Iterator[tuple[int, Batch]]:
+        """Each source's place, and its batch among those rows."""
+        batch = Batch(self.key, self.first + row, min(count, self.count - row), self.backend.xp.asarray(times_s[None]))
+        return self.mixture.shares(self.backend, self.parameters.give_to(batch, row), row)
+
+    def _rows(self, out: Array) -> Iterator[tuple[Paths, Batch, Array, Any]]:
+        """For what needs only the first time: paths and their batch, a part of `out`, and the batch's rows of that."""
+        step = min((paths.rows_at_once(self.backend, 1) for paths in self.paths), default=1)
+        for row in range(0, self.count, step):
+            for source, batch in self._shares(self.times_s[:1], row, step):
+                yield self.paths[source], batch, out[row : row + step], np.s_[:] if batch.rows is None else batch.rows
+
+    def _pieces(self, outs: list[Array]) -> Iterator[tuple[int, Batch, int, list[Array]]]:
+        """Each source's place, its batch, the batch's first time, and the C-ordered parts of `outs` to fill."""
+        backend, times_s = self.backend, self.times_s
+        step_s = float(abs(times_s[1:] - times_s[:-1]).sum()) / len(times_s)
+        length = min((paths.times_at_once(step_s) for paths in self.paths), default=len(times_s))
+        for start in range(0, len(times_s), length):
+            times = times_s[start : start + length]
+            step = min((paths.rows_at_once(backend, len(times), step_s) for paths in self.paths), default=1)
+            for row in range(0, self.count, step):
+                parts = places = [out[row : row + step, :, :, start : start + length] for out in outs]
+                if not places[0].flags.c_contiguous:
+                    parts = [backend.xp.empty(place.shape, np.complex64) for place in places]
+                for source, batch in self._shares(times, row, step):
+                    yield source, batch, start, parts
+                for place, part in zip(places, parts, strict=True):
+                    if part is not place:
+                        place[...] = part
 
     def mean_power(self) -> Array:
         """Each realisation's [realisation], over its antennas and its fading."""
-        powers = np.array([channel.mean_power for channel in self.channels])
-        return self.backend.xp.asarray(powers[np.zeros(self.count, int) if self.chosen is None else self.chosen])
+        for paths, batch, part, rows in self._rows(out := self.backend.xp.empty(self.count)):
+            part[rows] = paths.mean_power(self.backend, batch)
+        return out
 
     def set_true_snr(self, snr_db: Array) -> None:
         """Noise that lies `snr_db` [realisation] under the mean power."""
         self.parameters.noise_std = np.sqrt(self.mean_power()) * 10 ** (snr_db / -20)
 
-    def _pieces(self, outs: list[Array]) -> Iterator[tuple[int, Batch, int, list[Array]]]:
-        """Each channel's index, its batch, the batch's first time, and the C-ordered parts of `outs` to fill."""
-        backend, length = self.backend, min(_TIMES_AT_ONCE, _LINK_TIMES_AT_ONCE // (self.num_tx * self.num_rx))
-        for start in range(0, len(self.times_s), length):
-            times = backend.xp.asarray(self.times_s[None, start : start + length])
-            step = min((paths.rows_at_once(backend, times.size) for paths in self.paths), default=1)
-            for row in range(0, self.count, step):
-                batch = Batch(self.key, self.first + row, min(step, self.count - row), times)
-                parts = places = [out[row : row + step, :, :, start : start + length] for out in outs]
-                if not places[0].flags.c_contiguous:
-                    parts = [backend.xp.empty(place.shape, np.complex64) for place in places]
-                for index, own in by_channel(backend, self.parameters.give_to(batch, row), self.chosen, row):
-                    yield index, own, start, parts
-                for place, part in zip(places, parts, strict=True):
-                    if part is not place:
-                        place[...] = part
-
     def gains(self) -> Array:
-        backend, width = self.backend, self._most_taps
-        out = allocate_output(backend, (*self.shape, width))
-        for index, batch, _, (part,) in self._pieces([out]):
-            gains = self.paths[index].gains(backend, batch)
-            backend.run(jobs.CopyGains(draws=batch.draws, gains=gains, width=width, out=part.view(np.float32)))
+        out = allocate_output(self.backend, (*self.shape, self.width))
+        for source, batch, _, (part,) in self._pieces([out]):
+            self.paths[source].write_taps(self.backend, batch, self.span_s, part)
         return out
 
     def delays_s(self) -> Array:
-        xp, width = self.backend.xp, self._most_taps
-        table, spreads_ns = np.zeros((len(self.paths), width)), self.parameters.delay_spread_ns
-        for row, paths, channel in zip(table, self.paths, self.channels, strict=True):
-            row[: paths.num_taps] = paths.delays_s / (1 if spreads_ns is None else vars(channel)["delay_spread_ns"])
-        delays = xp.asarray(table)[xp.zeros(self.count, int) if self.chosen is None else xp.asarray(self.chosen)]
-        return delays if spreads_ns is None else delays * spreads_ns[:, None]
+        for paths, batch, part, rows in self._rows(out := self.backend.xp.zeros((self.count, self.width))):
+            part[rows, : paths.width(self.span_s)] = paths.tap_delays_s(self.backend, batch, self.span_s)
+        return out
 
     def responses(self, frequencies_hz: ArrayLike, also_clean: bool = False) -> list[Array]:
         """The response with the request's noise, and then without if `also_clean`."""
@@ -125,7 +140,7 @@ class Request:
             cached(_synthesizer, backend, channel, self.num_tx, self.num_rx, frequencies.tobytes())
             if isinstance(channel, Channel) and paths.num_taps * len(frequencies) <= _MOST_CACHED_WEIGHTS
             else Synthesizer(backend, paths, frequencies)
-            for channel, paths in zip(self.channels, self.paths, strict=True)
+            for channel, paths in zip(self.mixture.sources, self.paths, strict=True)
         ]
         if is_noisy := self.parameters.noise_std is not None:
             halves = np.zeros((2, len(frequencies) + -len(frequencies) % BLOCK), np.uint32)
@@ -151,6 +166,7 @@ def tap_gains(
     num_tx: int | None = None,
     doppler_hz: ArrayLike | None = None,
     delay_spread_ns: ArrayLike | None = None,
+    mean_angles_deg: Mapping[str, ArrayLike] | None = None,
     which: ArrayLike | None = None,
     return_delays: bool = False,
     first_realization: int = 0,
@@ -163,8 +179,8 @@ def tap_gains(
     of `sound(..., continuous=True)` with the same seed.
 
     Args:
-        channel: A channel or its name; or a list, with one a realisation or with `which`. Shorter profiles are padded
-            with zeros.
+        channel: A channel, a drop or a name; or a list, with one a realisation or with `which`. Shorter profiles are
+            padded with zeros. A drop's user meets new taps every 2 m, and they come side by side.
         times_s: Times [time], in seconds.
         seed: The same seed gives the same draws.
         num_realizations: By default as many as the other arguments list, or one.
@@ -172,6 +188,7 @@ def tap_gains(
         num_tx: Transmit antennas; by default those of the channel's array, or 1.
         doppler_hz: Replaces the channel's: one number, or [realisation].
         delay_spread_ns: The same. It moves only the delays.
+        mean_angles_deg: Replaces a CDL's, as in {"aoa": [realisation], "zod": 95}.
         which: Each realisation's index [realisation] in a list of channels.
         return_delays: Whether to return the delays too.
         first_realization: The number of the first, so that calls can continue one another.
@@ -188,12 +205,12 @@ def tap_gains(
         >>> phy.tap_gains("EPA5", np.arange(10) * 1e-3, seed=7, num_rx=2).shape
         (1, 2, 1, 10, 7)
     """
-    sizes, values = (num_realizations, first_realization, num_rx, num_tx), (doppler_hz, delay_spread_ns)
-    with backend_for(times_s, *values, device=device, result_on_device=True) as backend:
+    sizes = num_realizations, first_realization, num_rx, num_tx
+    values: dict[str, Any] = {"doppler_hz": doppler_hz, "delay_spread_ns": delay_spread_ns}
+    placed = times_s, *values.values(), *angle_arrays(mean_angles_deg)
+    with backend_for(*placed, device=device, result_on_device=True) as backend:
         key = philox_key(seed, stream)
-        request = Request(
-            backend, channel, times_s, key, *sizes, which, doppler_hz=values[0], delay_spread_ns=values[1]
-        )
+        request = Request(backend, channel, times_s, key, *sizes, which, mean_angles_deg=mean_angles_deg, **values)
         gains = backend.give(request.gains())
         return (gains, backend.give(request.delays_s())) if return_delays else gains
 
@@ -210,6 +227,7 @@ def frequency_response(
     snr_db: ArrayLike | None = None,
     doppler_hz: ArrayLike | None = None,
     delay_spread_ns: ArrayLike | None = None,
+    mean_angles_deg: Mapping[str, ArrayLike] | None = None,
     which: ArrayLike | None = None,
     first_realization: int = 0,
     stream: int | str = 0,
@@ -218,18 +236,19 @@ def frequency_response(
     """The response of the channel that `tap_gains` gives, over time and frequency.
 
     Args:
-        channel: A channel or its name; or a list, with one a realisation or with `which`.
+        channel: A channel, a drop or a name; or a list, with one a realisation or with `which`.
         times_s: Times [time], in seconds.
         frequencies_hz: Offsets [frequency] from the carrier.
         seed: The same seed gives the same draws.
         num_realizations: By default as many as the other arguments list, or one.
         num_rx: Receive antennas; by default those of the channel's array, or 1.
         num_tx: Transmit antennas; by default those of the channel's array, or 1.
-        snr_db: Adds white noise to each element: one number, or [realisation]. It is against a power of 1, so the gain
-            of a CDL's antennas, `channel.mean_power`, comes on top. The noise is fixed by the element's time and
-            frequency, so calls that share those out join up.
+        snr_db: Adds white noise to each element: one number, or [realisation]. It is against a power of 1, so
+            `phy.mean_power` comes on top. The noise is fixed by the element's time and frequency, so calls that share
+            those out join up.
         doppler_hz: Replaces the channel's: one number, or [realisation].
         delay_spread_ns: The same.
+        mean_angles_deg: Replaces a CDL's, as in {"aoa": [realisation], "zod": 95}.
         which: Each realisation's index [realisation] in a list of channels.
         first_realization: The number of the first, so that calls can continue one another.
         stream: A number or a name; each has draws of its own.
@@ -243,6 +262,43 @@ def frequency_response(
     """
     sizes = num_realizations, first_realization, num_rx, num_tx
     values: dict[str, Any] = {"snr_db": snr_db, "doppler_hz": doppler_hz, "delay_spread_ns": delay_spread_ns}
-    with backend_for(times_s, frequencies_hz, *values.values(), device=device, result_on_device=True) as backend:
-        request = Request(backend, channel, times_s, philox_key(seed, stream), *sizes, which, **values)
+    placed = times_s, frequencies_hz, *values.values(), *angle_arrays(mean_angles_deg)
+    with backend_for(*placed, device=device, result_on_device=True) as backend:
+        key = philox_key(seed, stream)
+        request = Request(backend, channel, times_s, key, *sizes, which, mean_angles_deg=mean_angles_deg, **values)
         return backend.give(request.responses(frequencies_hz)[0])
+
+
+def mean_power(
+    channel: Channels,
+    *,
+    seed: int,
+    time_s: float = 0,
+    num_realizations: int | None = None,
+    mean_angles_deg: Mapping[str, ArrayLike] | None = None,
+    which: ArrayLike | None = None,
+    first_realization: int = 0,
+    stream: int | str = 0,
+) -> Vector:
+    """Each realisation's power, as the mean over its antennas and its fading.
+
+    It is 1, but for the antennas' patterns and polarisations, and the losses of a drop with `path_loss`.
+
+    Args:
+        channel: A channel, a drop or a name; or a list, with one a realisation or with `which`.
+        seed: That of the channels.
+        time_s: Says where a drop's users are, to within 1 m.
+        num_realizations: By default as many as the other arguments list, or one.
+        mean_angles_deg: Replaces a CDL's, as in `frequency_response`.
+        which: Each realisation's index [realisation] in a list of channels.
+        first_realization: The number of the first.
+        stream: That of the channels.
+
+    Returns:
+        Linear powers [realisation].
+
+    Raises:
+        ValueError: The lists' lengths differ.
+    """
+    sizes, key = (num_realizations, first_realization, None, None), philox_key(seed, stream)
+    return Request(HOST, channel, [time_s], key, *sizes, which, mean_angles_deg=mean_angles_deg).mean_power()

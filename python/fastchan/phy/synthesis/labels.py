@@ -1,5 +1,6 @@
 """What is true of a drop's users, as labels for the channels that the same seed gives."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ from fastchan._backend import HOST
 from fastchan._checks import whole_number
 from fastchan.phy.channels.clusters import ANGLES, RAYS_PER_CLUSTER
 from fastchan.phy.channels.drop import MAX_USERS, Drop
+from fastchan.phy.channels.kinds import AnyChannel, as_drop
 from fastchan.phy.channels.scenarios import LOS
 from fastchan.phy.srs.layout import MAX_SLOT
-from fastchan.phy.synthesis.drop_paths import draw_clusters
+from fastchan.phy.synthesis.drop_paths import ANCHOR_TAPS, draw_clusters
 from fastchan.phy.synthesis.fading import checked_axis
 from fastchan.phy.synthesis.large_scale import Users, draw_users, drop_key, links_at, take
 from fastchan.phy.synthesis.streams import philox_key
@@ -21,9 +23,7 @@ Labels = dict[str, NDArray[Any]]
 _RAYS_OF_PART = np.array([RAYS_PER_CLUSTER, 10, 6, 4])  # a whole cluster's, and Table 7.5-5
 
 
-def _drawn(drop: Any, seed: int, stream: int | str, count: int | None, first: int, each: int) -> tuple[int, Users]:
-    if not isinstance(drop, Drop):
-        raise ValueError(f"drop must be a phy.Drop, not {drop!r}")
+def _drawn(drop: Drop, seed: int, stream: int | str, count: int | None, first: int, each: int) -> tuple[int, Users]:
     count = whole_number("num_realizations", (drop.num_users or 1) if count is None else count, 0, MAX_USERS // each)
     key = drop_key(drop, philox_key(seed, stream))
     return key, draw_users(drop, key, whole_number("first_realization", first, 0, MAX_SLOT), count)
@@ -63,8 +63,22 @@ def link_labels(drop: Drop, key: int, drawn: Users, times_s: Any = 0.0) -> Label
     }
 
 
+def sample_labels(
+    channels: Sequence[AnyChannel], chosen: NDArray[np.int64] | None, key: int, first: int, count: int, time_s: float
+) -> Labels:
+    """Float64 [sample], for consecutive realisations that have the `chosen` channels; NaN where one is no drop."""
+    found: Labels = {}
+    for place, drop in enumerate(channels):
+        if isinstance(drop, Drop):
+            rows, own_key = np.s_[:] if chosen is None else chosen == place, drop_key(drop, key)
+            drawn = take(draw_users(drop, own_key, first, count), rows)
+            for name, values in link_labels(drop, own_key, drawn, time_s).items():
+                found.setdefault(name, np.full(count, np.nan))[rows] = values
+    return found
+
+
 def users(
-    drop: Drop,
+    drop: Drop | str,
     times_s: ArrayLike | None = None,
     *,
     seed: int,
@@ -83,12 +97,12 @@ def users(
     | `world`, `site`, `cell` | The numbers of its surroundings, and of the link's other end |
     | `indoor`, `los` | Whether it is in a building, and whether the link has a direct path |
     | `distance_m`, `aod_deg`, `aoa_deg`, `zod_deg`, `zoa_deg` | The straight line between the two |
-    | `path_loss_db`, `entry_loss_db`, `shadowing_db`, `loss_db` | Losses, and their sum. Entry is to a building or car |
+    | `path_loss_db`, `entry_loss_db`, `shadowing_db`, `loss_db` | Losses and their sum; entry is to a building or car |
     | `k_factor_db` | -inf without a direct path |
     | `delay_spread_ns`, `asd_deg`, `asa_deg`, `zsd_deg`, `zsa_deg` | The spreads by which its clusters are drawn |
 
     Args:
-        drop: The drop.
+        drop: The drop, or its name.
         times_s: Times [time] along the users' tracks, in seconds; by default only time 0.
         seed: That of the channels.
         num_realizations: By default one for each given position, or one.
@@ -105,7 +119,7 @@ def users(
         >>> phy.users(phy.Drop("UMi", 28e9), seed=7, num_realizations=64)["path_loss_db"].shape
         (64,)
     """
-    times = np.zeros(1) if times_s is None else checked_axis("times_s", times_s)
+    drop, times = as_drop(drop), np.zeros(1) if times_s is None else checked_axis("times_s", times_s)
     key, drawn = _drawn(drop, seed, stream, num_realizations, first_realization, len(times))
     count = len(drawn.world)
     found = link_labels(drop, key, take(drawn, np.arange(count).repeat(len(times))), np.tile(times, count))
@@ -113,14 +127,19 @@ def users(
 
 
 def clusters(
-    drop: Drop, *, seed: int, num_realizations: int | None = None, first_realization: int = 0, stream: int | str = 0
+    drop: Drop | str,
+    *,
+    seed: int,
+    num_realizations: int | None = None,
+    first_realization: int = 0,
+    stream: int | str = 0,
 ) -> Labels:
     """The clusters of a drop's users at time 0, as the taps of `phy.tap_gains`.
 
     The two strongest clusters have three taps each. Taps without power are padding, or clusters too weak to keep.
 
     Args:
-        drop: The drop.
+        drop: The drop, or its name.
         seed: That of the channels.
         num_realizations: By default one for each given position, or one.
         first_realization: The number of the first.
@@ -133,7 +152,8 @@ def clusters(
     Raises:
         ValueError: There are over 2¹⁹ users.
     """
-    key, drawn = _drawn(drop, seed, stream, num_realizations, first_realization, 32)
+    drop = as_drop(drop)
+    key, drawn = _drawn(drop, seed, stream, num_realizations, first_realization, ANCHOR_TAPS)
     found, width = draw_clusters(HOST, drop, key, drawn, 0 * drawn.world), drop._tables.num_taps.max()
     scattered, direct = found.amplitudes.swapaxes(0, 1) ** 2
     labels = {

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchan import _jobs as jobs
+from fastchan._arrays import Vector
 from fastchan._backend import HOST
 from fastchan.phy.channels import path_loss
 from fastchan.phy.channels.drop import Drop
 from fastchan.phy.channels.layouts import OFFICE_M, OFFICE_SITES, Places, in_sector
-from fastchan.phy.channels.path_loss import Flags, Geometry, Vector
+from fastchan.phy.channels.path_loss import Flags, Geometry
 from fastchan.phy.channels.scenarios import ASD, DS, LOS, O2I, SF, ZSA, ZSD, K
 from fastchan.phy.synthesis.impairments import uniform_table
 from fastchan.phy.synthesis.streams import philox_key
@@ -133,7 +134,9 @@ def draw_users(drop: Drop, key: int, first: int, count: int) -> Users:
         motion = np.exp(1j * np.angle(velocity)), abs(velocity)
     car_db = np.zeros(count)
     if drop.scenario == "RMa":
-        car_db = ~is_indoor * (_CAR_DB[0] + _CAR_DB[1] * np.sqrt(-2 * np.log(of_car[0])) * np.cos(2 * np.pi * of_car[1]))
+        car_db = ~is_indoor * (
+            _CAR_DB[0] + _CAR_DB[1] * np.sqrt(-2 * np.log(of_car[0])) * np.cos(2 * np.pi * of_car[1])
+        )
     world, cell = numbers // (drop.users_per_world or drop.num_users or 1), np.full(count, drop.cell or 0)
     users = Users(world, place, height_m, *motion, bearing, is_indoor, car_db, *np.divmod(cell, len(bearings)))
     return _attached(drop, key, users) if drop.cell is None and drop.num_cells > 1 else users

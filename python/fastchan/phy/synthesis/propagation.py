@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from fastchan._backend import Array, Backend, backend_for, untraced, wants_gradient
 from fastchan._checks import number, whole_number
 from fastchan.phy.channels.antennas import MAX_ANTENNAS
-from fastchan.phy.channels.recorded import AnyChannel, Recorded, as_any_channel
+from fastchan.phy.channels.kinds import AnyChannel, as_any_channel
+from fastchan.phy.channels.recorded import Recorded
 from fastchan.phy.srs.layout import MAX_SLOT
 from fastchan.phy.synthesis.fractional_delay import half_length, warn_of_loaded_edges
 from fastchan.phy.synthesis.parameters import Parameters, antenna_count
@@ -67,7 +68,7 @@ def propagate(
     bit for bit. If any of the three is a tensor that needs gradients, the result is a tensor that passes them back.
 
     Args:
-        channel: A channel or its name, or a `phy.Recorded`.
+        channel: A channel, a drop, a name or a `phy.Recorded`.
         samples: Complex [tx, sample], or [realisation, tx, sample].
         sample_rate_hz: Their rate.
         seed: The same seed gives the same draws.
@@ -138,7 +139,7 @@ def propagate_pieces(
     """`propagate` for a waveform that comes piece by piece, in constant memory.
 
     Args:
-        channel: A channel or its name, or a `phy.Recorded`.
+        channel: A channel, a drop, a name or a `phy.Recorded`.
         pieces: Complex [tx, sample], of any lengths.
         sample_rate_hz: Their rate.
         first_sample: The number of the first sample.

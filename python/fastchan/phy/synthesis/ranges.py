@@ -10,7 +10,8 @@ from fastchan._checks import number, whole_number
 from fastchan.phy.channels.recorded import Recorded
 from fastchan.phy.synthesis.fading import Request
 from fastchan.phy.synthesis.impairments import uniform_table
-from fastchan.phy.synthesis.parameters import LIMITS, is_one_channel
+from fastchan.phy.synthesis.mixtures import is_one_channel
+from fastchan.phy.synthesis.parameters import LIMITS
 from fastchan.phy.synthesis.streams import fingerprint, philox_key
 
 MAX_BATCH = 2**24
@@ -47,13 +48,14 @@ class Ranges:
         with backend_for() as backend:  # checks the rest
             request = self.request(backend, [0], 0, 1)[0]
         self.channels, self.antennas = request.channels, (request.num_rx, request.num_tx)
-        self.num_taps = max(paths.num_taps for paths in request.paths)
         channels = [c.name if isinstance(c, Recorded) else c.to_dict() for c in self.channels]
         self.stream = f"{stream!r}/{fingerprint([channels, self.antennas, self._ranges])}"
         self._keys = philox_key(seed, self.stream), philox_key(seed, f"parameters/{self.stream}")
 
-    def request(self, backend: Backend, times_s: ArrayLike, first: int, count: int) -> tuple[Request, dict[str, Array]]:
-        """Those realisations, and their parameters [realisation] on the device."""
+    def request(
+        self, backend: Backend, times_s: ArrayLike, first: int, count: int, channel: Any = None
+    ) -> tuple[Request, dict[str, Array]]:
+        """Those realisations, of another `channel` if it is given, and their parameters [realisation] on the device."""
         values: dict[str, Any] = dict.fromkeys(LIMITS)
         shares = uniform_table(backend, self._keys[1], first, count, [0.5] * len(LIMITS)) + 0.5
         for column, name in enumerate(LIMITS):
@@ -62,7 +64,8 @@ class Ranges:
                 values[name] = (low + (high - low) * shares[:, column]).clip(low, high)
         which = None if is_one_channel(self.channel) else (first + np.arange(count)) % len(self.channel)
         drawn, snr_db = {name: values[name] for name in self._ranges}, values.pop("snr_db")
-        request = Request(backend, self.channel, times_s, self._keys[0], count, first, *self._antennas, which, **values)
+        channel = channel or self.channel
+        request = Request(backend, channel, times_s, self._keys[0], count, first, *self._antennas, which, **values)
         if snr_db is not None:
             request.set_true_snr(snr_db)
         return request, drawn if which is None else drawn | {"channel": backend.xp.asarray(which)}

@@ -60,12 +60,12 @@ class Ends:
 
 @lru_cache(maxsize=16)
 def ends_for(tx: PanelArray | None, rx: PanelArray | None, num_tx: int, num_rx: int, direction: str) -> Ends:
-    for name, array, count in ("transmitting", tx, num_tx), ("receiving", rx, num_rx):
+    for name, array, count in ("tx_array", tx, num_tx), ("rx_array", rx, num_rx):
         if array is not None and array.num_antennas != count:
-            raise ValueError(f"the {name} array has {array.num_antennas} antennas, but {count} are asked for")
+            raise ValueError(f"{name} has {array.num_antennas} antennas, but {count} are asked for")
     return Ends(tx or PanelArray(1, num_tx), rx or PanelArray(1, num_rx), direction)
 
 
-def orientation_turns(array: PanelArray, default_bearing_deg: float) -> NDArray[np.float64]:
-    """[1, 3]"""
-    return np.array([array.orientation_deg or (default_bearing_deg, 0, 0)]) / 360
+def orientations(arrays: list[PanelArray | None], default_bearing_deg: float) -> NDArray[np.float64]:
+    """[array, 3], in turns."""
+    return np.array([(array and array.orientation_deg) or (default_bearing_deg, 0, 0) for array in arrays]) / 360

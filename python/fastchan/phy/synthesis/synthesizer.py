@@ -10,8 +10,12 @@ from numpy.typing import NDArray
 from fastchan import _jobs as jobs
 from fastchan._backend import Array, Backend
 from fastchan.phy.channels.channel import Channel
-from fastchan.phy.channels.recorded import AnyChannel
-from fastchan.phy.synthesis.paths import BLOCK, Batch, Paths, padded, per_row
+from fastchan.phy.channels.drop import Drop
+from fastchan.phy.channels.recorded import Recorded
+from fastchan.phy.synthesis.delay_lines import ClusteredDelayLine, TappedDelayLine
+from fastchan.phy.synthesis.drop_paths import DropPaths
+from fastchan.phy.synthesis.mixtures import Source
+from fastchan.phy.synthesis.paths import BLOCK, Batch, Paths, Playback, padded, per_row
 
 T = TypeVar("T")
 
@@ -34,16 +38,36 @@ def allocate_output(backend: Backend, shape: tuple[int, ...]) -> Array:
     return backend.xp.empty(shape, np.complex64)
 
 
-def cached(make: Callable[..., T], backend: Backend, channel: AnyChannel, *arguments: Hashable) -> T:
-    """`make(backend, channel, *arguments)`, kept for the next call."""
-    key = make, backend.device, backend.stream, channel, arguments
+def cached(make: Callable[..., T], backend: Backend, source: Source, *arguments: Hashable) -> T:
+    """`make(backend, source, *arguments)`, kept for the next call."""
+    if not isinstance(source, Channel):  # the others may be large, and are not kept alive
+        return make(backend, source, *arguments)
+    key = make, backend.device, backend.stream, source, arguments
     if (found := _tables.get(key)) is None:
-        found = make(backend, channel, *arguments)
+        found = make(backend, source, *arguments)
         if len(_tables) >= _MAX_CACHED:
             _tables.clear()
-        if isinstance(channel, Channel):  # a recording may be large, and is not kept alive
-            _tables[key] = found
+        _tables[key] = found
     return found
+
+
+def paths_for(
+    backend: Backend, source: Source, num_tx: int, num_rx: int, gaussian_times_s: NDArray[np.float64] | None = None
+) -> Paths:
+    """With `gaussian_times_s` (at most four), a TDL's independent rows are drawn exactly Gaussian on those times."""
+    if isinstance(source, Recorded):
+        return Playback(backend, source, num_tx, num_rx)
+    if isinstance(source, Drop):
+        return DropPaths(backend, source, num_tx, num_rx)
+    pool = [source] if isinstance(source, Channel) else source
+    if pool[0].is_cdl:
+        return ClusteredDelayLine(backend, pool, num_tx, num_rx)
+    return TappedDelayLine(backend, pool, num_tx, num_rx, gaussian_times_s)
+
+
+def _in_blocks(parts: NDArray[Any]) -> NDArray[np.float32]:
+    """From [real or imaginary, tap, padded column] to the order in which the kernel reads."""
+    return np.ascontiguousarray(parts.reshape(*parts.shape[:2], -1, BLOCK).transpose(2, 1, 0, 3), np.float32)
 
 
 class Synthesizer:
@@ -59,14 +83,13 @@ class Synthesizer:
                 "in all: ask for the frequencies in parts"
             )
         frequencies_hz = padded(frequencies_hz, np.float64)
-        if weights is None:
-            angles = -2 * np.pi * frequencies_hz * paths.delays_s[:, None]
-            parts = np.stack([np.cos(angles), np.sin(angles)])
-        else:
-            parts = padded([weights.real, weights.imag], np.float32)
-        blocks = parts.reshape(2, paths.num_taps, -1, BLOCK).transpose(2, 1, 0, 3)
-        self._steering = asarray(np.ascontiguousarray(blocks, np.float32))
         self._exact_hz, self._frequencies_hz = asarray(frequencies_hz), asarray(frequencies_hz.astype(np.float32))
+        self._steering = None
+        if weights is not None:
+            self._steering = asarray(_in_blocks(padded([weights.real, weights.imag], np.float32)))
+        elif paths.delays_s.ndim == 1:
+            angles = -2 * np.pi * frequencies_hz * paths.delays_s[:, None]
+            self._steering = asarray(_in_blocks(np.stack([np.cos(angles), np.sin(angles)])))
 
     def respond(self, backend: Backend, batch: Batch, out: Array, gains: jobs.Gains | None = None) -> None:
         """Write the batch's rows of `out` [row, rx, tx, time, column], from its `gains` if they are at hand."""
@@ -84,10 +107,8 @@ class Synthesizer:
             frequency_names=batch.frequency_names,
             out=out.view(np.float32),
         )
-        if batch.delay_spread_ns is None:
+        if self._steering is not None and batch.delay_spread_ns is None:
             backend.run(job)
         else:
-            scales, delays_s = per_row(self.paths.delay_scales(batch)), self.paths.padded_delays_s
-            backend.run(
-                jobs.ScaledResponse(response=job, delays_s=delays_s, frequencies_hz=self._exact_hz, scales=scales)
-            )
+            delays_s = per_row(self.paths.delay_table(batch))
+            backend.run(jobs.ScaledResponse(response=job, delays_s=delays_s, frequencies_hz=self._exact_hz))

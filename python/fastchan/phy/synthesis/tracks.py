@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastchan.phy.channels.path_loss import Vector
+from fastchan._arrays import Vector
 from fastchan.phy.synthesis.large_scale import Numbers
 
 # A fifth of the least distance over which clusters decorrelate, and many wavelengths, so that the fading from one
