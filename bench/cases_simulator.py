@@ -30,17 +30,20 @@ MASSIVE = cdl("CDL-C", phy.PanelArray(4, 8, "cross", "38.901"), phy.PanelArray(1
 LARGEST = cdl("CDL-C", phy.PanelArray(8, 16, "cross", "38.901"), phy.PanelArray(1, 2, "VH"))
 
 
+def sionna_panel(array: phy.PanelArray):
+    from sionna.phy.channel import tr38901
+
+    kind, pattern = "single" if array.num_slants == 1 else "dual", array.pattern.replace("isotropic", "omni")
+    spacings = *(array.panel_spacing or (None, None)), *array.spacing
+    return tr38901.PanelArray(
+        array.rows, array.columns, kind, array.polarization, pattern, CARRIER_HZ, *array.panels, *spacings
+    )
+
+
 def sionna_cdl(channel: phy.Channel):
     """The same model, for a channel with both arrays and a direction of travel."""
     import torch
     from sionna.phy.channel import tr38901
-
-    def panel(array: phy.PanelArray):
-        kind, pattern = "single" if array.num_slants == 1 else "dual", array.pattern.replace("isotropic", "omni")
-        spacings = *(array.panel_spacing or (None, None)), *array.spacing
-        return tr38901.PanelArray(
-            array.rows, array.columns, kind, array.polarization, pattern, CARRIER_HZ, *array.panels, *spacings
-        )
 
     arrays = (channel.tx_array, channel.rx_array)[:: 1 if channel.direction == "uplink" else -1]
     turned = [array.orientation_deg and torch.tensor(array.orientation_deg).deg2rad() for array in arrays]
@@ -49,7 +52,7 @@ def sionna_cdl(channel: phy.Channel):
     velocity = torch.tensor(heading, dtype=torch.float32) * channel.doppler_hz * WAVELENGTH_M
     spread_s = channel.delay_spread_ns * 1e-9
     return tr38901.CDL(
-        channel.profile[-1], spread_s, CARRIER_HZ, *map(panel, arrays), channel.direction, *turned, velocity
+        channel.profile[-1], spread_s, CARRIER_HZ, *map(sionna_panel, arrays), channel.direction, *turned, velocity
     )
 
 
@@ -75,7 +78,7 @@ def beside_sionna(ours: Callable, theirs: Callable, count: int, checked: int) ->
     return {OURS: partial(ours, count), "Sionna": lambda: [theirs(batch) is None for _ in range(count // batch)]}
 
 
-def _on_grid(gains, delays, frequencies_hz: np.ndarray | None):
+def on_grid(gains, delays, frequencies_hz: np.ndarray | None):
     """Sionna's output as fastchan's: [realisation, rx, tx, time, frequency], or taps without frequencies."""
     import torch
     from sionna.phy.channel import cir_to_ofdm_channel
@@ -105,7 +108,7 @@ def varied(function: str, count: int) -> Contenders:
 
     def theirs(size: int):
         gains, delays = tdl(size, steps, SYMBOL_RATE_HZ)
-        h = _on_grid(gains, delays * torch.empty(size, 1, 1, 1).uniform_(*SPREADS_NS), tones)
+        h = on_grid(gains, delays * torch.empty(size, 1, 1, 1).uniform_(*SPREADS_NS), tones)
         return h if tones is None else awgn(h, 10 ** (torch.empty(size).uniform_(*SNRS_DB) / -10))
 
     return beside_sionna(ours, theirs, count, 1024)
@@ -129,7 +132,7 @@ def fixed(channel: phy.Channel, count: int, taps_only: bool = False, num_rx=None
         return phy.frequency_response(channel, *GRID, **options)
 
     def theirs(size: int):
-        return _on_grid(*model(size, len(GRID[0]), SYMBOL_RATE_HZ), None if taps_only else GRID[1])
+        return on_grid(*model(size, len(GRID[0]), SYMBOL_RATE_HZ), None if taps_only else GRID[1])
 
     return beside_sionna(ours, theirs, count, max(32, min(count, 256)))
 

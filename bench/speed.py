@@ -15,6 +15,7 @@ from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 
+import cases_drops
 import cases_features
 import cases_maps
 import cases_phy
@@ -22,7 +23,7 @@ import cases_simulator
 from case import OURS, Case, MissingDataError
 from fastchan import _backend
 
-CASES = [*cases_maps.CASES, *cases_phy.CASES, *cases_simulator.CASES, *cases_features.CASES]
+CASES = [*cases_maps.CASES, *cases_phy.CASES, *cases_simulator.CASES, *cases_drops.CASES, *cases_features.CASES]
 
 
 def best_time(call: Callable[[], object], budget_s: float = 1.0) -> float:

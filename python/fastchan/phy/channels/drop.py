@@ -256,8 +256,8 @@ class Drop:
     def name(self) -> str:
         """What `parse` reads, unless it says "custom"."""
         low, high = self._speeds_mps
-        others = (field for field in fields(self) if field.name not in _NAMED)
-        is_custom = low != high or any(not np.array_equal(getattr(self, f.name), f.default) for f in others)
+        defaults: dict[str, Any] = {field.name: field.default for field in fields(self) if field.name not in _NAMED}
+        is_custom = low != high or any(not np.array_equal(getattr(self, k), v) for k, v in defaults.items())
         speed = f"-{3.6 * high:g}kmh" * (low == high and self.speed_mps is not None)
         ending = "-custom" * is_custom + "-DL" * (self.direction == "downlink")
         return f"{self.scenario}-{self.carrier_hz / 1e9:g}GHz{speed}{ending}"
@@ -281,7 +281,8 @@ class Drop:
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Drop:
-        return cls(**fields | {name: PanelArray(**fields[name]) for name in _ARRAYS if fields[name]})
+        arrays: dict[str, Any] = {name: PanelArray(**fields[name]) for name in _ARRAYS if fields[name]}
+        return cls(**fields | arrays)
 
 
 @lru_cache(maxsize=64)

@@ -76,7 +76,7 @@ def path_loss_db(scenario: str, link: Geometry, carrier_hz: float, is_clear: Fla
     else:
         d, _, site, user = link
         if scenario == "UMa":
-            ground, start, slope = _environment_height_m(link, luck), 28, 22
+            ground, start, slope = _environment_height_m(link, luck), 28.0, 22
             nlos = 13.54 + 20 * lg_f + 39.08 * lg_d - 0.6 * (user - 1.5)
         else:
             ground, start, slope = np.ones(1), 32.4, 21

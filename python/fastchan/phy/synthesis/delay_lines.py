@@ -1,6 +1,7 @@
 """The gains of tapped and clustered delay lines: their tables, set up once on a device, and the launches."""
 
 import math
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -195,7 +196,7 @@ class ClusteredDelayLine(_DelayLine):
         return means[..., None] + deviations, backend.xp.where(is_changed[..., None], *self._limits)
 
     def _rays(self, backend: Backend, batch: Batch, powers: Array = None) -> jobs.Rays:
-        xp, own = backend.xp, lambda table: self._own(table, batch)
+        xp, own = backend.xp, partial(self._own, batch=batch)
         if batch.mean_angles is None:
             centres, limits = map(own, self._centres_and_limits)
         else:

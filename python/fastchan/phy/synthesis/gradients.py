@@ -22,9 +22,12 @@ class _Step(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        return None, None, *_Step.apply(*context.reverse, *gradients)
+        return None, None, *_step(*context.reverse, *gradients)
+
+
+_step: Any = _Step.apply
 
 
 def with_gradients(passage: Passage, parts: list[Any], device: str) -> torch.Tensor:
     tensors = [torch.as_tensor(part, dtype=torch.complex64, device=device) for part in parts]
-    return _Step.apply(passage, False, *(tensor if tensor.ndim == 3 else tensor[None] for tensor in tensors))[0]
+    return _step(passage, False, *(tensor if tensor.ndim == 3 else tensor[None] for tensor in tensors))[0]

@@ -88,7 +88,7 @@ def drop_key(drop: Drop, key: int) -> int:
 
 def _fields(key: int, first: int, worlds: Numbers, series: Any, places: Places, scales_m: Any) -> NDArray[np.complex64]:
     """[link, field]"""
-    scales = np.empty((len(worlds), np.shape(scales_m)[-1]))
+    scales = np.empty((len(worlds), np.asarray(scales_m).shape[-1]))
     scales[:] = scales_m
     out = np.empty(scales.shape, np.complex64)
     where: dict[str, Any] = {"worlds": worlds, "series": series, "places": places.view(float), "scales": scales}

@@ -91,8 +91,8 @@ class Paths:
 
     def _plain_job(self, batch: Batch, gains: jobs.Gains, **fields: Any) -> jobs.TapGains:
         """A pass that only does what `fields` ask: by default, it moves each port to its frequency."""
-        plain = {"times": per_row(batch.times_s), "amplitudes": NO_TABLE, "los_doppler_hz": 0, "root_per_row": False}
-        plain |= {"random_los_phase": False, "shifts_hz": per_row(batch.shifts_hz)}
+        plain: dict[str, Any] = {"times": per_row(batch.times_s), "shifts_hz": per_row(batch.shifts_hz)}
+        plain |= {"amplitudes": NO_TABLE, "los_doppler_hz": 0, "random_los_phase": False, "root_per_row": False}
         return jobs.TapGains(
             draws=batch.draws,
             one_trajectory=batch.one_trajectory,

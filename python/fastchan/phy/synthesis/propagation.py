@@ -94,7 +94,7 @@ def propagate(
     first_sample = whole_number("first_sample", first_sample, 0, MAX_SAMPLE)
     first_realization = whole_number("first_realization", first_realization, 0, MAX_SLOT)
     num_rx, half = antenna_count("num_rx", num_rx, [channel], 2), half_length(bandwidth_hz, rate)
-    given = {"before": before, "samples": samples, "after": after}
+    given: dict[str, Any] = {"before": before, "samples": samples, "after": after}
     given = {name: part for name, part in given.items() if part is not None or name == "samples"}
     needs_gradients = any(map(wants_gradient, given.values()))
     plain = {name: part.detach() if wants_gradient(part) else part for name, part in given.items()}

@@ -23,7 +23,7 @@ class Ends:
         self._places = Resident(np.hstack([base_places[of_base], user_places[of_user]]).astype(np.float32))
         self._pairs = Resident((base_slants[of_base] * self.user.num_slants + user_slants[of_user]).astype(np.int32))
         self._slants = [
-            Resident(np.resize(SLANTS_DEG[array.polarization], 2).astype(np.float32) / 360)
+            Resident((np.resize(SLANTS_DEG[array.polarization], 2) / 360).astype(np.float32))
             for array in (self.base, self.user)
         ]
         self._num_values = 4 + 2 * self.base.num_slants * self.user.num_slants

@@ -94,8 +94,10 @@ def sound(
     num_rx, values = antenna_count("num_rx", num_rx, channels, 2), (snr_db, doppler_hz, delay_spread_ns)
     # Looking for a device array costs a small call more than leaving out those that are not given.
     placed = values[:1] if doppler_hz is None and delay_spread_ns is None else values
-    placed += (*angle_arrays(mean_angles_deg),)
-    with backend_for(*placed, device=device, result_on_device=True) as backend, Bar("Sounding") as bar:
+    with (
+        backend_for(*placed, *angle_arrays(mean_angles_deg), device=device, result_on_device=True) as backend,
+        Bar("Sounding") as bar,
+    ):
         out = allocate_output(backend, (num_slots, num_rx, srs.num_ports, srs.num_symbols, srs.num_subcarriers))
         layouts = [cached(_layout, backend, c, srs, num_rx) for c in mixture.sources]
         parameters = Parameters(backend, channels, num_slots, "slot", *values, mean_angles_deg)
