@@ -74,6 +74,21 @@ FASTCHAN_INLINE void add_product(Complex& sum, Complex a, Part re, Part im) {
   sum.im = (sum.im + a.re * im) + a.im * re;
 }
 
+// A sum of numbers times rotations, which gives that with the opposite rotations at no further cost.
+struct MirroredSum {
+  Complex by_cosines, by_sines;
+
+  template <class Part>
+  FASTCHAN_INLINE void add(Complex rotation, Part re, Part im) {
+    by_cosines = {by_cosines.re + rotation.re * re, by_cosines.im + rotation.re * im};
+    by_sines = {by_sines.re + rotation.im * re, by_sines.im + rotation.im * im};
+  }
+  FASTCHAN_INLINE Complex total(bool is_opposite) const {
+    const float sign = is_opposite ? -1 : 1;
+    return {by_cosines.re - by_sines.im * sign, by_cosines.im + by_sines.re * sign};
+  }
+};
+
 // exp(j pi x) for |x| <= 1/2, negated where the top bit of `sign` is set.
 FASTCHAN_INLINE Complex half_circle(Floats x, Words sign) {
   const Floats u = x * x;

@@ -87,6 +87,7 @@ FASTCHAN_INLINE void interleave(Floats a, Floats b, Floats& first, Floats& secon
 FASTCHAN_INLINE void deinterleave(Floats first, Floats second, Floats& a, Floats& b) {
   interleave(first, second, a, b);
 }
+FASTCHAN_INLINE Floats reversed(Floats value) { return value; }
 FASTCHAN_INLINE float lane_sum(Floats value) { return value; }
 
 #else
@@ -112,6 +113,7 @@ using HalfFloats = float __attribute__((vector_size(2 * kLanes)));
 #define FASTCHAN_ZIP_HIGH(i) ((i) + kLanes / 2), ((i) + 3 * kLanes / 2)
 #define FASTCHAN_UNZIP_A(i) (4 * (i)), (4 * (i) + 2)
 #define FASTCHAN_UNZIP_B(i) (4 * (i) + 1), (4 * (i) + 3)
+#define FASTCHAN_BACK(i) (kLanes - 1 - 2 * (i)), (kLanes - 2 - 2 * (i))
 #define FASTCHAN_EVEN(i) (2 * (i)), (2 * (i) + kLanes)
 
 // Two registers, because GCC compares over-wide vectors one element at a time.
@@ -234,6 +236,10 @@ FASTCHAN_INLINE void interleave(Floats a, Floats b, Floats& first, Floats& secon
 FASTCHAN_INLINE void deinterleave(Floats first, Floats second, Floats& a, Floats& b) {
   a = __builtin_shufflevector(first, second, FASTCHAN_PAIRS(FASTCHAN_UNZIP_A));
   b = __builtin_shufflevector(first, second, FASTCHAN_PAIRS(FASTCHAN_UNZIP_B));
+}
+
+FASTCHAN_INLINE Floats reversed(Floats value) {
+  return __builtin_shufflevector(value, value, FASTCHAN_PAIRS(FASTCHAN_BACK));
 }
 
 FASTCHAN_INLINE float lane_sum(Floats value) {

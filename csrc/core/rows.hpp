@@ -18,14 +18,16 @@ FASTCHAN_INLINE void fill(Slice<float> values, Index size, float value) {
 // i, i + 1, ...
 FASTCHAN_INLINE Floats places_from(Index i) { return to_floats(lane_numbers() + static_cast<int>(i)); }
 
-// Stores the lanes that fit, where there is `room` for at least one.
-FASTCHAN_INLINE void store_complex(Pointer<float> to, Complex value, Index room) {
-  if (kLanes == 1 || room >= kLanes) {
+// Stores the lanes that fit, where there is `room` for at least one. With a `step` of -1 they go backwards from `to`.
+FASTCHAN_INLINE void store_complex(Pointer<float> to, Complex value, Index room, Index step = 1) {
+  if (kLanes == 1 || (room >= kLanes && step > 0)) {
     store_pairs(to, value.re, value.im);
+  } else if (room >= kLanes) {
+    store_pairs(to + Index{2} * (1 - kLanes), reversed(value.re), reversed(value.im));
   } else {
     float last[2 * kLanes];
     store_pairs(last, value.re, value.im);
-    for (Index i = 0; i < 2 * room; ++i) to[i] = last[i];
+    for (Index i = 0; i < room; ++i) __builtin_memcpy(reach(to + 2 * i * step, 2), last + 2 * i, 2 * sizeof(float));
   }
 }
 

@@ -119,6 +119,7 @@ struct Sinusoids {
 // Turns uncorrelated fading into the channel's tap gains. With `time_root` [time, time], or one for each row,
 // the fading is drawn here, Gaussian; without, it is already in `gains`. `link_root` [link, link] is complex.
 // `amplitudes` is [2, tap_stride]: Rayleigh, then line of sight. It and `shifts_hz` [tx, time] may be empty.
+// The gains are those at `centre_hz` from the carrier, plus any shift.
 struct TapGains {
   Draws draws;
   bool one_trajectory;
@@ -130,11 +131,12 @@ struct TapGains {
   double los_doppler_hz;
   bool random_los_phase;
   PerRow delays_s;
+  double centre_hz;
   PerRow shifts_hz;
   Gains gains;
 
   FASTCHAN_FIELDS(TapGains, draws, one_trajectory, times, time_root, root_per_row, link_root, amplitudes,
-                  los_doppler_hz, random_los_phase, delays_s, shifts_hz, gains)
+                  los_doppler_hz, random_los_phase, delays_s, centre_hz, shifts_hz, gains)
   void check(Needs& needs) const {
     gains.hold(needs, draws.count, times);
     needs.that(!time_root.given() || gains.num_times <= kMaxDrawnTimes, "at most four times are drawn together");
@@ -185,11 +187,12 @@ struct CopyGains {
   }
 };
 
-// Sums the taps over subcarriers and adds the receiver. `steering` is [block, tap, 2, 16] and
-// `frequencies_hz` [block, 16], in blocks of 16 subcarriers. An impairments row is gain, timing (s),
-// frequency offset (Hz), then each antenna's phase in turns; it and `noise_std` may be empty.
-// The noise goes by an element's indices, or else by 64-bit names: `time_names` [time], and `frequency_names`
-// [2, padded subcarrier] in halves. `out` is complex [row, rx, tx, time, subcarrier].
+// Sums the taps over subcarriers and adds the receiver. If those lie alike on both sides of the frequency at which
+// the gains are given, the job `is_mirrored`: the sums of the first half then serve the second too, which runs
+// backwards in the tables. `steering` is [block, tap, 2, 16], in blocks of 16 summed subcarriers, and `frequencies_hz`
+// [half, block, 16]. An impairments row is gain, timing (s), frequency offset (Hz), then each antenna's phase in turns;
+// it and `noise_std` may be empty. The noise goes by an element's indices, or else by 64-bit names: `time_names`
+// [time], and `frequency_names` [word, half, block, 16]. `out` is complex [row, rx, tx, time, subcarrier].
 struct Response {
   Draws draws;
   PerRow times;
@@ -197,6 +200,7 @@ struct Response {
   Optional<const float> steering;
   View<const float> frequencies_hz;
   Index num_subcarriers;
+  bool is_mirrored;
   PerRow shifts_hz;
   PerRow impairments;
   PerRow noise_std;
@@ -204,12 +208,14 @@ struct Response {
   Optional<const std::uint32_t> frequency_names;
   View<float> out;
 
-  FASTCHAN_FIELDS(Response, draws, times, gains, steering, frequencies_hz, num_subcarriers, shifts_hz, impairments,
-                  noise_std, time_names, frequency_names, out)
+  FASTCHAN_FIELDS(Response, draws, times, gains, steering, frequencies_hz, num_subcarriers, is_mirrored, shifts_hz,
+                  impairments, noise_std, time_names, frequency_names, out)
+  FASTCHAN_INLINE Index num_summed() const { return is_mirrored ? (num_subcarriers + 1) / 2 : num_subcarriers; }
+  FASTCHAN_INLINE Index table_width() const { return round_up(num_summed(), kPadding); }
   void check(Needs& needs) const {
     gains.hold(needs, draws.count, times);
-    needs.length(frequencies_hz, round_up(num_subcarriers, kPadding));
-    needs.length(steering, 2 * frequencies_hz.size * gains.num_taps);
+    needs.length(frequencies_hz, (is_mirrored ? 2 : 1) * table_width());
+    needs.length(steering, 2 * table_width() * gains.num_taps);
     shifts_hz.holds(needs, draws.count, gains.num_tx * gains.num_times);
     impairments.holds(needs, draws.count, 3 + gains.num_rx);
     noise_std.holds(needs, draws.count, 1);
@@ -225,11 +231,11 @@ struct Response {
 struct ScaledResponse {
   Response response;
   PerRow delays_s;
-  View<const double> frequencies_hz;
+  View<const double> offsets_hz;  // of the summed subcarriers, from where the gains are given
 
-  FASTCHAN_FIELDS(ScaledResponse, response, delays_s, frequencies_hz)
+  FASTCHAN_FIELDS(ScaledResponse, response, delays_s, offsets_hz)
   void check(Needs& needs) const {
-    needs.length(frequencies_hz, response.frequencies_hz.size);
+    needs.length(offsets_hz, response.table_width());
     needs.that(delays_s.data.given() != response.gains.track.given(), "either delays or a track are given");
     delays_s.holds(needs, response.draws.count, response.gains.tap_stride);
   }

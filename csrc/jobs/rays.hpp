@@ -117,7 +117,8 @@ struct Rays {
   FASTCHAN_INLINE Index num_values() const { return 4 + 2 * base_slants * user_slants; }
   void check(Needs& needs) const {
     needs.that(num_rays == kRaysPerCluster || num_rays == kRaysPerCluster + 1, "a cluster has 20 or 21 rays");
-    needs.that(base_slants <= 2 && user_slants <= 2, "an array has at most two slants");
+    needs.that(lesser(base_slants, user_slants) >= 1 && greater(base_slants, user_slants) <= 2,
+               "an array has one or two slants");
     needs.that(tap_stride >= num_taps && tap_stride % kPadding == 0, "tap_stride is num_taps, padded");
     needs.length(values, count * num_rays * num_values() * tap_stride);
     needs.length(cosines, count * num_rays * tap_stride);
@@ -139,7 +140,7 @@ struct Panel {
 };
 
 // Couples the rays' angles, and draws their phases (steps 8 to 10). A ray's angle is its row's `centres` [angle, tap]
-// plus its row's `widths` [angle] times `offsets` [angle, ray, tap], kept within any `limits` [angle, 2]; a drop
+// plus its row's `widths` [angle] times `offsets` [21], kept within any `limits` [angle, 2]; a drop
 // reflects zeniths instead. `travel` [3] is a unit vector; without it, each item draws a horizontal one. `amplitudes`
 // is [2, tap]: of a scattered ray, then of the direct path, whose phase is drawn or else that of its length `ranges`,
 // in wavelengths. `powers` [set, tap] takes the mean over links.
@@ -169,7 +170,7 @@ struct DrawRays {
     anchors.hold(needs, draws.count);
     centres.holds(needs, draws.count, kAngles * taps);
     widths.holds(needs, draws.count, kAngles);
-    needs.length(offsets, taps * kAngles * (kRaysPerCluster + 1));
+    needs.length(offsets, kRaysPerCluster + 1);
     limits.holds(needs, draws.count, Index{2} * kAngles);
     base.hold(needs, draws.count);
     user.hold(needs, draws.count);
@@ -180,22 +181,27 @@ struct DrawRays {
   }
 };
 
-// Each cluster's gain, as the sum of its rays (step 11). `places` [link, 4] are y and z of the link's two antennas in
-// wavelengths, in the order of the rays' values, and `slant_pairs` [link] says which of a ray's gains it takes.
-// The user has moved `doppler_hz` times `times` wavelengths from where the rays were drawn. On a track the next anchor
-// lies `anchor_step` wavelengths on, and the direct path is a spherical wave, `ranges` [anchor] wavelengths long.
-// Otherwise each item has a set of rays, or all share one.
+// Each cluster's gain at `centre_hz` from the carrier, as the sum of its rays (step 11). `places` [place, 4] are y and
+// z of a position in each array, in wavelengths from its middle and in the order of the rays' values. Arrays are alike
+// on both sides of their middles, so only half of the places are given: `links` [place, pair of slants, 2] are those at
+// a place and at its opposite. The user has moved `doppler_hz` times `times` wavelengths from where the rays were
+// drawn. On a track the next anchor lies `anchor_step` wavelengths on, and the direct path is a spherical wave,
+// `ranges` [anchor] wavelengths long. Otherwise each item has a set of rays, or all share one.
 struct SumRays {
   Draws draws;
   PerRow times;
-  double doppler_hz, anchor_step;
+  double doppler_hz, anchor_step, centre_hz;
+  PerRow delays_s;
   Optional<const double> ranges;
   Rays rays;
   View<const float> places;
-  View<const std::int32_t> slant_pairs;
+  View<const std::int32_t> links;
   Gains gains;
 
-  FASTCHAN_FIELDS(SumRays, draws, times, doppler_hz, anchor_step, ranges, rays, places, slant_pairs, gains)
+  FASTCHAN_FIELDS(SumRays, draws, times, doppler_hz, anchor_step, centre_hz, delays_s, ranges, rays, places, links,
+                  gains)
+  FASTCHAN_INLINE Index slant_pairs() const { return Index{rays.base_slants} * rays.user_slants; }
+  FASTCHAN_INLINE Index num_places() const { return ceil_div(gains.links(), 2 * slant_pairs()); }
   void check(Needs& needs) const {
     gains.hold(needs, draws.count, times);
     needs.that(ranges.given() == gains.track.given(), "a track has ranges");
@@ -203,8 +209,10 @@ struct SumRays {
     needs.that(gains.track.given() ? rays.count == gains.track.num_taps.size && rays.tap_stride == kAnchorTaps
                                    : rays.num_taps == gains.num_taps && (rays.count == 1 || rays.count == draws.count),
                "the rays fit the gains");
-    needs.length(places, 4 * gains.links());
-    needs.length(slant_pairs, gains.links());
+    needs.that(delays_s.data.given() != gains.track.given(), "either delays or a track are given");
+    delays_s.holds(needs, draws.count, gains.tap_stride);
+    needs.length(places, 4 * num_places());
+    needs.length(links, 2 * num_places() * slant_pairs());
   }
 };
 

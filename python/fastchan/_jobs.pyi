@@ -503,6 +503,7 @@ class TapGains(Job):
     los_doppler_hz: float
     random_los_phase: bool
     delays_s: PerRow
+    centre_hz: float
     shifts_hz: PerRow
     gains: Gains
 
@@ -572,10 +573,12 @@ class SumRays(Job):
     times: PerRow
     doppler_hz: float
     anchor_step: float
+    centre_hz: float
+    delays_s: PerRow
     ranges: NDArray[np.float64] | None = None
     rays: Rays
     places: NDArray[np.float32]
-    slant_pairs: NDArray[np.int32]
+    links: NDArray[np.int32]
     gains: Gains
 
 @dataclass(kw_only=True)
@@ -609,6 +612,7 @@ class Response(Job):
     steering: NDArray[np.float32] | None = None
     frequencies_hz: NDArray[np.float32]
     num_subcarriers: int
+    is_mirrored: bool
     shifts_hz: PerRow
     impairments: PerRow
     noise_std: PerRow
@@ -620,7 +624,7 @@ class Response(Job):
 class ScaledResponse(Job):
     response: Response
     delays_s: PerRow
-    frequencies_hz: NDArray[np.float64]
+    offsets_hz: NDArray[np.float64]
 
 @dataclass(kw_only=True)
 class Sinusoids(Job):

@@ -30,6 +30,12 @@ def direction(azimuth, zenith):
     )
 
 
+def elements(array):
+    """Each antenna's y and z in wavelengths, and its slant."""
+    (places, antennas), order = array._positions(), np.argsort(array._positions()[1], axis=None)
+    return places[order // antennas.shape[1]], order % antennas.shape[1]
+
+
 def responses(array, azimuth, zenith):
     """[..., antenna, field], by equations 7.1-7, 7.1-8, 7.1-11 and 7.1-15."""
     a, b, g = np.radians(array.orientation_deg)
@@ -45,7 +51,7 @@ def responses(array, azimuth, zenith):
     )
     cuts = [np.minimum(12 * (np.degrees(angle) / 65) ** 2, 30) for angle in (own_zenith - np.pi / 2, own_azimuth)]
     gain = 10 ** ((8 - np.minimum(sum(cuts), 30)) / 20) if array.pattern == "38.901" else np.ones_like(psi)
-    places, slants = array._elements()
+    places, slants = elements(array)
     turned = psi[..., None] + np.radians({"V": [0], "VH": [0, 90], "cross": [-45, 45]}[array.polarization])[slants]
     phases = np.exp(2j * np.pi * direction(own_azimuth, own_zenith)[..., 1:] @ places.T)
     return (gain[..., None] * phases)[..., None] * np.stack([cos(turned), sin(turned)], axis=-1)
@@ -189,7 +195,7 @@ def test_a_large_array_sees_the_spread_of_zeniths():
 
 
 def test_antennas_are_numbered_down_then_across_then_by_slant_and_panel():
-    places, slants = phy.PanelArray(2, 2, "VH", spacing=(0.8, 0.5), panels=(2, 2))._elements()
+    places, slants = elements(phy.PanelArray(2, 2, "VH", spacing=(0.8, 0.5), panels=(2, 2)))
     np.testing.assert_allclose(places[[1, 2, 4, 8, 16]] - places[0], [[0, -0.8], [0.5, 0], [0, 0], [0, -1.6], [1, 0]])
     assert slants[:9].tolist() == [0] * 4 + [1] * 4 + [0]
 

@@ -146,7 +146,9 @@ FASTCHAN_INLINE void run(const TapGains& job, Index item, Scratch scratch) {
     rayleigh = to_floats(load<Doubles>(at(job.amplitudes, row) + first_tap));
     direct = to_floats(load<Doubles>(at(job.amplitudes, row) + gains.tap_stride + first_tap));
   }
-  Pointer<const double> delays_s = delays_of(gains, live, job.delays_s, row);
+  const auto delays_s = load<Doubles>(delays_of(gains, live, job.delays_s, row) + first_tap);
+  Complex turn =
+      job.centre_hz == 0 ? Complex{splat(1), Floats{}} : phasor(to_floats(part_turn(delays_s * -job.centre_hz)));
   const float los_phase = job.random_los_phase ? drawn_angle(job.draws.key, slot, 0) : 0;
   for (Index t = 0; t < times; ++t) {
     const Index time = first_time + t;
@@ -165,8 +167,9 @@ FASTCHAN_INLINE void run(const TapGains& job, Index item, Scratch scratch) {
       gain = gain * rayleigh + los;
       if (job.shifts_hz.data.given()) {
         const double shift = at(job.shifts_hz, row)[(first_link + link) / gains.num_rx * gains.num_times + time];
-        gain = gain * phasor(to_floats(part_turn(load<Doubles>(delays_s + first_tap) * -shift)));
+        turn = phasor(to_floats(part_turn(delays_s * -(job.centre_hz + shift))));
       }
+      gain = gain * turn;
       store_pairs(taps_of(gains, owner, time, first_link + link) + 2 * first_tap, gain.re, gain.im);
     }
   }

@@ -164,11 +164,10 @@ FASTCHAN_INLINE Coupling direct_coupling(const DrawRays& job, Index item, const 
 
 FASTCHAN_INLINE Doubles ray_angle(const DrawRays& job, Index row, int angle, Words rays, Index first_tap) {
   const Index stride = job.rays.tap_stride;
-  Pointer<const double> table = job.offsets + angle * stride * (kRaysPerCluster + 1) + first_tap;
   std::uint32_t chosen[kLanes];
   double offsets[kLanes];
   store(chosen, rays);
-  for (int lane = 0; lane < kLanes; ++lane) offsets[lane] = table[chosen[lane] * stride + lane];
+  for (int lane = 0; lane < kLanes; ++lane) offsets[lane] = job.offsets[chosen[lane]];
   const Doubles turns = load<Doubles>(at(job.centres, row) + angle * stride + first_tap) +
                         load<Doubles>(offsets) * at(job.widths, row)[angle];
   if (job.anchors.given() && angle >= 2) return greater(part_turn(turns), 0.0 - part_turn(turns));

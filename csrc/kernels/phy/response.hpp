@@ -11,13 +11,15 @@ constexpr Index kSubcarriersPerItem = 1024;
 // On the GPU, adjacent threads stand in for the lanes of a vector, so that they read and write together.
 constexpr int kSharers = kLanes == 1 ? 8 : 1;
 constexpr Index kStep = Index{kLanes} * kSharers;
-constexpr int kVectorsAtOnce = kLanes == 16 || kLanes == 1 ? 3 : 2;
+constexpr int kVectorsAtOnce = kLanes == 16 ? 3 : (kLanes == 1 ? 2 : 1);  // each takes eight registers
+constexpr Index kResponseTimes = kLanes == 1 ? 1 : 16;
 
 inline Plan plan(const Response& job) {
   const Gains& gains = job.gains;
-  return {job.draws.count * gains.num_times * gains.num_tx * ceil_div(gains.num_rx, 2) *
-              ceil_div(job.num_subcarriers, kSubcarriersPerItem) * kSharers,
-          0, 10 + lesser(job.num_subcarriers, kSubcarriersPerItem) * (20 + gains.num_taps) / kStep};
+  const Index vectors = ceil_div(lesser(job.num_summed(), kSubcarriersPerItem), kStep);
+  return {job.draws.count * ceil_div(gains.num_times, kResponseTimes) * gains.num_tx * ceil_div(gains.num_rx, 2) *
+              ceil_div(job.num_summed(), kSubcarriersPerItem) * kSharers,
+          0, lesser(gains.num_times, Index{kResponseTimes}) * (10 + vectors * (40 + gains.num_taps))};
 }
 
 struct AntennaPair {
@@ -56,26 +58,15 @@ struct StoredSteering {
   }
 };
 
-template <int kVectors, class Steering>
-FASTCHAN_INLINE void respond(const Response& job, const AntennaPair& pair, Index first, const Steering& steering) {
-  const Index taps = steering.num_taps;
-  Complex sums[kVectors][2] = {};
-  FASTCHAN_UNROLL_ON_GPU(4)
-  for (Index tap = 0; tap < taps; ++tap) {
-    float re[2], im[2];
-    FASTCHAN_UNROLL
-    for (int a = 0; a < 2; ++a) load_pair(pair.taps[a] + 2 * tap, re[a], im[a]);
-    FASTCHAN_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      const Complex rotation = steering(v, tap);
-      FASTCHAN_UNROLL
-      for (int a = 0; a < 2; ++a) add_product(sums[v][a], rotation, re[a], im[a]);
-    }
-  }
+// Adds the receiver to one half's sums, and writes them.
+template <int kVectors>
+FASTCHAN_INLINE void receive(const Response& job, const AntennaPair& pair, Index first, bool is_second,
+                             Complex (&sums)[kVectors][2]) {
+  const Index column = first + (is_second ? job.table_width() : 0), last = job.num_subcarriers - 1;
   if (job.impairments.data.given()) {
     FASTCHAN_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const Floats turns = load<Floats>(job.frequencies_hz + first + v * kStep) * pair.delay_s;
+      const Floats turns = load<Floats>(job.frequencies_hz + column + v * kStep) * pair.delay_s;
       FASTCHAN_UNROLL
       for (int a = 0; a < 2; ++a) sums[v][a] = sums[v][a] * (phasor(pair.phase[a] - turns) * splat(pair.gain));
     }
@@ -85,12 +76,13 @@ FASTCHAN_INLINE void respond(const Response& job, const AntennaPair& pair, Index
     FASTCHAN_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       random[v] = counters(Purpose::kNoise, pair.slot, pair.noise_row, first + v * kStep);
+      if (is_second) random[v].word[0] = static_cast<std::uint32_t>(last) - random[v].word[0];
     }
     if (job.time_names.given()) {
       FASTCHAN_UNROLL
       for (int i = 0; i < 2 * kVectors; ++i) {
         random[i / 2].word[i % 2] =
-            load<Words>(job.frequency_names + i % 2 * job.frequencies_hz.size + first + i / 2 * kStep);
+            load<Words>(job.frequency_names + i % 2 * job.frequencies_hz.size + column + i / 2 * kStep);
       }
       philox(named_key(job, pair), random);
     } else {
@@ -107,9 +99,34 @@ FASTCHAN_INLINE void respond(const Response& job, const AntennaPair& pair, Index
     if (a == 1 && pair.is_single) break;
     FASTCHAN_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const Index k = first + v * kStep;
-      store_complex(pair.out[a] + 2 * k, sums[v][a], job.num_subcarriers - k);
+      const Index k = first + v * kStep, room = (is_second ? job.num_subcarriers / 2 : job.num_summed()) - k;
+      if (room > 0) store_complex(pair.out[a] + 2 * (is_second ? last - k : k), sums[v][a], room, is_second ? -1 : 1);
     }
+  }
+}
+
+// The sums with the rotations' cosines and with their sines are kept apart, since a mirrored subcarrier has the same.
+template <int kVectors, class Steering>
+FASTCHAN_INLINE void respond(const Response& job, const AntennaPair& pair, Index first, const Steering& steering) {
+  const Index taps = steering.num_taps;
+  MirroredSum parts[kVectors][2] = {};
+  FASTCHAN_UNROLL_ON_GPU(4)
+  for (Index tap = 0; tap < taps; ++tap) {
+    float re[2], im[2];
+    FASTCHAN_UNROLL
+    for (int a = 0; a < 2; ++a) load_pair(pair.taps[a] + 2 * tap, re[a], im[a]);
+    FASTCHAN_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const Complex rotation = steering(v, tap);
+      FASTCHAN_UNROLL
+      for (int a = 0; a < 2; ++a) parts[v][a].add(rotation, re[a], im[a]);
+    }
+  }
+  for (int half = 0; half < (job.is_mirrored ? 2 : 1); ++half) {
+    Complex sums[kVectors][2];
+    FASTCHAN_UNROLL
+    for (int i = 0; i < 2 * kVectors; ++i) sums[i / 2][i % 2] = parts[i / 2][i % 2].total(half == 1);
+    receive(job, pair, first, half == 1, sums);
   }
 }
 
@@ -149,19 +166,21 @@ FASTCHAN_INLINE void run(const Response& job, Index item, Scratch /*unused*/) {
   const Gains& gains = job.gains;
   const Index pairs = ceil_div(gains.num_rx, 2);
   const Index sharer = peel(item, kSharers);
-  const Index begin = peel(item, ceil_div(job.num_subcarriers, kSubcarriersPerItem)) * kSubcarriersPerItem;
-  const Index time = peel(item, gains.num_times), tx = peel(item, gains.num_tx), first_rx = 2 * peel(item, pairs);
-  const AntennaPair pair = antenna_pair(job, item, time, tx, first_rx);
-
-  const Index end = lesser(begin + kSubcarriersPerItem, job.num_subcarriers);
-  Index first = begin + sharer;
-  for (; first + (kVectorsAtOnce - 1) * kStep < end; first += kVectorsAtOnce * kStep) {
-    respond<kVectorsAtOnce>(job, pair, first, StoredSteering<kVectorsAtOnce>(job, first));
-  }
-  if (kVectorsAtOnce > 2 && first + kStep < end) {
-    respond<2>(job, pair, first, StoredSteering<2>(job, first));
-  } else if (first < end) {
-    respond<1>(job, pair, first, StoredSteering<1>(job, first));
+  const Index begin = peel(item, ceil_div(job.num_summed(), kSubcarriersPerItem)) * kSubcarriersPerItem;
+  const Index end = lesser(begin + kSubcarriersPerItem, job.num_summed());
+  const Index first_time = peel(item, ceil_div(gains.num_times, kResponseTimes)) * kResponseTimes;
+  const Index tx = peel(item, gains.num_tx), first_rx = 2 * peel(item, pairs);
+  for (Index time = first_time; time < lesser(first_time + kResponseTimes, gains.num_times); ++time) {
+    const AntennaPair pair = antenna_pair(job, item, time, tx, first_rx);
+    for (Index first = begin + sharer; first < end; first += kVectorsAtOnce * kStep) {
+      if (first + (kVectorsAtOnce - 1) * kStep < end) {
+        respond<kVectorsAtOnce>(job, pair, first, StoredSteering<kVectorsAtOnce>(job, first));
+      } else if (kVectorsAtOnce > 2 && first + kStep < end) {
+        respond<2>(job, pair, first, StoredSteering<2>(job, first));
+      } else if (kVectorsAtOnce > 1) {
+        respond<1>(job, pair, first, StoredSteering<1>(job, first));
+      }
+    }
   }
 }
 

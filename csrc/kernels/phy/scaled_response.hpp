@@ -22,8 +22,8 @@ inline Plan plan(const ScaledResponse& job) {
   const Index pairs = antenna_pairs(gains), taps = gains.num_taps, vectors = kScaledSpan / kLanes;
   const Index lines = lesser(pairs, pairs_per_item(gains)) * lesser(gains.num_times, Index{kScaledTimes});
   return {job.response.draws.count * ceil_div(pairs, pairs_per_item(gains)) * ceil_div(gains.num_times, kScaledTimes) *
-              ceil_div(job.response.num_subcarriers, kScaledSpan),
-          taps * vectors * Index{sizeof(Complex)}, vectors * (4 * taps + lines * (20 + taps))};
+              ceil_div(job.response.num_summed(), kScaledSpan),
+          taps * vectors * Index{sizeof(Complex)}, vectors * (4 * taps + lines * (40 + taps))};
 }
 
 struct MadeSteering {
@@ -38,7 +38,7 @@ FASTCHAN_INLINE void make_steering(const ScaledResponse& job, Index item, const 
   for (Index tap = 0; tap < live.end(); ++tap) {
     const double delay_s = delays_s[tap];
     for (Index k = begin; k < end; k += kLanes) {
-      const Doubles turns = load<Doubles>(job.frequencies_hz + k) * -delay_s;
+      const Doubles turns = load<Doubles>(job.offsets_hz + k) * -delay_s;
       rotations[(tap * kScaledSpan + k - begin) / kLanes] = phasor(to_floats(part_turn(turns)));
     }
   }
@@ -47,8 +47,8 @@ FASTCHAN_INLINE void make_steering(const ScaledResponse& job, Index item, const 
 FASTCHAN_INLINE void run(const ScaledResponse& job, Index item, Scratch scratch) {
   const Response& response = job.response;
   const Gains& gains = response.gains;
-  const Index begin = peel(item, ceil_div(response.num_subcarriers, kScaledSpan)) * kScaledSpan;
-  const Index end = lesser(begin + kScaledSpan, response.num_subcarriers);
+  const Index begin = peel(item, ceil_div(response.num_summed(), kScaledSpan)) * kScaledSpan;
+  const Index end = lesser(begin + kScaledSpan, response.num_summed());
   Index first_time = peel(item, ceil_div(gains.num_times, kScaledTimes)) * kScaledTimes;
   const Index last_time = lesser(first_time + kScaledTimes, gains.num_times);
   const Index first_pair = peel(item, ceil_div(antenna_pairs(gains), pairs_per_item(gains))) * pairs_per_item(gains);

@@ -89,11 +89,11 @@ class PanelArray:
         """All but its orientation."""
         return self.rows, self.columns, self.polarization, self.pattern, self.spacing, self.panels, self.panel_spacing
 
-    def _elements(self) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-        """Each antenna's y and z [antenna, 2] in wavelengths from the array's centre, and which slant it has."""
-        counts = self.panels[1], self.panels[0], self.num_slants, self.columns, self.rows
-        panel_column, panel_row, slant, column, row = np.indices(counts).reshape(5, -1)
+    def _positions(self) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+        """Their y and z [position, 2] in wavelengths from the array's centre, and their antennas [position, slant]."""
+        panel_column, panel_row, column, row = np.indices((*self.panels[::-1], self.columns, self.rows)).reshape(4, -1)
         down, across = self.spacing
         panel_down, panel_across = self.panel_spacing or (self.rows * down, self.columns * across)
         places = np.column_stack([column * across + panel_column * panel_across, -row * down - panel_row * panel_down])
-        return places - places.mean(axis=0), slant
+        antennas = np.arange(self.num_antennas).reshape(-1, self.num_slants, self.rows * self.columns)
+        return places - places.mean(axis=0), antennas.swapaxes(1, 2).reshape(len(places), -1)

@@ -138,6 +138,7 @@ class TappedDelayLine(_DelayLine):
             batch,
             gains,
             times=times,
+            centre_hz=0 if is_awgn else batch.centre_hz,
             link_root=self.link_root,
             amplitudes=per_row(self._own(self._amplitudes, batch)),
             los_doppler_hz=LOS_DOPPLER_SHARE * doppler_hz,
@@ -169,7 +170,7 @@ class ClusteredDelayLine(_DelayLine):
         self._ends = ends_for(first.tx_array, first.rx_array, num_tx, num_rx, first.direction)
         self._num_rays, self._xpr_db = RAYS_PER_CLUSTER + self.has_los, profile_row(str(first.profile))["xpr_db"]
         self._bytes_per_row = self._ends.bytes_per_set(self._num_rays, self.tap_stride)
-        self._offsets = asarray(np.tile(RAY_OFFSETS[:, None], (len(ANGLES), 1, self.tap_stride)))
+        self._offsets = asarray(RAY_OFFSETS)
 
         means, deviations, widths = (np.array(own) / _TURN for own in zip(*(c._bundle for c in pool), strict=True))
         is_changed = np.zeros(means.shape, bool)
@@ -230,7 +231,15 @@ class ClusteredDelayLine(_DelayLine):
     def gains(self, backend: Backend, batch: Batch) -> jobs.Gains:
         gains, rays, (times, doppler_hz) = self._struct(backend, batch), self._rays(backend, batch), self._clock(batch)
         self._ends.sum(
-            backend, draws=batch.draws, times=times, doppler_hz=doppler_hz, anchor_step=0, rays=rays, gains=gains
+            backend,
+            draws=batch.draws,
+            times=times,
+            doppler_hz=doppler_hz,
+            anchor_step=0,
+            centre_hz=batch.centre_hz,
+            delays_s=per_row(self.delay_table(batch)),
+            rays=rays,
+            gains=gains,
         )
         if batch.shifts_hz is not None:
             backend.run(self._plain_job(batch, gains))

@@ -20,7 +20,7 @@ from fastchan.phy.synthesis.tracks import ANCHOR_M, Stretches, position, stretch
 ANCHOR_TAPS = 32  # as in the kernels
 _ANCHORS_AT_ONCE = 256  # of one row
 _BY_SUBCLUSTER = [0, 1, 2, 3, 4, 5, 6, 7, 18, 19, 8, 9, 10, 11, 16, 17, 12, 13, 14, 15, 20]  # Table 7.5-5
-_OFFSETS = Resident(np.tile(RAY_OFFSETS[_BY_SUBCLUSTER, None], (len(ANGLES), 1, ANCHOR_TAPS)))
+_OFFSETS = Resident(RAY_OFFSETS[_BY_SUBCLUSTER])
 
 
 class Clusters(NamedTuple):
@@ -159,6 +159,8 @@ class DropPaths(Paths):
             times=per_row(xp.asarray(along.moved_m)),
             doppler_hz=1 / self.drop.wavelength_m,
             anchor_step=ANCHOR_M / self.drop.wavelength_m,
+            centre_hz=batch.centre_hz,
+            delays_s=NO_TABLE,
             ranges=ranges,
             rays=rays,
             gains=gains,

@@ -18,7 +18,7 @@ from fastchan.phy.channels.recorded import Recorded
 from fastchan.phy.srs.layout import MAX_SLOT
 from fastchan.phy.synthesis.mixtures import Channels, Mixture, Source, is_one_channel
 from fastchan.phy.synthesis.parameters import Parameters, angle_arrays, antenna_count
-from fastchan.phy.synthesis.paths import BLOCK, Batch, Paths
+from fastchan.phy.synthesis.paths import Batch, Paths
 from fastchan.phy.synthesis.streams import noise_names, philox_key
 from fastchan.phy.synthesis.synthesizer import Synthesizer, allocate_output, cached, paths_for
 
@@ -142,12 +142,12 @@ class Request:
             else Synthesizer(backend, paths, frequencies)
             for channel, paths in zip(self.mixture.sources, self.paths, strict=True)
         ]
-        if is_noisy := self.parameters.noise_std is not None:
-            halves = np.zeros((2, len(frequencies) + -len(frequencies) % BLOCK), np.uint32)
-            halves[:, : len(frequencies)] = noise_names(frequencies).view(np.uint32).reshape(-1, 2).T
+        if is_noisy := self.parameters.noise_std is not None and bool(synthesizers):
+            names = synthesizers[0].in_order(noise_names(frequencies))
+            halves = np.ascontiguousarray(names.view(np.uint32).reshape(-1, 2).T)
             time_names, frequency_names = backend.xp.asarray(noise_names(self.times_s)), backend.xp.asarray(halves)
         for index, batch, start, parts in self._pieces(outs):
-            gains = self.paths[index].gains(backend, batch)
+            gains = synthesizers[index].gains(backend, batch)
             if is_noisy:
                 batch.time_names, batch.frequency_names = time_names[start : start + gains.num_times], frequency_names
             synthesizers[index].respond(backend, batch, parts[0], gains)

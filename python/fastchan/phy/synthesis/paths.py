@@ -40,6 +40,7 @@ class Batch:
     times_s: Array  # [row, time]
     one_trajectory: bool = False
     rows: Array | None = None  # None: the first `count`
+    centre_hz: float = 0  # the frequency at which the gains are wanted
     shifts_hz: Array | None = None  # [row, tx, time], added to every frequency
     impairments: Array | None = None
     noise_std: Array | None = None
@@ -91,7 +92,7 @@ class Paths:
 
     def _plain_job(self, batch: Batch, gains: jobs.Gains, **fields: Any) -> jobs.TapGains:
         """A pass that only does what `fields` ask: by default, it moves each port to its frequency."""
-        plain: dict[str, Any] = {"times": per_row(batch.times_s), "shifts_hz": per_row(batch.shifts_hz)}
+        plain: dict[str, Any] = {"times": per_row(batch.times_s), "shifts_hz": per_row(batch.shifts_hz), "centre_hz": 0}
         plain |= {"amplitudes": NO_TABLE, "los_doppler_hz": 0, "random_los_phase": False, "root_per_row": False}
         return jobs.TapGains(
             draws=batch.draws,
@@ -146,7 +147,6 @@ class Playback(Paths):
 
     def gains(self, backend: Backend, batch: Batch) -> jobs.Gains:
         paths = self.recorded._at(backend.to_host(batch.times_s), self.num_rx, self.num_tx).swapaxes(2, 3)
-        if batch.shifts_hz is not None:
-            shifts_hz = backend.to_host(batch.shifts_hz).swapaxes(1, 2)[..., None, None]
-            paths = paths * np.exp(-2j * np.pi * shifts_hz * self.delays_s)
+        shifts_hz = 0 if batch.shifts_hz is None else backend.to_host(batch.shifts_hz).swapaxes(1, 2)[..., None, None]
+        paths = paths * np.exp(-2j * np.pi * (batch.centre_hz + shifts_hz) * self.delays_s)
         return self.given_gains(backend, batch, backend.xp.asarray(paths))

@@ -18,10 +18,14 @@ class Ends:
     def __init__(self, tx: PanelArray, rx: PanelArray, direction: str) -> None:
         order = 1 if direction == "downlink" else -1  # from (tx, rx) to (base station, user)
         self.base, self.user = (tx, rx)[::order]
-        of_base, of_user = np.indices((tx.num_antennas, rx.num_antennas)).reshape(2, -1)[::order]
-        (base_places, base_slants), (user_places, user_slants) = self.base._elements(), self.user._elements()
-        self._places = Resident(np.hstack([base_places[of_base], user_places[of_user]]).astype(np.float32))
-        self._pairs = Resident((base_slants[of_base] * self.user.num_slants + user_slants[of_user]).astype(np.int32))
+        links = np.arange(tx.num_antennas * rx.num_antennas).reshape(tx.num_antennas, -1)
+        (base_places, of_base), (user_places, of_user) = self.base._positions(), self.user._positions()
+        # As [base station's position, user's, their slants], in which the last place lies opposite the first.
+        links = (links if order > 0 else links.T)[of_base[:, None, :, None], of_user[:, None]]
+        at_base, at_user = np.indices(links.shape[:2]).reshape(2, -1)[:, : (links[..., 0, 0].size + 1) // 2]
+        both = links[at_base, at_user], links[::-1, ::-1][at_base, at_user]
+        self._places = Resident(np.hstack([base_places[at_base], user_places[at_user]]).astype(np.float32))
+        self._links = Resident(np.stack(both, axis=-1, dtype=np.int32))
         self._slants = [
             Resident((np.resize(SLANTS_DEG[array.polarization], 2) / 360).astype(np.float32))
             for array in (self.base, self.user)
@@ -55,7 +59,7 @@ class Ends:
         }
 
     def sum(self, backend: Backend, **fields: Any) -> None:
-        backend.run(jobs.SumRays(places=self._places.on(backend), slant_pairs=self._pairs.on(backend), **fields))
+        backend.run(jobs.SumRays(places=self._places.on(backend), links=self._links.on(backend), **fields))
 
 
 @lru_cache(maxsize=16)

@@ -22,6 +22,7 @@ T = TypeVar("T")
 MAX_OUTPUT_BYTES = 2**33
 _MAX_WEIGHTS = 2**28
 _MAX_CACHED = 64
+_SAME_HZ = 1e-5  # which turns the latest path by 1e-8
 _tables: dict[Hashable, Any] = {}
 
 
@@ -82,24 +83,38 @@ class Synthesizer:
                 f"{paths.num_taps} taps at {self.num_columns:,} frequencies are past the limit of {_MAX_WEIGHTS:,} "
                 "in all: ask for the frequencies in parts"
             )
-        frequencies_hz = padded(frequencies_hz, np.float64)
-        self._exact_hz, self._frequencies_hz = asarray(frequencies_hz), asarray(frequencies_hz.astype(np.float32))
-        self._steering = None
+        self._centre_hz, self._is_mirrored = float(frequencies_hz[0] + frequencies_hz[-1]) / 2, weights is None
+        # Any even grid is the same on both sides of its centre, which halves the sums.
+        self._is_mirrored &= bool(abs(frequencies_hz + frequencies_hz[::-1] - 2 * self._centre_hz).max() < _SAME_HZ)
+        self._centre_hz *= self._is_mirrored
+        in_order = self.in_order(frequencies_hz)
+        offsets_hz, self._steering = in_order[0] - self._centre_hz, None
+        self._offsets_hz, self._frequencies_hz = asarray(offsets_hz), asarray(in_order.astype(np.float32))
         if weights is not None:
             self._steering = asarray(_in_blocks(padded([weights.real, weights.imag], np.float32)))
         elif paths.delays_s.ndim == 1:
-            angles = -2 * np.pi * frequencies_hz * paths.delays_s[:, None]
+            angles = -2 * np.pi * offsets_hz * paths.delays_s[:, None]
             self._steering = asarray(_in_blocks(np.stack([np.cos(angles), np.sin(angles)])))
+
+    def in_order(self, values: NDArray[Any]) -> NDArray[Any]:
+        """`values` [column] as the kernel reads them: [half, padded column]."""
+        half = (len(values) + 1) // 2
+        return padded([values[:half], values[::-1][:half]] if self._is_mirrored else [values], values.dtype)
+
+    def gains(self, backend: Backend, batch: Batch) -> jobs.Gains:
+        batch.centre_hz = self._centre_hz
+        return self.paths.gains(backend, batch)
 
     def respond(self, backend: Backend, batch: Batch, out: Array, gains: jobs.Gains | None = None) -> None:
         """Write the batch's rows of `out` [row, rx, tx, time, column], from its `gains` if they are at hand."""
         job = jobs.Response(
             draws=batch.draws,
             times=per_row(batch.times_s),
-            gains=gains or self.paths.gains(backend, batch),
+            gains=gains or self.gains(backend, batch),
             steering=self._steering,
             frequencies_hz=self._frequencies_hz,
             num_subcarriers=self.num_columns,
+            is_mirrored=self._is_mirrored,
             shifts_hz=per_row(batch.shifts_hz),
             impairments=per_row(batch.impairments),
             noise_std=per_row(batch.noise_std),
@@ -111,4 +126,4 @@ class Synthesizer:
             backend.run(job)
         else:
             delays_s = per_row(self.paths.delay_table(batch))
-            backend.run(jobs.ScaledResponse(response=job, delays_s=delays_s, frequencies_hz=self._exact_hz))
+            backend.run(jobs.ScaledResponse(response=job, delays_s=delays_s, offsets_hz=self._offsets_hz))
