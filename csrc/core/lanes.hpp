@@ -309,6 +309,20 @@ FASTCHAN_INLINE void gather_pairs(P from, const std::int32_t* at, Floats& first,
 #endif
 }
 
+// from[at[lane]]
+template <class P>
+FASTCHAN_INLINE Doubles gather(P from, Words at) {
+#if FASTCHAN_LANES == 1
+  return from[at];
+#else
+  std::uint32_t places[kLanes];
+  store(places, at);
+#define FASTCHAN_LOW_ENTRY(i) from[places[FASTCHAN_LOW(i)]]
+#define FASTCHAN_HIGH_ENTRY(i) from[places[FASTCHAN_HIGH(i)]]
+  return {Half{FASTCHAN_PAIRS(FASTCHAN_LOW_ENTRY)}, Half{FASTCHAN_PAIRS(FASTCHAN_HIGH_ENTRY)}};
+#endif
+}
+
 // a0 b0 a1 b1 ...
 template <class P>
 FASTCHAN_INLINE void store_pairs(P to, Floats a, Floats b) {

@@ -169,21 +169,32 @@ struct MixAntennas {
   }
 };
 
-// Writes the draws' rows of complex `out` [row, rx, tx, time, width], which is zero beside the taps. On a track, an
+// Complex `data` [row, rx, tx, time, column], of whose `num_times` the gains' start at `first_time`.
+struct Lines {
+  View<float> data;
+  Index first_time, num_times, num_columns;
+
+  FASTCHAN_FIELDS(Lines, data, first_time, num_times, num_columns)
+  void hold(Needs& needs, Index count, const Gains& gains) const {
+    needs.that(first_time + gains.num_times <= num_times, "the gains' times fit the output's");
+    needs.at_least(data, 2 * count * gains.links() * num_times * num_columns);
+  }
+};
+
+// Writes the draws' rows of `out`, which is zero beside the taps. On a track, an
 // anchor's taps start at its entry of `columns` [anchor].
 struct CopyGains {
   Draws draws;
   Gains gains;
-  Index width;
   Optional<const Index> columns;
-  View<float> out;
+  Lines out;
 
-  FASTCHAN_FIELDS(CopyGains, draws, gains, width, columns, out)
+  FASTCHAN_FIELDS(CopyGains, draws, gains, columns, out)
   void check(Needs& needs) const {
     gains.hold(needs, draws.count);
     needs.that(columns.given() == gains.track.given(), "a track has columns");
     needs.length(columns, gains.track.num_taps.size);
-    needs.at_least(out, 2 * draws.count * gains.links() * gains.num_times * width);
+    out.hold(needs, draws.count, gains);
   }
 };
 
@@ -192,25 +203,24 @@ struct CopyGains {
 // backwards in the tables. `steering` is [block, tap, 2, 16], in blocks of 16 summed subcarriers, and `frequencies_hz`
 // [half, block, 16]. An impairments row is gain, timing (s), frequency offset (Hz), then each antenna's phase in turns;
 // it and `noise_std` may be empty. The noise goes by an element's indices, or else by 64-bit names: `time_names`
-// [time], and `frequency_names` [word, half, block, 16]. `out` is complex [row, rx, tx, time, subcarrier].
+// [time], and `frequency_names` [word, half, block, 16].
 struct Response {
   Draws draws;
   PerRow times;
   Gains gains;
   Optional<const float> steering;
   View<const float> frequencies_hz;
-  Index num_subcarriers;
   bool is_mirrored;
   PerRow shifts_hz;
   PerRow impairments;
   PerRow noise_std;
   Optional<const Index> time_names;
   Optional<const std::uint32_t> frequency_names;
-  View<float> out;
+  Lines out;
 
-  FASTCHAN_FIELDS(Response, draws, times, gains, steering, frequencies_hz, num_subcarriers, is_mirrored, shifts_hz,
-                  impairments, noise_std, time_names, frequency_names, out)
-  FASTCHAN_INLINE Index num_summed() const { return is_mirrored ? (num_subcarriers + 1) / 2 : num_subcarriers; }
+  FASTCHAN_FIELDS(Response, draws, times, gains, steering, frequencies_hz, is_mirrored, shifts_hz, impairments,
+                  noise_std, time_names, frequency_names, out)
+  FASTCHAN_INLINE Index num_summed() const { return is_mirrored ? (out.num_columns + 1) / 2 : out.num_columns; }
   FASTCHAN_INLINE Index table_width() const { return round_up(num_summed(), kPadding); }
   void check(Needs& needs) const {
     gains.hold(needs, draws.count, times);
@@ -222,7 +232,7 @@ struct Response {
     needs.that(time_names.given() == frequency_names.given(), "both axes have names, or neither");
     needs.length(time_names, gains.num_times);
     needs.length(frequency_names, 2 * frequencies_hz.size);
-    needs.at_least(out, 2 * draws.count * gains.links() * gains.num_times * num_subcarriers);
+    out.hold(needs, draws.count, gains);
   }
 };
 

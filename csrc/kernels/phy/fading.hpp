@@ -16,6 +16,20 @@ FASTCHAN_INLINE Pointer<float> taps_of(const Gains& gains, Index item, Index tim
   return gains.data + 2 * ((item * gains.num_times + time) * gains.num_tx * gains.num_rx + link) * gains.tap_stride;
 }
 
+FASTCHAN_INLINE Pointer<float> line_of(const Lines& out, const Gains& gains, Index row, Index rx, Index tx,
+                                       Index time) {
+  const Index link = (row * gains.num_rx + rx) * gains.num_tx + tx;
+  return out.data + 2 * (link * out.num_times + out.first_time + time) * out.num_columns;
+}
+
+// A large array's gains lie far apart from one time to the next, where a CPU does not look ahead by itself.
+FASTCHAN_INLINE void prefetch_taps([[maybe_unused]] Pointer<const float> taps, [[maybe_unused]] Index count) {
+#if FASTCHAN_LANES > 1
+  for (Index tap = 0; tap < count; tap += 8) __builtin_prefetch(reach(taps + 2 * tap, 1));
+  __builtin_prefetch(reach(taps + (2 * count - 1), 1));
+#endif
+}
+
 // The taps in use at one time: `first` of an anchor, and `next` of the following one while it fades in.
 struct LiveTaps {
   Index anchor, first, next;
@@ -177,12 +191,12 @@ FASTCHAN_INLINE void run(const TapGains& job, Index item, Scratch scratch) {
 
 // An item is a link's taps at a few times, or on the GPU one gain.
 constexpr Index kCopiedTimes = kLanes == 1 ? 1 : 64;
-FASTCHAN_INLINE Index copied_parts(const CopyGains& job) { return kLanes == 1 ? job.width : 1; }
+FASTCHAN_INLINE Index copied_parts(const CopyGains& job) { return kLanes == 1 ? job.out.num_columns : 1; }
 
 inline Plan plan(const CopyGains& job) {
   const Gains& gains = job.gains;
   return {job.draws.count * gains.links() * ceil_div(gains.num_times, kCopiedTimes) * copied_parts(job), 0,
-          10 + lesser(gains.num_times, Index{kCopiedTimes}) * job.width / copied_parts(job)};
+          10 + lesser(gains.num_times, Index{kCopiedTimes}) * job.out.num_columns / copied_parts(job)};
 }
 
 // Columns `begin` to `end` of a line: `size` taps from column `start` on, and zeros around them.
@@ -197,15 +211,14 @@ FASTCHAN_INLINE void copy_taps(Pointer<const float> from, Index start, Index siz
 
 FASTCHAN_INLINE void run(const CopyGains& job, Index item, Scratch /*unused*/) {
   const Gains& gains = job.gains;
-  const Index begin = peel(item, copied_parts(job)), end = kLanes == 1 ? begin + 1 : job.width;
+  const Index begin = peel(item, copied_parts(job)), end = kLanes == 1 ? begin + 1 : job.out.num_columns;
   const Index first = peel(item, ceil_div(gains.num_times, kCopiedTimes)) * kCopiedTimes;
   const Index tx = peel(item, gains.num_tx), rx = peel(item, gains.num_rx);
-  const Index line = (row_of(job.draws, item) * gains.num_rx + rx) * gains.num_tx + tx;
   for (Index time = first; time < lesser(first + kCopiedTimes, gains.num_times); ++time) {
     Pointer<const float> from = taps_of(gains, item, time, tx * gains.num_rx + rx);
-    Pointer<float> to = job.out + 2 * (line * gains.num_times + time) * job.width;
+    Pointer<float> to = line_of(job.out, gains, row_of(job.draws, item), rx, tx, time);
     const LiveTaps live = live_taps(gains, item, time);
-    const Index next = live.next > 0 ? job.columns[live.anchor + 1] : job.width;
+    const Index next = live.next > 0 ? job.columns[live.anchor + 1] : job.out.num_columns;
     copy_taps(from, job.columns.given() ? job.columns[live.anchor] : 0, live.first, to, begin, lesser(end, next));
     if (live.next > 0) copy_taps(from + Index{2} * kAnchorTaps, next, live.next, to, greater(begin, next), end);
   }

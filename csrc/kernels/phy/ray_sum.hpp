@@ -68,6 +68,11 @@ FASTCHAN_INLINE void sum_places(const SumRays& job, const RayStretch& own, Index
   for (Index t = 0; t < own.num_times; ++t) {
     Pointer<float> out = taps_of(job.gains, own.item, own.first_time + t, 0) + 2 * own.first_tap;
     for (Index pair = 0; pair < pairs; ++pair) {
+      const auto taps_at = [&](int i) {
+        return out + Index{2} * job.links[2 * ((first_place + i / 2) * pairs + pair) + i % 2] * job.gains.tap_stride;
+      };
+      FASTCHAN_UNROLL
+      for (int i = 0; i < 2 * kPlaces; ++i) prefetch_taps(taps_at(i), kLanes);
       MirroredSum sums[kPlaces] = {};
       for (Index ray = 0; ray < rays; ++ray) {
         Pointer<const float> gain = values + ray * ray_step + (4 + 2 * pair) * stride;
@@ -77,9 +82,8 @@ FASTCHAN_INLINE void sum_places(const SumRays& job, const RayStretch& own, Index
       }
       FASTCHAN_UNROLL
       for (int i = 0; i < 2 * kPlaces; ++i) {
-        const Index link = job.links[2 * ((first_place + i / 2) * pairs + pair) + i % 2];
         const Complex sum = sums[i / 2].total(i % 2 == 1);
-        store_pairs(out + 2 * link * job.gains.tap_stride, sum.re, sum.im);
+        store_pairs(taps_at(i), sum.re, sum.im);
       }
     }
   }

@@ -23,9 +23,10 @@ inline Plan plan(const DrawRays& job) {
 
 // A ray's place among distinct random keys of 31 bits, which makes a uniform permutation without branches.
 FASTCHAN_INLINE Words rank_of(Slice<Words> keys, int ray) {
-  const Words own = keys[ray];
+  const auto own = bit_cast<Ints>(keys[ray]);
   Words rank{};
-  for (int other = 0; other < kRaysPerCluster; ++other) rank += (keys[other] - own) >> 31;
+  FASTCHAN_UNROLL
+  for (int other = 0; other < kRaysPerCluster; ++other) rank = bit_cast<Ints>(keys[other]) < own ? rank + 1 : rank;
   return rank;
 }
 
@@ -162,14 +163,9 @@ FASTCHAN_INLINE Coupling direct_coupling(const DrawRays& job, Index item, const 
   return {{{turn * amplitude, Complex{}}, {Complex{}, turn * -amplitude}}};
 }
 
-FASTCHAN_INLINE Doubles ray_angle(const DrawRays& job, Index row, int angle, Words rays, Index first_tap) {
-  const Index stride = job.rays.tap_stride;
-  std::uint32_t chosen[kLanes];
-  double offsets[kLanes];
-  store(chosen, rays);
-  for (int lane = 0; lane < kLanes; ++lane) offsets[lane] = job.offsets[chosen[lane]];
-  const Doubles turns = load<Doubles>(at(job.centres, row) + angle * stride + first_tap) +
-                        load<Doubles>(offsets) * at(job.widths, row)[angle];
+FASTCHAN_INLINE Doubles ray_angle(const DrawRays& job, Index row, int angle, Doubles offsets, Index first_tap) {
+  const Doubles turns = load<Doubles>(at(job.centres, row) + angle * job.rays.tap_stride + first_tap) +
+                        offsets * at(job.widths, row)[angle];
   if (job.anchors.given() && angle >= 2) return greater(part_turn(turns), 0.0 - part_turn(turns));
   if (!job.limits.data.given()) return turns;
   Pointer<const double> limits = at(job.limits, row) + Index{2} * angle;
@@ -202,9 +198,10 @@ FASTCHAN_INLINE void run(const DrawRays& job, Index item, Scratch scratch) {
         to_floats(load<Doubles>(at(job.amplitudes, row) + (is_direct ? rays.tap_stride : 0) + first_tap));
     const Coupling coupling =
         is_direct ? direct_coupling(job, item, draws, amplitude) : scattered_coupling(job, item, draws, ray, amplitude);
-    const Words own = Words{} + static_cast<std::uint32_t>(ray);
+    const Doubles own = job.offsets[ray];
     const auto shuffled = [&](int angle, int shuffle) {
-      return ray_angle(job, row, angle, is_direct ? own : rank_of(keys + shuffle * kRaysPerCluster, ray), first_tap);
+      const Doubles offsets = is_direct ? own : gather(job.offsets, rank_of(keys + shuffle * kRaysPerCluster, ray));
+      return ray_angle(job, row, angle, offsets, first_tap);
     };
     const Sighting from =
         sighting(base, job.base.is_directional, phasor(to_floats(part_turn(ray_angle(job, row, 0, own, first_tap)))),

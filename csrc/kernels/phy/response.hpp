@@ -62,7 +62,7 @@ struct StoredSteering {
 template <int kVectors>
 FASTCHAN_INLINE void receive(const Response& job, const AntennaPair& pair, Index first, bool is_second,
                              Complex (&sums)[kVectors][2]) {
-  const Index column = first + (is_second ? job.table_width() : 0), last = job.num_subcarriers - 1;
+  const Index column = first + (is_second ? job.table_width() : 0), last = job.out.num_columns - 1;
   if (job.impairments.data.given()) {
     FASTCHAN_UNROLL
     for (int v = 0; v < kVectors; ++v) {
@@ -99,7 +99,7 @@ FASTCHAN_INLINE void receive(const Response& job, const AntennaPair& pair, Index
     if (a == 1 && pair.is_single) break;
     FASTCHAN_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const Index k = first + v * kStep, room = (is_second ? job.num_subcarriers / 2 : job.num_summed()) - k;
+      const Index k = first + v * kStep, room = (is_second ? job.out.num_columns / 2 : job.num_summed()) - k;
       if (room > 0) store_complex(pair.out[a] + 2 * (is_second ? last - k : k), sums[v][a], room, is_second ? -1 : 1);
     }
   }
@@ -152,9 +152,9 @@ FASTCHAN_INLINE AntennaPair antenna_pair(const Response& job, Index item, Index 
   FASTCHAN_UNROLL
   for (int a = 0; a < 2; ++a) {
     const Index rx = lesser(first_rx + a, Index{gains.num_rx} - 1);
-    const Index line = ((row * gains.num_rx + rx) * gains.num_tx + tx) * gains.num_times + time;
     pair.taps[a] = taps_of(gains, item, time, tx * gains.num_rx + rx);
-    pair.out[a] = job.out + 2 * line * job.num_subcarriers;
+    if (time + 1 < gains.num_times) prefetch_taps(pair.taps[a] + 2 * gains.links() * gains.tap_stride, gains.num_taps);
+    pair.out[a] = line_of(job.out, gains, row, rx, tx, time);
     if (job.impairments.data.given()) {
       pair.phase[a] = static_cast<float>(part_turn(turns + at(job.impairments, row)[3 + rx]));
     }

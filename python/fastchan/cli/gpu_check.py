@@ -136,6 +136,8 @@ def _channel_cases(backend: Backend, size: int) -> Iterator[Case]:
     panel = phy.PanelArray(2, 2, "cross", "38.901")
     clustered = phy.Channel("CDL-D", 70, delay_spread_ns=100, rx_array=panel, tx_array=phy.PanelArray(1, 1, "VH"))
     yield Case("CDL", 1e-5, lambda: [respond(clustered, snr_db=15, num_realizations=slots // 10)])
+    drop = phy.Drop("UMi", 28e9, bs_array=panel, speed_mps=(0, 300))
+    yield Case("drop", 2e-3, lambda: [respond(drop, num_realizations=slots // 10)])
     waveform = backend.array(np.exp(2j * np.pi * rng.random((2, size))), np.complex64)
     options: dict[str, Any] = {"seed": 7, "num_rx": 3, "snr_db": 15, "bandwidth_hz": 12e6}
     yield Case("propagate", 1e-5, lambda: [phy.propagate("EVA70", waveform, 15.36e6, **options)])

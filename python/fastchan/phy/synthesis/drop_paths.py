@@ -196,11 +196,7 @@ class DropPaths(Paths):
     def write_taps(self, backend: Backend, batch: Batch, span_s: tuple[float, float], out: Array) -> None:
         gains, users, along = self._gains(backend, batch)
         columns = backend.xp.asarray((along.step - _steps(users.speed_mps, span_s)[0]) * self.num_taps)
-        backend.run(
-            jobs.CopyGains(
-                draws=batch.draws, gains=gains, width=out.shape[-1], columns=columns, out=out.view(np.float32)
-            )
-        )
+        backend.run(jobs.CopyGains(draws=batch.draws, gains=gains, columns=columns, out=batch.lines(out)))
 
     def tap_delays_s(self, backend: Backend, batch: Batch, span_s: tuple[float, float]) -> Array:
         key, users = drop_key(self.drop, batch.key), self._users(backend, batch)

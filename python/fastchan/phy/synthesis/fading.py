@@ -93,8 +93,8 @@ class Request:
             for source, batch in self._shares(self.times_s[:1], row, step):
                 yield self.paths[source], batch, out[row : row + step], np.s_[:] if batch.rows is None else batch.rows
 
-    def _pieces(self, outs: list[Array]) -> Iterator[tuple[int, Batch, int, list[Array]]]:
-        """Each source's place, its batch, the batch's first time, and the C-ordered parts of `outs` to fill."""
+    def _pieces(self) -> Iterator[tuple[int, Batch, slice]]:
+        """Each source's place, its batch, and the rows of the output that this is among."""
         backend, times_s = self.backend, self.times_s
         step_s = float(abs(times_s[1:] - times_s[:-1]).sum()) / len(times_s)
         length = min((paths.times_at_once(step_s) for paths in self.paths), default=len(times_s))
@@ -102,14 +102,9 @@ class Request:
             times = times_s[start : start + length]
             step = min((paths.rows_at_once(backend, len(times), step_s) for paths in self.paths), default=1)
             for row in range(0, self.count, step):
-                parts = places = [out[row : row + step, :, :, start : start + length] for out in outs]
-                if not places[0].flags.c_contiguous:
-                    parts = [backend.xp.empty(place.shape, np.complex64) for place in places]
                 for source, batch in self._shares(times, row, step):
-                    yield source, batch, start, parts
-                for place, part in zip(places, parts, strict=True):
-                    if part is not place:
-                        place[...] = part
+                    batch.first_time = start
+                    yield source, batch, np.s_[row : row + step]
 
     def mean_power(self) -> Array:
         """Each realisation's [realisation], over its antennas and its fading."""
@@ -123,8 +118,8 @@ class Request:
 
     def gains(self) -> Array:
         out = allocate_output(self.backend, (*self.shape, self.width))
-        for source, batch, _, (part,) in self._pieces([out]):
-            self.paths[source].write_taps(self.backend, batch, self.span_s, part)
+        for source, batch, rows in self._pieces():
+            self.paths[source].write_taps(self.backend, batch, self.span_s, out[rows])
         return out
 
     def delays_s(self) -> Array:
@@ -146,13 +141,14 @@ class Request:
             names = synthesizers[0].in_order(noise_names(frequencies))
             halves = np.ascontiguousarray(names.view(np.uint32).reshape(-1, 2).T)
             time_names, frequency_names = backend.xp.asarray(noise_names(self.times_s)), backend.xp.asarray(halves)
-        for index, batch, start, parts in self._pieces(outs):
+        for index, batch, rows in self._pieces():
             gains = synthesizers[index].gains(backend, batch)
             if is_noisy:
-                batch.time_names, batch.frequency_names = time_names[start : start + gains.num_times], frequency_names
-            synthesizers[index].respond(backend, batch, parts[0], gains)
+                batch.time_names = time_names[batch.first_time : batch.first_time + gains.num_times]
+                batch.frequency_names = frequency_names
+            synthesizers[index].respond(backend, batch, outs[0][rows], gains)
             if also_clean:
-                synthesizers[index].respond(backend, replace(batch, noise_std=None), parts[1], gains)
+                synthesizers[index].respond(backend, replace(batch, noise_std=None), outs[1][rows], gains)
         return outs
 
 

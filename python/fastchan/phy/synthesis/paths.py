@@ -39,6 +39,7 @@ class Batch:
     count: int
     times_s: Array  # [row, time]
     one_trajectory: bool = False
+    first_time: int = 0  # of the output's
     rows: Array | None = None  # None: the first `count`
     centre_hz: float = 0  # the frequency at which the gains are wanted
     shifts_hz: Array | None = None  # [row, tx, time], added to every frequency
@@ -54,6 +55,13 @@ class Batch:
     @property
     def draws(self) -> jobs.Draws:
         return jobs.Draws(key=self.key, first_slot=self.first_slot, rows=self.rows, count=self.count)
+
+    def lines(self, out: Array) -> jobs.Lines:
+        """Its part of `out` [row, rx, tx, time, column]."""
+        num_times, num_columns = out.shape[3:]
+        return jobs.Lines(
+            data=out.view(np.float32), first_time=self.first_time, num_times=num_times, num_columns=num_columns
+        )
 
 
 class Paths:
@@ -129,7 +137,7 @@ class Paths:
     def write_taps(self, backend: Backend, batch: Batch, span_s: tuple[float, float], out: Array) -> None:
         """The batch's rows of `out` [row, rx, tx, time, at least the width]."""
         gains = self.gains(backend, batch)
-        backend.run(jobs.CopyGains(draws=batch.draws, gains=gains, width=out.shape[-1], out=out.view(np.float32)))
+        backend.run(jobs.CopyGains(draws=batch.draws, gains=gains, out=batch.lines(out)))
 
     def tap_delays_s(self, backend: Backend, batch: Batch, span_s: tuple[float, float]) -> Array:
         """[item, width], or one row for all."""

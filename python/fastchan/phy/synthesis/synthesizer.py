@@ -113,14 +113,13 @@ class Synthesizer:
             gains=gains or self.gains(backend, batch),
             steering=self._steering,
             frequencies_hz=self._frequencies_hz,
-            num_subcarriers=self.num_columns,
             is_mirrored=self._is_mirrored,
             shifts_hz=per_row(batch.shifts_hz),
             impairments=per_row(batch.impairments),
             noise_std=per_row(batch.noise_std),
             time_names=batch.time_names,
             frequency_names=batch.frequency_names,
-            out=out.view(np.float32),
+            out=batch.lines(out),
         )
         if self._steering is not None and batch.delay_spread_ns is None:
             backend.run(job)
