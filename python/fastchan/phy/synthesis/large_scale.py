@@ -175,7 +175,7 @@ def links_at(drop: Drop, key: int, users: Users, places: Places) -> Links:
     if len(shifts) > 1:
         offset -= shifts[abs(offset[:, None] - shifts).argmin(axis=1)]
     ground_m, rise_m = np.maximum(abs(offset), 1), users.height_m - site_height_m
-    link = Geometry(ground_m, np.hypot(ground_m, rise_m), site_height_m, users.height_m)
+    link = Geometry(ground_m, np.maximum(np.hypot(abs(offset), rise_m), 1), site_height_m, users.height_m)
 
     floor = (is_indoor * users.height_m / _FLOOR_M).astype(np.int32)
     series = (users.site << 12 | floor << 2).astype(np.int32)
