@@ -50,6 +50,7 @@ nav:
       - how-to/arrays.md
   - How to work with channels:
       - how-to/simulate.md
+      - how-to/drops.md
       - how-to/training-data.md
       - how-to/recognize.md
       - how-to/train.md
@@ -80,6 +81,7 @@ nav:
       - methods/terrain.md
       - methods/planning.md
       - methods/fading.md
+      - methods/drops.md
       - methods/front-end.md
       - methods/recognition.md
       - methods/link.md

@@ -151,7 +151,7 @@ def waveform(num_samples: int, with_sionna: bool = True) -> Contenders:
     x, model = torch.from_numpy(samples)[None, None], phy.SionnaModel("TDL-C300-70", seed=7, num_rx=2, num_tx=2)
     # On the same realisation. Sionna's output is six samples late, and its bare sinc is good to about -30 dB.
     same = TimeChannel(model, SAMPLE_RATE_HZ, num_samples)(x)[0, 0, :, 6 : 6 + num_samples].numpy()
-    assert np.linalg.norm(same - ours()) < 0.05 * np.linalg.norm(same), "the two waveforms differ"
+    assert np.linalg.norm(same - ours(stream=model.stream)) < 0.05 * np.linalg.norm(same), "the two waveforms differ"
     tdl = sionna_tdl("C", 300, 70, 2, 2)
     contenders = {
         OURS: partial(ours, snr_db=20),

@@ -121,6 +121,7 @@ if __name__ == "__main__":
         Case("200,000 SRS slots, each with its own parameters", own_parameters),
         Case("CDL-B, 10,000 grids, 2 x 2", partial(responses, "CDL-B300-70", 10_000, num_rx=2, num_tx=2)),
         Case("CDL-C, 200 grids, 64 x 4", partial(responses, MASSIVE, 200)),
+        Case("UMa, 10,000 grids, 8 x 1", partial(responses, "UMa", 10_000, num_rx=8)),
         Case("Correlated TDL, 200 grids, 64 x 4", partial(responses, "TDL-C300-70-medium", 200, num_rx=64, num_tx=4)),
         Case("propagate, 100 ms of 2 x 2 at 30.72 MHz", waveform),
         Case("Batches, 4,096 examples", batches),

@@ -81,7 +81,7 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
 
 
 def test_synthesis_matches_bit_for_bit(client, tmp_path):
-    dataset = phy.Dataset(["EPA5", "ETU70-high"], num_slots=2100, snr_db=[0, 9], impairments=phy.Impairments(), seed=1)
+    dataset = phy.Dataset(["ETU70-high", "UMi"], num_slots=2100, snr_db=[0, 9], impairments=phy.Impairments(), seed=1)
     y, label, snr_db = dask.compute(*distributed.synthesize(dataset))
     np.testing.assert_array_equal(y, dataset.slots())
     np.testing.assert_array_equal([label, snr_db], dataset.labels())

@@ -247,6 +247,7 @@ def beside_3gpp(count: int = 3000, picture: str | None = None) -> None:
         row(name, version, *cells.values())
     for key, axes in panels.items():
         axes.set(xlabel=titles[key], xscale="linear" if key == "large_scale" else "log")
+        axes.tick_params(which="minor", labelbottom=False)
     panels["large_scale"].set_ylabel("share of users")
     figure.legend(*panels["DS"].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
     if picture:

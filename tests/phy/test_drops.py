@@ -129,6 +129,15 @@ def test_a_track_is_smooth_keeps_its_power_and_forgets_where_it_began():
     assert abs(np.mean(far * h[:, 0].conj())) < 5 / 600**0.5
 
 
+def test_mean_power_follows_a_user_between_anchors_even_where_it_loses_sight():
+    drop, options = phy.Drop("UMi", indoor=0, speed_mps=1, path_loss=True), {"seed": 1, "num_realizations": 4000}
+    h = phy.frequency_response(drop, [0.9], np.arange(100) * 1e7, **options)
+    ratios = np.mean(abs(h) ** 2, axis=(1, 2, 3, 4)) / phy.mean_power(drop, time_s=0.9, **options)
+    sees_change = np.diff(phy.users(drop, [0, 2], **options)["los"])[:, 0]
+    for some in ratios[sees_change], ratios[~sees_change]:
+        assert some.mean() == pytest.approx(1, abs=1.2 / len(some) ** 0.5)  # each is off by about a quarter
+
+
 def test_near_users_of_one_world_have_like_clusters_and_far_ones_do_not():
     places = [(100, 0), (100, 0), (100.2, 0), (100, 150)]
     drop = phy.Drop("UMi", positions_m=places, los=False, ue_array=phy.PanelArray(**UPRIGHT))
@@ -220,7 +229,8 @@ def test_a_saved_set_holds_its_users(tmp_path, continuous):
 def test_a_link_runs_on_a_drop():
     table = link.compare("UMa-3.5GHz-10kmh", [15], 2000, seed=1).set_index("policy")
     assert table.index.tolist() == ["olla", "predictive"]
-    assert table["bler"].between(0.03, 0.2).all()
+    assert table["bler"].between(0.001, 0.15).all()
+    assert table["throughput_bps"].is_monotonic_increasing
 
 
 @pytest.mark.parametrize(

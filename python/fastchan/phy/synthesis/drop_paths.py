@@ -173,11 +173,22 @@ class DropPaths(Paths):
         return self._gains(backend, batch)[0]
 
     def mean_power(self, backend: Backend, batch: Batch) -> Array:
-        key, users = drop_key(self.drop, batch.key), self._users(backend, batch)
-        nearest = np.rint(users.speed_mps * (float(batch.times_s[0, 0]) / ANCHOR_M)).astype(np.int64)
-        powers = backend.xp.zeros((len(nearest), ANCHOR_TAPS), np.float32)
-        self._rays(backend, key, draw_clusters(backend, self.drop, key, users, nearest), powers)
-        return powers.sum(axis=1, dtype=np.float64)
+        xp, key, users = backend.xp, drop_key(self.drop, batch.key), self._users(backend, batch)
+        along = stretches(users.speed_mps[:, None] * float(batch.times_s[0, 0]), is_one_user=False)
+        clusters = draw_clusters(backend, self.drop, key, take(users, along.row), along.step)
+
+        def power(amplitudes: Array) -> Array:
+            powers = xp.zeros((len(along.row), ANCHOR_TAPS), np.float32)
+            self._rays(backend, key, clusters._replace(amplitudes=amplitudes), powers)
+            return powers.sum(axis=1, dtype=np.float64)
+
+        if along.weights is None:
+            return power(clusters.amplitudes)
+        # Two anchors' scattered rays add in power, and their direct paths in amplitude.
+        pairs = xp.asarray(np.minimum(along.anchors + np.arange(2), len(along.row) - 1))
+        shares = xp.asarray(along.weights[:, 0] ** 2)
+        scattered, direct = (power(clusters.amplitudes * xp.asarray(part[:, None]))[pairs] for part in np.eye(2))
+        return (shares * scattered).sum(axis=1) + (shares * direct**0.5).sum(axis=1) ** 2
 
     # Seen as taps with fixed delays, a track has those of all its anchors side by side.
 

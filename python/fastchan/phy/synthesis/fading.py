@@ -283,7 +283,7 @@ def mean_power(
     Args:
         channel: A channel, a drop or a name; or a list, with one a realisation or with `which`.
         seed: That of the channels.
-        time_s: Says where a drop's users are, to within 1 m.
+        time_s: Says where a drop's users are.
         num_realizations: By default as many as the other arguments list, or one.
         mean_angles_deg: Replaces a CDL's, as in `frequency_response`.
         which: Each realisation's index [realisation] in a list of channels.

@@ -17,6 +17,7 @@ from fastchan.phy.synthesis.drop_paths import ANCHOR_TAPS, draw_clusters
 from fastchan.phy.synthesis.fading import checked_axis
 from fastchan.phy.synthesis.large_scale import Users, draw_users, drop_key, links_at, take
 from fastchan.phy.synthesis.streams import philox_key
+from fastchan.phy.synthesis.tracks import ANCHOR_M
 
 Labels = dict[str, NDArray[Any]]
 
@@ -38,7 +39,9 @@ def link_labels(drop: Drop, key: int, drawn: Users, times_s: Any = 0.0) -> Label
     """Each is [user], for a time that all share or one for each."""
     velocity = drawn.heading * drawn.speed_mps
     places = drawn.place + velocity * times_s
-    links = links_at(drop, key, drawn, places)
+    anchors = drawn.place + drawn.heading * ANCHOR_M * np.rint(drawn.speed_mps * times_s / ANCHOR_M)
+    links = links_at(drop, key, drawn, anchors)  # as the channel has them
+    links = links._replace(offset=links.offset + (places - anchors))
     return {
         "x_m": places.real,
         "y_m": places.imag,
@@ -89,7 +92,8 @@ def users(
     """Where a drop's users are, and the large-scale parameters of their links.
 
     Departure is at the base station and arrival at the user, in either direction. Azimuths count from +x towards +y,
-    and zeniths from straight up.
+    and zeniths from straight up. Along a track, the channel is drawn every 2 m; `los`, the losses, the K-factor and the
+    spreads are those of the nearest such place.
 
     | Label | Meaning |
     |---|---|
