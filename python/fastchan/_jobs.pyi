@@ -508,12 +508,18 @@ class TapGains(Job):
     gains: Gains
 
 @dataclass(kw_only=True)
+class Lines:
+    data: NDArray[np.float32]
+    first_time: int
+    num_times: int
+    num_columns: int
+
+@dataclass(kw_only=True)
 class CopyGains(Job):
     draws: Draws
     gains: Gains
-    width: int
     columns: NDArray[np.int64] | None = None
-    out: NDArray[np.float32]
+    out: Lines
 
 @dataclass(kw_only=True)
 class MovingFilter:
@@ -611,14 +617,13 @@ class Response(Job):
     gains: Gains
     steering: NDArray[np.float32] | None = None
     frequencies_hz: NDArray[np.float32]
-    num_subcarriers: int
     is_mirrored: bool
     shifts_hz: PerRow
     impairments: PerRow
     noise_std: PerRow
     time_names: NDArray[np.int64] | None = None
     frequency_names: NDArray[np.uint32] | None = None
-    out: NDArray[np.float32]
+    out: Lines
 
 @dataclass(kw_only=True)
 class ScaledResponse(Job):
