@@ -39,21 +39,24 @@ struct Anchors {
   Optional<const std::int32_t> series;
   Optional<const Index> steps;
   Optional<const double> places;
+  Optional<const double> starts;          // of their tracks, in wavelengths
   Optional<const std::int32_t> num_taps;  // the clusters, and four more for the two that are split
   Optional<const double> xpr_db;
   Optional<std::uint32_t>
       sources;  // [anchor, kAnchorTaps]: each tap's cluster, plus 256 times its part (1 to 3) if split
 
-  FASTCHAN_FIELDS(Anchors, worlds, series, steps, places, num_taps, xpr_db, sources)
+  FASTCHAN_FIELDS(Anchors, worlds, series, steps, places, starts, num_taps, xpr_db, sources)
   FASTCHAN_INLINE bool given() const { return worlds.given(); }
   void hold(Needs& needs, Index count) const {
     needs.that(series.given() == given() && steps.given() == given() && places.given() == given() &&
-                   num_taps.given() == given() && xpr_db.given() == given() && sources.given() == given(),
+                   starts.given() == given() && num_taps.given() == given() && xpr_db.given() == given() &&
+                   sources.given() == given(),
                "the anchors are whole");
     needs.length(worlds, count);
     needs.length(series, count);
     needs.length(steps, count);
     needs.length(places, 2 * count);
+    needs.length(starts, 2 * count);
     needs.length(num_taps, count);
     needs.length(xpr_db, 2 * count);
     needs.length(sources, count * kAnchorTaps);

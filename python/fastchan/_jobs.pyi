@@ -420,6 +420,7 @@ class Anchors:
     series: NDArray[np.int32] | None = None
     steps: NDArray[np.int64] | None = None
     places: NDArray[np.float64] | None = None
+    starts: NDArray[np.float64] | None = None
     num_taps: NDArray[np.int32] | None = None
     xpr_db: NDArray[np.float64] | None = None
     sources: NDArray[np.uint32] | None = None

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import j0
 
 from fastchan import link, phy
 from fastchan._backend import on_host
@@ -14,6 +15,7 @@ PANEL = phy.PanelArray(1, 2, "cross", "38.901")
 FAST = phy.Drop("UMi", 28e9, bs_array=PANEL, speed_mps=(5, 30))
 TONES = (np.arange(21) - 4) * 120e3
 UPRIGHT = {"orientation_deg": (0, 0, 0)}
+STILL = phy.PanelArray(**UPRIGHT)
 
 
 def response(gains, delays_s, tones):
@@ -140,7 +142,7 @@ def test_mean_power_follows_a_user_between_anchors_even_where_it_loses_sight():
 
 def test_near_users_of_one_world_have_like_clusters_and_far_ones_do_not():
     places = [(100, 0), (100, 0), (100.2, 0), (100, 150)]
-    drop = phy.Drop("UMi", positions_m=places, los=False, ue_array=phy.PanelArray(**UPRIGHT))
+    drop = phy.Drop("UMi", positions_m=places, los=False, ue_array=STILL)
     taps = phy.clusters(drop, seed=1, num_realizations=4 * 300)
     strongest = np.take_along_axis(taps["aoa_deg"], taps["power"].argmax(axis=1)[:, None], axis=1).reshape(300, 4)
     weights = taps["power"] / taps["power"].sum(axis=1, keepdims=True)
@@ -151,6 +153,52 @@ def test_near_users_of_one_world_have_like_clusters_and_far_ones_do_not():
     assert np.median(abs(strongest[:, 2] - strongest[:, 0])) < 10
     h = phy.frequency_response(drop, [0], TONES, seed=1)
     np.testing.assert_array_equal(h[0], h[1])
+
+
+@pytest.mark.parametrize("heading", [1, 1j, (1 + 1j) / 2**0.5])
+def test_given_places_fade_apart_within_a_wavelength(device, heading):
+    wavelengths = np.array([0, 0.1, 0.38, 0.6, 1.1, 5.1])
+    places = 900 + 700j + heading * wavelengths * 0.01
+    drop = phy.Drop("UMi", 29.98e9, positions_m=places.view(float).reshape(-1, 2), los=False, ue_array=STILL)
+    h = on_host(phy.frequency_response(drop, [0], [0], seed=1, num_realizations=6000, device=device)).reshape(1000, 6)
+    np.testing.assert_allclose(h[:, 0].conj() @ h / 1000, j0(2 * np.pi * wavelengths), atol=4 / 1000**0.5)
+
+
+def test_labels_give_the_power_and_the_geometry_anywhere_on_a_track():
+    drop, options = (
+        phy.Drop("UMi", sites=7, indoor=0, speed_mps=1, path_loss=True),
+        {"seed": 1, "num_realizations": 500},
+    )
+    for time_s in 0.3, 0.9, 7.2:
+        told = {name: values[:, 0] for name, values in phy.users(drop, [time_s], **options).items()}
+        power = phy.mean_power(replace(drop, ue_array=STILL), time_s=time_s, **options)
+        np.testing.assert_allclose(-10 * np.log10(power), told["loss_db"], atol=0.05)
+        offsets = told["x_m"] - told["site_x_m"] + 1j * (told["y_m"] - told["site_y_m"])
+        np.testing.assert_allclose(np.angle(offsets, deg=True), told["aod_deg"], atol=1e-6)
+        assert len(set(np.round(told["site_x_m"] + 1j * told["site_y_m"], 6))) in range(8, 38)  # images
+
+
+def test_the_bearing_is_where_the_users_array_faces():
+    drop, options = phy.Drop("RMa", ue_array=phy.PanelArray(1, 2), indoor=0, los=True), {"num_realizations": 300}
+    told, first = phy.users(drop, seed=1, **options), phy.tap_gains(drop, [0], seed=1, **options)[:, 0, :, 0, 0]
+    turn = np.exp(1j * np.pi * np.sin(np.radians(told["aoa_deg"] - told["bearing_deg"])))
+    assert np.median(abs(np.angle(first[:, 1] / first[:, 0] / turn))) < 0.2
+
+
+def test_the_cells_of_a_set_see_the_same_users():
+    cells = [phy.Drop("UMa", sites=7).to_cell(cell) for cell in (0, 4)]
+    one, other = (phy.Batches(cell, [0], TONES, seed=1).batch(0)[2]["x_m"] for cell in cells)
+    np.testing.assert_array_equal(one, other)
+    np.testing.assert_array_equal(*phy.Dataset(cells, num_slots=5, snr_db=[0], seed=1).users()["x_m"].reshape(2, 5))
+
+
+@pytest.mark.parametrize(
+    "options", [{"positions_m": [(691e3, 5334e3)]}, {"positions_m": [(48.2, 11.5)], "sites": [(48.1, 11.6)]}]
+)
+def test_places_in_other_units_bring_a_warning(options):
+    with pytest.warns(UserWarning, match="in metres") as caught:
+        phy.Drop("UMa", **options)
+    assert caught[0].filename == __file__
 
 
 def test_the_downlink_is_the_uplink_turned_round_and_losses_only_scale():
@@ -177,6 +225,7 @@ def test_names_and_dicts_give_the_drop_back(name):
     assert (drop.name, phy.Drop.from_dict(drop.to_dict())) == (name, drop)
     custom = replace(drop, positions_m=[(50, 3), (9, 9)], bs_array=PANEL)
     assert "custom" in custom.name
+    assert phy.Drop.from_dict(custom.to_dict()).name == custom.name != replace(custom, los=True).name
     assert phy.Drop.from_dict(custom.to_dict()) == custom != drop
 
 
@@ -240,9 +289,11 @@ def test_a_link_runs_on_a_drop():
         (lambda: phy.Drop("UMa", 3.5), "carrier_hz must be from 0.5e9"),
         (lambda: phy.Drop("UMa", positions_m=[(1, np.nan)]), "finite"),
         (lambda: phy.Drop("UMa", positions_m=[(1, 1, 80)]), "height in positions_m"),
-        (lambda: phy.Drop("UMa", positions_m=[(1, 1)] * 3, velocities_mps=[(1, 0)] * 2), "one for each"),
+        (lambda: phy.Drop("UMa", positions_m=[(50, 1)] * 3, velocities_mps=[(1, 0)] * 2), "one for each"),
         (lambda: phy.Drop("InH", indoor=0.5), "no wall"),
         (lambda: phy.Drop("UMa", sites=7).to_cell(21), "cell must be"),
+        (lambda: phy.SionnaModel(phy.Drop("UMa", users_per_world=10), seed=1, num_users=4), "must divide"),
+        (lambda: phy.Batches([phy.Drop("UMa", positions_m=[(50, 0)] * 4), "EPA5"], [0], [0], seed=1), "only some"),
         (lambda: phy.users("EVA5", seed=1), "unknown drop"),
         (lambda: phy.tap_gains("UMa-fast", [0], seed=1), "unknown drop"),
         (lambda: phy.tap_gains("UMa", [0, 500], seed=1), "ask for shorter spans"),

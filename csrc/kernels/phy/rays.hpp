@@ -133,6 +133,15 @@ struct Coupling {
   Complex terms[2][2];
 };
 
+// The phase in turns at `place`, in wavelengths, of a wave from one of 256 nearly even directions. It is not the ray's
+// own direction, which changes from place to place and would turn the phase the faster the further out it is.
+FASTCHAN_INLINE Floats carrier_phase(Words direction, Pointer<const double> place) {
+  const Floats u = to_floats(bit_cast<Ints>(direction & 127U)) * (1.0F / 64) - 63.5F / 64;
+  const Doubles along = to_doubles(u), tangent = along * (0.785 + 0.215 * along * along), square = tangent * tangent;
+  const Floats turns = to_floats(part_turn(((1.0 - square) * place[0] + tangent * (2 * place[1])) / (1.0 + square)));
+  return (direction & 128U) == 0 ? turns : -turns;
+}
+
 FASTCHAN_INLINE Coupling scattered_coupling(const DrawRays& job, Index item, const RayDraws& draws, int ray,
                                             Floats amplitude) {
   // New phases at each anchor make its rays add in power to those of the last.
@@ -140,12 +149,13 @@ FASTCHAN_INLINE Coupling scattered_coupling(const DrawRays& job, Index item, con
   Floats xpr_db = splat(static_cast<float>(job.xpr_db));
   Words drift{};
   if (job.anchors.given()) {
-    // One wave makes a field of a ray's phases, and of its XPR.
+    // One wave makes a field of a ray's XPR, and another, at the carrier, of its phases.
     philox(job.draws.key, random);
     Pointer<const double> place = job.anchors.places + 2 * item, xpr = job.anchors.xpr_db + 2 * item;
     const Floats turns = wave_phase(uniform_of(random[1].word[0]), random[1].word[1], place[0], place[1]);
-    drift = bit_cast<Words>(to_ints(turns * 0x1p31F)) << 1;
-    random[1].word[3] += drift;
+    const auto as_phase = [](Floats part) { return bit_cast<Words>(to_ints(part * 0x1p31F)) << 1; };
+    random[1].word[3] += as_phase(turns);
+    drift = as_phase(carrier_phase(random[1].word[0], job.anchors.starts + 2 * item));
     xpr_db = gaussian(random[1], 1).re * static_cast<float>(1.41421356 * xpr[1]) + static_cast<float>(xpr[0]);
     amplitude = draws.parts == 0 || draws.parts == part_of(ray) ? amplitude : Floats{};
   } else {

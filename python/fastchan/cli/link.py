@@ -116,7 +116,7 @@ def run(
         slots,
         seed=seed,
         link=setup,
-        candidates=assumed,
+        candidates=assumed or None,
         report=report,
         policies=o.names(policies) if policies else [*BASELINES, "predictive"] if n78 else usual,
         recognizer=model and wct.load(model),
@@ -136,6 +136,8 @@ def run(
         print(table.to_json(orient="records", indent=2))
         return
     o.say(f"Mean over {', '.join(table['channel'].unique())}, with 95% intervals; -o FILE.csv has each channel")
+    if any(map(is_drop, simulated)):
+        o.say("A drop is played along one user's track; another --seed gives another user")
     o.say_table(
         ["SNR, dB", "Policy", "Median MCS", "BLER, %", "Mbit/s", "Clairvoyant"],
         [

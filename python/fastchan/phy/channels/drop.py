@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 import re
+import warnings
+import zlib
 from dataclasses import KW_ONLY, asdict, dataclass, fields
 from functools import cached_property, lru_cache
 from typing import Any
@@ -53,7 +55,8 @@ class Drop:
         speed_mps: One number, or (lowest, highest) to draw uniformly; by default 3 km/h.
         indoor: The share of users in buildings, or a bool for each position. By default 80% (RMa: 50%) of drawn users,
             and no given one. RMa's other users sit in cars.
-        los: True or False fixes whether the way to the site is clear outdoors; by default it is drawn.
+        los: True or False fixes whether the way to the site is clear; by default it is drawn. Indoor users have no
+            direct path in either case.
         high_loss_share: The share of buildings with coated glass, by default half (RMa: none). Below 6 GHz, UMa and UMi
             have the standard's 20 dB walls unless it is given.
         users_per_world: So many consecutive users share their surroundings, and have similar channels where they are
@@ -139,8 +142,20 @@ class Drop:
         if self.positions_m is not None:
             low, usual, high = self._tables.user_heights_m
             self._set(positions_m=_places("positions_m", self.positions_m, MAX_USERS, usual, low, high))
+            self._warn_of_units()
         if self.users_per_world is not None:
             self._set(users_per_world=whole_number("users_per_world", self.users_per_world, 1, 2**56))
+
+    def _warn_of_units(self) -> None:
+        """Degrees, kilometres or another origin put nearly all users outside the distances of Table 7.4.1-1."""
+        some = self.positions_m[:: 1 + len(self.positions_m) // 256, :2] @ [1, 1j]
+        typical_m, (low_m, high_m) = np.median(abs(some[:, None] - self._layout[0]).min(axis=1)), self._tables.ranges_m
+        if not low_m <= typical_m <= high_m:
+            warnings.warn(
+                f"the users are about {typical_m:,.2f} m from the nearest site, and {self.scenario} holds from {low_m:g} "
+                f"to {high_m:,g} m: positions_m and sites are in metres, and the default site is at the origin",
+                stacklevel=5,
+            )
 
     def _check_motion(self) -> None:
         if self.velocities_mps is not None:
@@ -259,8 +274,12 @@ class Drop:
         defaults: dict[str, Any] = {field.name: field.default for field in fields(self) if field.name not in _NAMED}
         is_custom = low != high or any(not np.array_equal(getattr(self, k), v) for k, v in defaults.items())
         speed = f"-{3.6 * high:g}kmh" * (low == high and self.speed_mps is not None)
-        ending = "-custom" * is_custom + "-DL" * (self.direction == "downlink")
+        ending = (f"-custom-{self._checksum():08x}" if is_custom else "") + "-DL" * (self.direction == "downlink")
         return f"{self.scenario}-{self.carrier_hz / 1e9:g}GHz{speed}{ending}"
+
+    def _checksum(self) -> int:
+        values = (getattr(self, field.name) for field in fields(self))
+        return zlib.crc32(b"".join(v.tobytes() if isinstance(v, np.ndarray) else repr(v).encode() for v in values))
 
     def __repr__(self) -> str:
         return f"<Drop {self.name}>"

@@ -31,5 +31,10 @@ def as_any_channel(channel: Any) -> AnyChannel:
     return channel if isinstance(channel, Recorded) else as_model(channel)
 
 
+def what_is_drawn(channel: Model) -> dict[str, Any]:
+    """Plain data that sets its draws apart. All cells of a drop see the same users."""
+    return channel.to_dict() | {"cell": None}
+
+
 def model_from_dict(fields: dict[str, Any]) -> Model:
     return Drop.from_dict(fields) if "scenario" in fields else Channel.from_dict(fields)

@@ -26,6 +26,7 @@ class Scenario(NamedTuple):
     site_spacing_m: float
     site_height_m: float
     least_distance_m: float
+    ranges_m: tuple[float, float]
     user_heights_m: tuple[float, float, float]
     indoor_share: float
     indoor_depth_m: float

@@ -20,9 +20,8 @@ from fastchan._checks import number, whole_number
 from fastchan._files import PathLike, check_writable, parsing, replacing
 from fastchan._hdf5 import check_file_heaps
 from fastchan._progress import Bar, tracked
-from fastchan.phy.channels.channel import Channel
 from fastchan.phy.channels.drop import Drop
-from fastchan.phy.channels.kinds import Model, as_model, model_from_dict
+from fastchan.phy.channels.kinds import Model, as_model, model_from_dict, what_is_drawn
 from fastchan.phy.channels.profiles import Taps
 from fastchan.phy.srs.layout import MAX_SLOT, SRS
 from fastchan.phy.synthesis.impairments import Impairments
@@ -37,7 +36,9 @@ _BATCH_BYTES = 2**24
 @lru_cache(maxsize=256)
 def _stream_name(channel: Model) -> str:
     """Its name, and more where other channels have the same."""
-    if (isinstance(channel, Channel) and isinstance(channel.profile, Taps)) or "custom" in channel.name:
+    if isinstance(channel, Drop):
+        return fingerprint(what_is_drawn(channel))
+    if isinstance(channel.profile, Taps) or "custom" in channel.name:
         return f"{channel.name}/{fingerprint(channel.to_dict())}"
     return channel.name
 

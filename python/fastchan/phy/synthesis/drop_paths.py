@@ -43,6 +43,7 @@ def draw_clusters(backend: Backend, drop: Drop, key: int, users: Users, steps: N
         series=xp.asarray(links.series),
         steps=xp.asarray(steps),
         places=xp.asarray((links.offset / tables.cluster_correlation_m[links.state]).view(float)),
+        starts=xp.asarray((users.place / drop.wavelength_m).view(float)),
         num_taps=xp.asarray(tables.num_taps[links.state]),
         xpr_db=xp.asarray(tables.xpr_db[links.state]),
         sources=xp.empty((count, ANCHOR_TAPS), np.uint32),
@@ -184,11 +185,8 @@ class DropPaths(Paths):
 
         if along.weights is None:
             return power(clusters.amplitudes)
-        # Two anchors' scattered rays add in power, and their direct paths in amplitude.
-        pairs = xp.asarray(np.minimum(along.anchors + np.arange(2), len(along.row) - 1))
-        shares = xp.asarray(along.weights[:, 0] ** 2)
-        scattered, direct = (power(clusters.amplitudes * xp.asarray(part[:, None]))[pairs] for part in np.eye(2))
-        return (shares * scattered).sum(axis=1) + (shares * direct**0.5).sum(axis=1) ** 2
+        scattered, direct = (backend.to_host(power(clusters.amplitudes * xp.asarray(k[:, None]))) for k in np.eye(2))
+        return xp.asarray(along.blend(scattered, direct))
 
     # Seen as taps with fixed delays, a track has those of all its anchors side by side.
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastchan._arrays import Vector
 from fastchan._backend import HOST
 from fastchan._checks import whole_number
 from fastchan.phy.channels.clusters import ANGLES, RAYS_PER_CLUSTER
@@ -15,9 +16,9 @@ from fastchan.phy.channels.scenarios import LOS
 from fastchan.phy.srs.layout import MAX_SLOT
 from fastchan.phy.synthesis.drop_paths import ANCHOR_TAPS, draw_clusters
 from fastchan.phy.synthesis.fading import checked_axis
-from fastchan.phy.synthesis.large_scale import Users, draw_users, drop_key, links_at, take
+from fastchan.phy.synthesis.large_scale import Links, Users, draw_users, drop_key, links_at, take
 from fastchan.phy.synthesis.streams import philox_key
-from fastchan.phy.synthesis.tracks import ANCHOR_M
+from fastchan.phy.synthesis.tracks import ANCHOR_M, stretches
 
 Labels = dict[str, NDArray[Any]]
 
@@ -35,13 +36,32 @@ def _degrees(name: str, turns: NDArray[np.float64]) -> NDArray[np.float64]:
     return abs(degrees) if name[0] == "z" else degrees
 
 
+def _bearings_deg(drop: Drop, drawn: Users) -> Vector:
+    given = drop.ue_array and drop.ue_array.orientation_deg
+    return _degrees("azimuth", np.full(len(drawn.world), given[0] / 360) if given else drawn.bearing_turns)
+
+
+def _links_on_tracks(drop: Drop, key: int, drawn: Users, travelled_m: Vector) -> Links:
+    """As the channel has them: those of the nearest anchor, with the shadowing that gives the blend's power."""
+    along = stretches(travelled_m[:, None], is_one_user=False)
+    own = take(drawn, along.row)
+    links = links_at(drop, key, own, own.place + own.heading * (ANCHOR_M * along.step))
+    is_next = along.moved_m[:, 0] > ANCHOR_M / 2
+    nearest = take(links, along.anchors[:, 0] + is_next)
+    nearest.offset[:] += drawn.heading * (along.moved_m[:, 0] - ANCHOR_M * is_next)
+    if along.weights is not None:
+        gains, k = 10 ** (links.loss_db / -10), np.nan_to_num(10 ** (links.k_db / 10))
+        fade_db = -10 * np.log10(along.blend(gains / (1 + k), gains * k / (1 + k))) - nearest.loss_db
+        nearest.shadowing_db[:] += fade_db * (along.weights[:, 0, 1] > 0)
+    return nearest
+
+
 def link_labels(drop: Drop, key: int, drawn: Users, times_s: Any = 0.0) -> Labels:
     """Each is [user], for a time that all share or one for each."""
     velocity = drawn.heading * drawn.speed_mps
     places = drawn.place + velocity * times_s
-    anchors = drawn.place + drawn.heading * ANCHOR_M * np.rint(drawn.speed_mps * times_s / ANCHOR_M)
-    links = links_at(drop, key, drawn, anchors)  # as the channel has them
-    links = links._replace(offset=links.offset + (places - anchors))
+    links = _links_on_tracks(drop, key, drawn, drawn.speed_mps * times_s)
+    sites = places - links.offset
     return {
         "x_m": places.real,
         "y_m": places.imag,
@@ -49,6 +69,9 @@ def link_labels(drop: Drop, key: int, drawn: Users, times_s: Any = 0.0) -> Label
         "vx_mps": velocity.real,
         "vy_mps": velocity.imag,
         "doppler_hz": drawn.speed_mps / drop.wavelength_m,
+        "bearing_deg": _bearings_deg(drop, drawn),
+        "site_x_m": sites.real,
+        "site_y_m": sites.imag,
         "world": drawn.world,
         "site": drawn.site,
         "cell": drawn.site * len(drop._bearings_deg) + drawn.sector,
@@ -92,12 +115,14 @@ def users(
     """Where a drop's users are, and the large-scale parameters of their links.
 
     Departure is at the base station and arrival at the user, in either direction. Azimuths count from +x towards +y,
-    and zeniths from straight up. Along a track, the channel is drawn every 2 m; `los`, the losses, the K-factor and the
-    spreads are those of the nearest such place.
+    and zeniths from straight up. Along a track, the channel is drawn every 2 m; `los`, the path loss, the K-factor and
+    the spreads are those of the nearest such place, and the shadowing takes up the fade to the next.
 
     | Label | Meaning |
     |---|---|
     | `x_m`, `y_m`, `height_m`, `vx_mps`, `vy_mps`, `doppler_hz` | The user's place and motion |
+    | `bearing_deg` | Where its array faces |
+    | `site_x_m`, `site_y_m` | The site's place; where the layout wraps around, that of its nearest image |
     | `world`, `site`, `cell` | The numbers of its surroundings, and of the link's other end |
     | `indoor`, `los` | Whether it is in a building, and whether the link has a direct path |
     | `distance_m`, `aod_deg`, `aoa_deg`, `zod_deg`, `zoa_deg` | The straight line between the two |

@@ -1,5 +1,6 @@
 """Channels whose parameters are drawn from ranges, anew for each realisation."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ from numpy.typing import ArrayLike
 
 from fastchan._backend import Array, Backend, backend_for
 from fastchan._checks import number, whole_number
+from fastchan.phy.channels.drop import Drop
+from fastchan.phy.channels.kinds import what_is_drawn
 from fastchan.phy.channels.recorded import Recorded
 from fastchan.phy.synthesis.fading import Request
 from fastchan.phy.synthesis.impairments import uniform_table
@@ -48,7 +51,14 @@ class Ranges:
         with backend_for() as backend:  # checks the rest
             request = self.request(backend, [0], 0, 1)[0]
         self.channels, self.antennas = request.channels, (request.num_rx, request.num_tx)
-        channels = [c.name if isinstance(c, Recorded) else c.to_dict() for c in self.channels]
+        turns = 1 if is_one_channel(self.channel) else len(self.channel)
+        for drop in self.channels:
+            if isinstance(drop, Drop) and math.gcd(turns, drop.num_users or 1) > 1:
+                raise ValueError(
+                    f"as one of {turns} channels that take turns, {drop} would meet only some of its {drop.num_users} "
+                    "positions: give it a set of its own, or add a position so that the two numbers share no factor"
+                )
+        channels = [c.name if isinstance(c, Recorded) else what_is_drawn(c) for c in self.channels]
         self.stream = f"{stream!r}/{fingerprint([channels, self.antennas, self._ranges])}"
         self._keys = philox_key(seed, self.stream), philox_key(seed, f"parameters/{self.stream}")
 

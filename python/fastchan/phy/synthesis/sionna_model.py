@@ -72,6 +72,8 @@ class SionnaModel:
             channel = drop = as_drop(channel)
             if drop.users_per_world is None and drop.num_users is None:
                 channel = drop = replace(drop, users_per_world=self.num_users)
+            if (in_world := drop.users_per_world or drop.num_users or 1) % self.num_users:
+                raise ValueError(f"num_users must divide the {in_world} users of a world, or an example would span two")
             if drop.cell is None:
                 self._views = [drop.to_cell(cell) for cell in range(drop.num_cells)]
         self._ranges = Ranges(

@@ -27,6 +27,12 @@ class Stretches(NamedTuple):
     moved_m: Vector  # [row, time]: from there
     weights: NDArray[np.float32] | None  # [row, time, 2]: of those two, if any is fading
 
+    def blend(self, scattered: Vector, direct: Vector) -> Vector:
+        """The power [row] at the first time, from anchors' powers. Direct paths are one wave, and add in amplitude."""
+        pairs = np.minimum(self.anchors[:, :1] + np.arange(2), len(self.row) - 1)
+        shares = np.array([1, 0]) if self.weights is None else self.weights[:, 0] ** 2
+        return (shares * scattered[pairs]).sum(axis=1) + (shares * direct[pairs] ** 0.5).sum(axis=1) ** 2
+
 
 def position(travelled_m: Vector) -> tuple[Vector, Vector]:
     """The step of the anchor in use, and how far the next has faded in, from 0 to 1."""
