@@ -226,3 +226,7 @@ def test_errors_name_the_cause(command, words, message):
         Path(name).write_text("some text")
     with pytest.raises(ValueError, match=f"^error: .*{message}"):
         command(*words.split())
+
+
+def test_a_link_on_a_drop_needs_no_candidates(command):
+    assert "one user's track" in command("link", "--types", "UMa-3.5GHz", "--snr", "10", "--slots", "300")

@@ -152,8 +152,8 @@ class Drop:
         typical_m, (low_m, high_m) = np.median(abs(some[:, None] - self._layout[0]).min(axis=1)), self._tables.ranges_m
         if not low_m <= typical_m <= high_m:
             warnings.warn(
-                f"the users are about {typical_m:,.2f} m from the nearest site, and {self.scenario} holds from {low_m:g} "
-                f"to {high_m:,g} m: positions_m and sites are in metres, and the default site is at the origin",
+                f"the users are about {typical_m:,.2f} m from the nearest site, and {self.scenario} holds from "
+                f"{low_m:g} to {high_m:,g} m: positions_m and sites are in metres, and the default site is at the origin",
                 stacklevel=5,
             )
 
