@@ -153,7 +153,7 @@ class Drop:
         if not low_m <= typical_m <= high_m:
             warnings.warn(
                 f"the users are about {typical_m:,.2f} m from the nearest site, and {self.scenario} holds from "
-                f"{low_m:g} to {high_m:,g} m: positions_m and sites are in metres, and the default site is at the origin",
+                f"{low_m:g} to {high_m:,g} m: places are in metres, and the default site is at the origin",
                 stacklevel=5,
             )
 
