@@ -55,8 +55,7 @@ FASTCHAN_INLINE Pointer<const double> delays_of(const Gains& gains, const LiveTa
 FASTCHAN_INLINE Index end_of_stretch(const Gains& gains, Index item, Index begin, Index end) {
   if (!gains.track.given()) return end;
   const LiveTaps taps = live_taps(gains, item, begin);
-  while (++begin < end && live_taps(gains, item, begin) == taps) {
-  }
+  while (begin < end && live_taps(gains, item, begin) == taps) ++begin;
   return begin;
 }
 

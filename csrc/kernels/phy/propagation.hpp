@@ -165,7 +165,7 @@ FASTCHAN_INLINE void run(const PropagateBack& job, Index item, Scratch /*unused*
     if (begin < knot * step || begin >= (knot + 1) * step) knot = begin / step;
     for (Index own = knot; own * step < end; ++own) {
       const Floats share = share_at(filter, lead + output - own * step);
-      const Floats inside = (share >= 0.0F) & (share < 1.0F) ? splat(1) : splat(0);
+      const Floats inside = ((share >= 0.0F) & (share < 1.0F)) ? splat(1) : splat(0);
       Complex part{};
       for (Index rx = 0; rx < filter.num_rx; ++rx) {
         const Index line = item * filter.num_rx + rx;
