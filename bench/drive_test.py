@@ -27,3 +27,28 @@ def drive_test(rows: int, transmitters: int = 200, side_m: float = 12_000, in_or
     level = -5 - 32 * np.log10(distances[pick] + 30) + shadowing + rng.normal(0, 2, rows)
     columns = {"Latitude": 48.1 + xy[:, 1] / 111_200, "Longitude": 11.5 + xy[:, 0] / 74_300}
     return pd.DataFrame(columns | {"RSRP": level.round(), "eci": 1000 + sites[pick]}).round(6)
+
+
+def timed_drive(rows: int, transmitters: int = 200) -> pd.DataFrame:
+    """A row a second, with a technology, an operator and the SINR, as a phone logs them."""
+    table = drive_test(rows, transmitters, in_order=True)
+    times = pd.Timestamp("2026-03-14") + pd.to_timedelta(np.arange(rows), "s")
+    sinr = (table["RSRP"] + 100) / 2 + np.random.default_rng(1).normal(0, 3, rows)
+    return table.assign(Time=times, Technology="LTE", Operator="26201", SINR=sinr.round())
+
+
+def wardrive(access_points: int, scans: int, side_m: float = 8000) -> pd.DataFrame:
+    """In WiGLE's columns: each scan lists the access points within reach, which stand along the streets."""
+    rng = np.random.default_rng(0)
+    xy = _streets(rng, scans, side_m)
+    places = xy[rng.integers(scans, size=access_points)] + rng.normal(0, 20, (access_points, 2))
+    distances, points = cKDTree(places).query(xy, 12)
+    level = (
+        -35 - 28 * np.log10(distances + 3) + rng.normal(0, 4, access_points)[points] + rng.normal(0, 3, points.shape)
+    )
+    scan, rank = np.nonzero(level > -90)
+    macs = np.array(["02:00:00:" + ":".join(f"{byte:02x}" for byte in own.to_bytes(3)) for own in range(access_points)])
+    columns = {"MAC": macs[points[scan, rank]], "SSID": "", "RSSI": level[scan, rank].round(), "Type": "WIFI"}
+    columns["FirstSeen"] = pd.Timestamp("2026-03-14") + pd.to_timedelta(scan, "s")
+    columns |= {"CurrentLatitude": 48.1 + xy[scan, 1] / 111_200, "CurrentLongitude": 11.5 + xy[scan, 0] / 74_300}
+    return pd.DataFrame(columns).round({"CurrentLatitude": 6, "CurrentLongitude": 6})
