@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,6 @@ from fastchan._arrays import Mask, Rows, Vector
 from fastchan._blas import one_blas_thread
 from fastchan._threads import side_by_side
 from fastchan.maps.estimators.auto.blending import ByGap, fit_weights
-from fastchan.maps.estimators.mmse import InnerMMSE
 from fastchan.maps.kriging.censoring import with_misses
 from fastchan.maps.kriging.evidence import Evidence
 from fastchan.maps.kriging.joint_mmse import JointMMSE, JointShadowing, OwnGaps
@@ -32,6 +31,9 @@ from fastchan.maps.spatial.sites import DIFFRACTION, KNOWN, NUM_FEATURES, Site
 from fastchan.maps.spatial.squares import lottery, square_keys
 from fastchan.maps.survey.misses import Links, links_of
 from fastchan.maps.survey.records import heard_rows, is_driven
+
+if TYPE_CHECKING:
+    from fastchan.maps.estimators.mmse import MMSE
 
 _ENOUGH_HELD_OUT, _TRIAL_SHARE = 2500, 0.15
 _LEAST_SAMPLES = 30  # fewer cannot choose, and take the fullest model
@@ -239,7 +241,7 @@ class JointModel:
         return self._fullest.wide.offset_db(self.names.index(cell_id))
 
     @cached_property
-    def _place_effect(self) -> InnerMMSE:
+    def _place_effect(self) -> "MMSE":
         evidence, law = self._evidence.take(self._evidence.features[:, KNOWN] > 0), self.path_loss
         offsets = np.array([self._fullest.wide.offset_db(cell)[0] for cell in range(len(self.names))])
         residuals = evidence.samples.values - law.mean_db(evidence.features) - offsets[evidence.samples.servers]

@@ -1,17 +1,20 @@
 """What a network's levels owe to the geometry alone, which also speaks for a site that has no samples."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from fastchan._arrays import Vector, group_means
-from fastchan.maps.estimators.mmse import InnerMMSE
 from fastchan.maps.kriging.evidence import Evidence
 from fastchan.maps.kriging.shadowing import Shadowing
 from fastchan.maps.kriging.wide_field import PRIOR_MEAN, PRIOR_STD
 from fastchan.maps.spatial.sites import KNOWN
 from fastchan.maps.spatial.squares import square_keys, square_numbers
+
+if TYPE_CHECKING:
+    from fastchan.maps.estimators.mmse import MMSE
 
 # TR 38.901 has 4 to 8 dB of shadowing about a law that suits the ground, and half of its power is common to sites.
 _SITE_STD_DB, _SHADOWING_STD_DB = 4.0, 8.0
@@ -48,8 +51,10 @@ class PathLoss:
         return np.sqrt(own + np.vecdot(features @ self.covariance, features))
 
 
-def place_effect(evidence: Evidence, residuals: Vector, law: PathLoss, side_m: float, length_m: float) -> InnerMMSE:
+def place_effect(evidence: Evidence, residuals: Vector, law: PathLoss, side_m: float, length_m: float) -> "MMSE":
     """What all masts gain or lose at a place, kriged from their `residuals` about the law and their own offsets."""
+    from fastchan.maps.estimators.mmse import InnerMMSE  # scikit-learn takes longer to load than a small map to fit
+
     own_db = max(law.shadowing_std_db**2 - _PLACE_STD_DB**2, _PLACE_STD_DB**2) ** 0.5
     samples, weights = evidence.samples, evidence.weights(own_db**2)
     # However often a mast was measured in a square, its own shadowing there is one draw.
