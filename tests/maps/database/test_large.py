@@ -123,12 +123,12 @@ def test_squares_against_their_definitions():
 
 
 @pytest.mark.parametrize("ending", ["", "\n\n", "\nTotal,3\n", "\n1,2,-90,a,extra\n"])
-def test_a_large_file_reads_as_a_small_one(monkeypatch, tmp_path, ending):
+def test_arrow_splits_a_file_as_pandas_does(monkeypatch, tmp_path, ending):
     text = two_sites().table[["x", "y", "value_db", "cell_id"]].to_csv(index=False).replace(",", ", ", 50)
     (path := tmp_path / "log.csv").write_text(text + ending)
-    small = maps.read_log(path)
-    monkeypatch.setattr(delimited, "_LARGE_BYTES", 0)
     large = maps.read_log(path)
+    monkeypatch.setattr(delimited, "_load_plain", lambda *given: delimited._load(*given[:3], given[-1]))
+    small = maps.read_log(path)
     pd.testing.assert_frame_equal(large.table, small.table)
     assert large.dropped == small.dropped
 

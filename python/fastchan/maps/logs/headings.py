@@ -104,6 +104,7 @@ def read_heading(name: str) -> Heading:
     return min(readings, key=lambda own: own[:3])[3] if readings else Heading()
 
 
+@lru_cache(maxsize=4096)
 def alias(name: str) -> str:
     """A column's term; "" if it has none, or is not the receiver's own reading."""
     return "" if (heading := read_heading(name)).is_other else heading.term

@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from .batches import Drive, batches_of, joined
 from .cells import numbers
 from .columns import Options
-from .files import Label, read_tables
+from .files import Label, Layouts, read_tables
 from .log import Log
 from .quantities import QUANTITIES, find_quantity, is_delivery
 from .records import Records, clean, lacks_levels
@@ -27,24 +28,57 @@ class Parsed(NamedTuple):
     packets: pd.DataFrame  # as `Records` has them
 
 
+class _Part(NamedTuple):
+    """Some files that were read as one."""
+
+    numbers: list[int]
+    labels: list[Label]
+    records: Records
+
+
+def _parted(batch: list[Drive], is_first: list[bool]) -> list[list[Drive]]:
+    return [[drive for drive, own in zip(batch, is_first, strict=True) if own == side] for side in (True, False)]
+
+
+def _by_fit(batch: list[Drive], records: Records) -> list[list[Drive]]:
+    """The files that have a valid level in most of their rows, and the others."""
+    if len(batch) == 1:
+        return [batch, []]
+    valid = records.table["drive"][records.table["value_db"].notna()].value_counts().to_dict()
+    return _parted(batch, [2 * valid.get(drive.number, 0) >= len(drive.table.cells) for drive in batch])
+
+
 def parse_logs(files: Sequence[Path], options: Options, crs: str | None, day_first: bool | None) -> Parsed:
     notes: list[tuple[Label, str]] = []
 
-    def cleaned(label: Label, table: Table, is_silent: bool = False) -> tuple[Label, Records]:
+    def cleaned(batch: list[Drive], is_silent: bool = False) -> list[_Part]:
+        """Files that fail together, or lose most of their rows where the others do not, are read apart."""
         try:
-            return label, clean(table, options, crs, day_first, is_silent)
+            records = clean(joined(batch) if len(batch) > 1 else batch[0].table, options, crs, day_first, is_silent)
         except ValueError as error:
-            raise ValueError(f"{label}: {error}") from None
+            if len(batch) == 1:
+                raise ValueError(f"{batch[0].label}: {error}") from None
+            groups = [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
+        else:
+            if not all(groups := _by_fit(batch, records)):
+                return [_Part([drive.number for drive in batch], [drive.label for drive in batch], records)]
+        return [part for group in groups for part in cleaned(group, is_silent)]
 
-    tables = (found for path in files for found in read_tables(path, options, notes))
-    read = [(label, table) if lacks_levels(table) else cleaned(label, table) for label, table in tables]
+    found, silent = list[_Part](), list[list[Drive]]()
+    layouts: Layouts = {}
+    for batch in batches_of(own for path in files for own in read_tables(path, options, notes, layouts=layouts)):
+        unheard, heard = _parted(batch, [lacks_levels(drive.table) for drive in batch])
+        found += cleaned(heard) if heard else []
+        silent += [unheard] if unheard else []
+    del batch, heard  # and with them the text of a large file
     # A file without any level lies in a hole, unless the logs are of another quantity.
-    has_levels = any(isinstance(own, Records) and not own.mapped for _, own in read)
-    parts = [
-        (label, own) if isinstance(own, Records) else cleaned(label, own, has_levels or not _has_other(own))
-        for label, own in read
-    ]
-    log = _merge(parts)
+    has_levels = any(not part.records.mapped for part in found)
+    for batch in silent:
+        found += cleaned(batch, has_levels or not any(_has_other(drive.table) for drive in batch))
+    found.sort(key=lambda part: part.numbers)
+    by_number = {number: (label, own.records) for own in found for number, label in zip(*own[:2], strict=True)}
+    parts = [by_number[number] for number in sorted(by_number)]
+    log = _merge(parts, found)
     log.notes[:0] = _once([*notes, *((label, note) for label, part in parts for note in part.notes)])
     for name in options.get("quantity", []):
         held = [*log.measured, *log.quantities.values()]
@@ -59,7 +93,7 @@ def parse_logs(files: Sequence[Path], options: Options, crs: str | None, day_fir
     planar = [label for label, part in parts if "x" in part.table]
     if crs is None and 0 < len(planar) < len(parts):
         raise ValueError(f"{planar[0]} has x and y but other files have degrees; give its CRS with --crs")
-    packets = [part.packets for _, part in parts if len(part.packets)]
+    packets = [part.records.packets for part in found if len(part.records.packets)]
     return Parsed(log, parts[0][1].mapped, pd.concat(packets or [pd.DataFrame()]))
 
 
@@ -89,7 +123,8 @@ def options_of(single: Mapping[str, str | int | None], cell_id: str | int | Sequ
     return options
 
 
-def _merge(parts: Sequence[tuple[Label, Records]]) -> Log:
+def _merge(parts: Sequence[tuple[Label, Records]], batches: Sequence[_Part]) -> Log:
+    """`parts` has each file with the records of its batch."""
     units = {part.unit: path for path, part in parts if len(part.table)}
     if len({part.mapped for _, part in parts}) > 1:
         (one, here), (other, there), *_ = {part.mapped or "levels": path for path, part in parts}.items()
@@ -113,15 +148,17 @@ def _merge(parts: Sequence[tuple[Label, Records]]) -> Log:
     notes = []
     if len(names["value"]) > 1:
         notes.append(f"the files' powers come from different columns: {', '.join(names['value'])}")
-    tables = [part.table for _, part in parts]
+    tables = [
+        own.table if len(parts) == 1 or "drive" in own.table else own.table.assign(drive=numbers[0])
+        for numbers, _, own in batches
+    ]
+    table = pd.concat(tables, ignore_index=True)
+    if len(tables) > 1 and not table["drive"].is_monotonic_increasing:
+        table = table.sort_values("drive", kind="stable", ignore_index=True)
     return Log(
-        with_one_spelling(
-            pd.concat(
-                tables if len(tables) == 1 else [t.assign(drive=i) for i, t in enumerate(tables)], ignore_index=True
-            )
-        ),
+        with_one_spelling(table),
         unit=next(iter(units), "dB"),
-        dropped=dict(sum((part.dropped for _, part in parts), Counter())),
+        dropped=dict(sum((own.records.dropped for own in batches), Counter())),
         columns={role: ", ".join(names[role]) for role in names},
         notes=notes,
         files=list(dict.fromkeys(label.file for label, _ in parts)),

@@ -39,6 +39,7 @@ _POOR_ACCURACY_M = (50.0, 150.0)  # the limit is twice the log's usual accuracy,
 _METRES_PER_HDOP = 5.0
 _LEAST_DEVICE_ROWS = 20
 _MOST_HEIGHT_M = 20_000
+_LEVEL = re.compile(r"-\d{2,3}(\.\d*)?")
 _REMARK = r"(?i)^(?:#|(?:(?:grand |sub)?totals?|sum|summe|mean|average):?$)"
 
 
@@ -106,8 +107,9 @@ def clean(table: Table, options: Options, crs: str | None, day_first: bool | Non
     poor = _poor_fixes(table, ~no_fix)
     for column in table.roles.get("device", [])[:1]:
         # Only a few receivers, since some logs give this name to whatever they heard.
-        if (devices := labels(table.cells[column.index])).nunique() <= max(1, len(rows) / _LEAST_DEVICE_ROWS):
-            rows["device"], used["device"] = devices, column.name
+        files = (devices := labels(table.cells[column.index])).groupby(table.drives)
+        if (few := files.transform("nunique") <= np.maximum(1, files.transform("size") / _LEAST_DEVICE_ROWS)).any():
+            rows["device"], used["device"] = devices.where(few), column.name
     silence = silence_of(table, value, filler) * np.asarray(rows.get("serving", True))
     silence[(silence == BLANK) & (no_fix | impossible)] = 0
     faults = [no_fix, impossible, poor, np.isnan(measured[mapped] if mapped else value), filler & (not mapped)]
@@ -115,6 +117,8 @@ def clean(table: Table, options: Options, crs: str | None, day_first: bool | Non
     dropped = Counter({"too many fields": table.overlong, "relayed": relayed})
     dropped.update(count_faults(fault[alive & (silence == 0)]))
     rows = rows.assign(**_elevation(table, used), value_db=rows["value_db"].mask(filler | (silence > 0)))
+    if "drive" in table.roles:
+        rows["drive"] = table.drives
     if silence.any():  # these stay, until the rows around them have shown whether the service was lost
         rows = rows.assign(silence=silence, fault=fault)
         rows.loc[no_fix | impossible | poor, list(position)] = np.nan
@@ -126,7 +130,9 @@ def clean(table: Table, options: Options, crs: str | None, day_first: bool | Non
 def lacks_levels(table: Table) -> bool:
     """Whether it has columns for them, and all are blank."""
     columns = [table.cells[column.index] for column in table.roles.get("value", [])]
-    return bool(columns) and not any((labels(own[:100]) != "").any() or (labels(own) != "").any() for own in columns)
+    if any(_LEVEL.fullmatch(str(own.array[0])) for own in columns):
+        return False
+    return bool(columns) and not any((labels(own) != "").any() for own in columns)
 
 
 def count_faults(faults: Rows) -> Counter[str]:
@@ -182,7 +188,8 @@ def _poor_fixes(table: Table, has_fix: Mask) -> Mask:
     for column in table.roles.get("accuracy", []):
         accuracy_m = _metres(table, column) * (_METRES_PER_HDOP if alias(column.name) == "hdop" else 1)
         if (stated := has_fix & (accuracy_m > 0) & (accuracy_m < 2**31 - 1)).any():
-            return stated & (accuracy_m > np.clip(2 * np.median(accuracy_m[stated]), *_POOR_ACCURACY_M))
+            usual_m = pd.Series(accuracy_m).where(stated).groupby(table.drives).transform("median").to_numpy()
+            return stated & (accuracy_m > np.clip(2 * usual_m, *_POOR_ACCURACY_M))
     return np.zeros(len(has_fix), bool)
 
 

@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fastchan._arrays import Rows
+
 from .bands import bands_of
 from .cells import blanks, flags, id_name, labels, relabel, text
 from .columns import Column
@@ -61,7 +63,7 @@ def identify(
     if codes:
         who["pci"] = labels(table.cells[codes[0].index])
     if "serving" in who:
-        ids = _adopt_neighbors(who, ids, times)
+        ids = _adopt_neighbors(who, ids, times, table.drives)
 
     # Qualified always, not only on a clash, so that an id does not depend on what else is in the file.
     qualified = qualify(ids, who)
@@ -170,12 +172,13 @@ def _serving(table: Table, used: dict[str, str]) -> NDArray[np.bool_] | None:
     return None
 
 
-def _adopt_neighbors(who: pd.DataFrame, ids: pd.Series, times: pd.Series | None) -> pd.Series:
+def _adopt_neighbors(who: pd.DataFrame, ids: pd.Series, times: pd.Series | None, drives: Rows) -> pd.Series:
     """Give neighbours their server's network, and return the ids without those that only copy the server's."""
     serving = who["serving"]
     named = who.drop(columns="serving").assign(id=ids)
-    order = slice(None) if times is None else np.lexsort((~serving, times))
-    server = {name: own.where(serving).iloc[order].ffill().bfill().reindex(who.index) for name, own in named.items()}
+    order = slice(None) if times is None else np.lexsort((~serving, times, drives))
+    files = drives[order]
+    server = named.where(serving, axis=0).iloc[order].groupby(files).ffill().groupby(files).bfill().reindex(who.index)
     copied = ~serving & (ids == server["id"])
     ids = ids.mask(copied & (who["pci"] != server["pci"]) if "pci" in who else copied, "")
     who["technology"] = who["technology"].mask(~serving & (who["technology"] == ""), server["technology"])

@@ -5,10 +5,10 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from fastchan._arrays import Rows, Vector
+from fastchan._arrays import Mask, Rows, Vector
 from fastchan._backend import backend_for
 from fastchan.maps.logs.cells import relabel
-from fastchan.maps.logs.groups import seconds_of
+from fastchan.maps.logs.groups import run_sizes, run_starts, seconds_of
 from fastchan.maps.logs.transmitters import is_unnamed
 from fastchan.maps.spatial.kdtree import KDTree
 from fastchan.maps.spatial.squares import lottery, near
@@ -102,6 +102,17 @@ def _originals(table: pd.DataFrame, clock: Vector, logs: Rows, sizes: Rows, sour
     return originals
 
 
+def _beside_others(clock: Vector, logs: Rows) -> Mask:
+    """The rows that are under a second from another log's."""
+    order = np.argsort(clock, kind="stable")
+    clock, starts, found = clock[order], run_starts(logs[order]), np.empty(len(order), bool)
+    sizes, padded = run_sizes(starts, len(order)), np.r_[-np.inf, clock, np.inf]
+    found[order] = (
+        np.minimum(clock - padded[starts].repeat(sizes), padded[starts + sizes + 1].repeat(sizes) - clock) < 1
+    )
+    return found
+
+
 def merge_copies(table: pd.DataFrame, columns: list[str], held: int = 0) -> tuple[pd.DataFrame, Rows]:
     """The table, with what copies add to their originals' `columns`; and each row's original, or -1.
 
@@ -118,8 +129,7 @@ def merge_copies(table: pd.DataFrame, columns: list[str], held: int = 0) -> tupl
     xy = table[["x", "y"]].to_numpy()
     among = near(xy, xy[held:], _ROUNDED_PLACE_M).copy() if held else copies < 0
     if not np.isnan(clock[among]).any():  # only logs that ran at the same time can share a row
-        minutes = pd.Series(logs[among]).groupby(clock[among] // 60)
-        among[among] = (minutes.transform("min") < minutes.transform("max")).to_numpy()
+        among[among] = _beside_others(clock[among], logs[among])
     if not len(rows := np.flatnonzero(among)):
         return table, copies
     originals = _originals(table.iloc[rows], clock[rows], logs[rows], sizes, np.where(rows < held, -1, drives[rows]))

@@ -22,7 +22,7 @@ from ..columns import Options
 from ..meshtastic import with_rssi_in_its_row
 from ..tables import Table
 from . import limits
-from .delimited import read_delimited, to_utf8
+from .delimited import Layouts, read_delimited, to_utf8
 from .foreign import refuse_binary, refuse_foreign, refuse_package
 from .json_records import read_json
 from .kml_gpx import read_gpx, read_kml
@@ -39,6 +39,7 @@ _MOST_NAMED = 8
 _HIDDEN = re.compile(r"(?i)\.[^.]|~\$|__MACOSX$|Thumbs\.db$|desktop\.ini$")
 # These may quote a log's header and rows.
 _DOCUMENT = re.compile(r"(?i)(read_?me|licen[cs]e|copying|changelog)(\.\w+)?$|.*\.(md|rst|py|ipynb|r|m|sh)$")
+_DIGIT = "[0-9\uff10-\uff19]"
 _ADVICE = re.compile(r"(?s);.*")
 _JSON = re.compile(r'[\s\x1e]*(\{\s*["}]|\[\s*[\[{\]])')
 _XML = re.compile(r"(?i)\s*<(\?xml|!--|!doctype|html|svg|(\w+:)?kml|gpx)")
@@ -72,12 +73,14 @@ class _LabelledError(ValueError):
     """The message already says in which member the fault is."""
 
 
-def read_tables(path: Path, options: Options, notes: list[tuple[Label, str]], lines: bool = False) -> Logs:
+def read_tables(
+    path: Path, options: Options, notes: list[tuple[Label, str]], lines: bool = False, layouts: Layouts | None = None
+) -> Logs:
     """Each log at `path`. What is passed over or assumed is added to `notes`, and errors start with the label.
 
     With `lines`, GPX, KML and GeoJSON give the corners of their lines in place of their points.
     """
-    reader = _Reader(Label(path), options, notes, Budget(), lines)
+    reader = _Reader(Label(path), options, notes, Budget(), lines, {} if layouts is None else layouts)
     try:
         if path.is_dir():
             yield from reader.members(dict(_walk(path)), "folder")
@@ -111,6 +114,7 @@ class _Reader:
     notes: list[tuple[Label, str]]
     budget: Budget
     lines: bool
+    layouts: Layouts
     depth: int = 0
 
     def members(self, files: Mapping[str, Opener], kind: str) -> Logs:
@@ -223,7 +227,7 @@ class _Reader:
         if _JSON.match(head):
             return self.sheet((geojson_lines if self.lines else read_json)(_markup(data)))
         if not _XML.match(head):
-            return self.sheet(read_delimited(with_rssi_in_its_row(data), self.options))
+            return self.sheet(read_delimited(with_rssi_in_its_row(data), self.options, self.layouts))
         root = next(filter(None, _ROOT.findall(head)), "")
         if root == "gpx":
             return self.sheets([gpx_lines(_markup(data))] if self.lines else read_gpx(_markup(data)), "GPX file")
@@ -279,7 +283,7 @@ def _table(sheet: Sheet, options: Options) -> Table:
 
 
 def _has_digits(cells: pd.Series) -> bool:
-    return any(text(part).str.contains("[0-9\uff10-\uff19]").any() for part in (cells[:100], cells))
+    return bool(re.search(_DIGIT, str(cells.array[0])) or text(cells).str.contains(_DIGIT).any())
 
 
 def _markup(data: bytes) -> str:

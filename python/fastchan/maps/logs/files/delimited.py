@@ -19,10 +19,14 @@ from .sheets import NotALogError, Sheet
 
 # Among all code pages, the few accents of a mostly numeric file match the wrong one.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
-_LARGE_BYTES = 100_000  # smaller files take a few milliseconds either way
+_SURE_ROLES = 3  # a position and a level
+
+Layouts = dict[bytes, tuple[str, list[str]]]  # by a header's line: the separator and the names
 
 
 def to_utf8(data: bytes) -> bytes:
+    if data.isascii() and b"\0" not in data:  # which UTF-16 has
+        return data
     matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0)
     # Not best(), which ranks by how much the text looks like prose and so garbles a UTF-8 minus sign.
     match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
@@ -31,14 +35,30 @@ def to_utf8(data: bytes) -> bytes:
     return data if match.encoding == "utf_8" else str(match).encode()
 
 
-def read_delimited(data: bytes, options: Options) -> Sheet:
+def read_delimited(data: bytes, options: Options, known: Layouts) -> Sheet:
+    """A header that is `known` from another file is not looked for again, and a new one is added."""
     bom = 3 if data.startswith(b"\xef\xbb\xbf") else 0
     lines = data[bom : 1 << 20].splitlines(keepends=True)[:HEAD_ROWS]
+    check_rows(max(data.count(b"\n"), data.count(b"\r")) - HEAD_ROWS)
+    if start := next((place for place, line in enumerate(lines, 1) if line in known), 0):
+        sep, header = known[lines[start - 1]]
+    else:
+        sep, roles, start, header = _find_layout(lines, options)
+        if roles >= _SURE_ROLES:
+            known[lines[start - 1]] = sep, header
+    start = bom + sum(map(len, lines[:start]))
+    # Arrow takes a quote after a space for text, and an unclosed one for a cell that runs to the end.
+    body, is_quoted = memoryview(data)[start:], data.find(b'"', start) >= 0
+    if sep == " " or (is_quoted and (data.count(b'"', start) % 2 or data.find(b' "', start) >= 0)):
+        return Sheet(header, partial(_load, body, sep, len(header)))
+    return Sheet(header, partial(_load_plain, body, sep, len(header), is_quoted))
+
+
+def _find_layout(lines: list[bytes], options: Options) -> tuple[str, int, int, list[str]]:
+    """The separator, how many roles the header names, the number of lines before the data, and the header."""
     texts = [line[:50_000].decode(errors="replace").replace("\0", "") for line in lines]
     if not any(text.strip() for text in texts):
         raise NotALogError("the file is empty; give a log with a position and a power on each row")
-    check_rows(max(data.count(b"\n"), data.count(b"\r")) - HEAD_ROWS)
-
     layouts = {}
     for sep in "\t;,| ":
         # A line at a time, so that a stray quote in a title cannot swallow the header.
@@ -48,13 +68,11 @@ def read_delimited(data: bytes, options: Options) -> Sheet:
     sep = max("\t;,|", key=lambda sep: layouts[sep][0])
     if layouts[sep][0][0] < 2 and not layouts[sep][0][1] and layouts[" "][0][1]:
         sep = " "
-    _, start, header = layouts[sep]
-    start = bom + sum(map(len, lines[:start]))
-    is_plain = sep != " " and data.find(b'"', start) < 0 and len(data) > _LARGE_BYTES
-    return Sheet(header, partial(_load_plain if is_plain else _load, memoryview(data)[start:], sep, len(header)))
+    (roles, _), start, header = layouts[sep]
+    return sep, roles, start, header
 
 
-def _load_plain(body: memoryview, sep: str, width: int, wanted: list[int]) -> tuple[pd.DataFrame, int]:
+def _load_plain(body: memoryview, sep: str, width: int, is_quoted: bool, wanted: list[int]) -> tuple[pd.DataFrame, int]:
     """Arrow splits text eight times as fast as pandas, but only if every row is as wide as the header."""
     from pyarrow import csv as arrow_csv
 
@@ -63,12 +81,12 @@ def _load_plain(body: memoryview, sep: str, width: int, wanted: list[int]) -> tu
         table = arrow_csv.read_csv(
             pa.py_buffer(body),
             arrow_csv.ReadOptions(column_names=list(map(str, range(width))), use_threads=num_threads() > 1),
-            arrow_csv.ParseOptions(delimiter=sep),
+            arrow_csv.ParseOptions(delimiter=sep, newlines_in_values=is_quoted),
             arrow_csv.ConvertOptions(include_columns=names, column_types=dict.fromkeys(names, pa.large_string())),
         )
     except pa.ArrowInvalid:
         return _load(body, sep, width, wanted)
-    return pd.DataFrame({int(name): pd.arrays.ArrowStringArray(table[name]) for name in names}), 0
+    return pd.DataFrame({int(name): pd.arrays.ArrowStringArray(table[name]) for name in names}, copy=False), 0
 
 
 def _load(body: memoryview, sep: str, spare: int, wanted: list[int]) -> tuple[pd.DataFrame, int]:
