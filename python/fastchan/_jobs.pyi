@@ -113,6 +113,14 @@ class RepairOccasions(Job):
     unseen: NDArray[np.float32]
 
 @dataclass(kw_only=True)
+class Correlate(Job):
+    rows: NDArray[np.float64]
+    columns: NDArray[np.float64]
+    count: int
+    width: int
+    out: NDArray[np.float32]
+
+@dataclass(kw_only=True)
 class Tree:
     nodes: NDArray[np.uint8]
     points: NDArray[np.uint8]
@@ -722,6 +730,16 @@ class Bullington(Job):
     out: NDArray[np.float64]
 
 @dataclass(kw_only=True)
+class CountPasses(Job):
+    tree: Tree
+    targets: Targets
+    k: int
+    passes: NDArray[np.int32]
+    reach: float
+    number: NDArray[np.float64]
+    alone: NDArray[np.bool]
+
+@dataclass(kw_only=True)
 class LinkFixes(Job):
     xy: NDArray[np.float64]
     seconds: NDArray[np.float64]
@@ -739,6 +757,18 @@ class Odometer(Job):
     turns: NDArray[np.float64]
 
 @dataclass(kw_only=True)
+class Projected:
+    inside: NDArray[np.float32]
+    stats: NDArray[np.float32]
+    count: int
+    links: int
+    symbols: int
+    dimensions: int
+    samples: int
+    spare: int
+    floor_share: float
+
+@dataclass(kw_only=True)
 class TypeTables:
     links: int
     size: int
@@ -754,12 +784,16 @@ class TypeTables:
     snr_terms: NDArray[np.float32]
     links_per_phase: int
     amplitude: int
+    knows_gain: bool
+    first_row_db: float
+    last_row: int
+    log_weight: float
+    penalty: NDArray[np.float64]
+    first_penalty_db: float
 
 @dataclass(kw_only=True)
 class Evidence(Job):
-    inside: NDArray[np.float32]
-    levels: NDArray[np.float64]
-    count: int
+    pieces: Projected
     type: TypeTables
     out: NDArray[np.float64]
 
@@ -780,6 +814,39 @@ class ProjectOntoDelayBasis(Job):
     least_step_cosine: float
     inside: NDArray[np.float32]
     stats: NDArray[np.float32]
+
+@dataclass(kw_only=True)
+class NoiseLimits:
+    lag_mean: NDArray[np.float64]
+    lag_whitening: NDArray[np.float64]
+    most_clumping: float
+    most_lags: float
+    least_outside: float
+
+@dataclass(kw_only=True)
+class Misalignment:
+    prior_nats: float
+    antennas: int
+    is_flat: NDArray[np.bool]
+    lag: int
+    least_coherence: float
+    timing_cosine: float
+    latest_cosine: float
+
+@dataclass(kw_only=True)
+class JudgeSlots(Job):
+    y: NDArray[np.float32]
+    count: int
+    tones: int
+    pieces: Projected
+    evidence: NDArray[np.float64]
+    limits: NoiseLimits
+    loose: Misalignment
+    timing_ns: float
+    least_evidence: float
+    scores: NDArray[np.float64]
+    found: NDArray[np.float64]
+    flags: NDArray[np.bool]
 
 @dataclass(kw_only=True)
 class Bounds(Job):

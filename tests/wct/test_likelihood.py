@@ -32,7 +32,8 @@ def test_scores_equal_the_dense_gaussian(put, name):
     channel, srs = phy.Channel.parse(name), phy.SRS(12, 4)
     recognizer, y = wct.Likelihood([channel], srs, impairments=None), phy.sound(channel, srs, 7, 12, 1)
     with backend_for() as backend:
-        noise = recognizer._every_antenna._subspace.project(backend, y).noise
+        found = recognizer._every_antenna._subspace.project(backend, y)
+    noise = found.stats[:, 1] / found.spare + subspace.NOISE_FLOOR * found.stats[:, :2].sum(axis=1) / found.samples
     snrs_db = np.round(-10 * np.log10(noise))
     expected = [dense_scores(y[[i]], channel, srs, 10 ** (-snr / 10))[0] for i, snr in enumerate(snrs_db)]
     np.testing.assert_allclose(on_host(recognizer.score(put(y)).log_likelihood)[:, 0], expected, atol=0.05)

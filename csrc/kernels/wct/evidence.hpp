@@ -6,6 +6,7 @@
 #pragma once
 
 #include "jobs/wct.hpp"
+#include "kernels/wct/levels.hpp"
 #include "kernels/wct/product.hpp"
 
 namespace fastchan::FASTCHAN_LEVEL {
@@ -21,7 +22,7 @@ inline Plan plan(const Evidence& job) {
               values = Index{job.type.links} * job.type.modes;
   const Index floats = 2 * series * job.type.links + 2 * round_up(job.type.timing_nodes, kFineNodes);
   const Index vectors = job.type.timing_nodes > 1 ? (job.type.timing_nodes + kFineNodes) / kLanes : 1;
-  return {job.count, (4 * values + job.type.terms) * Index{sizeof(Floats)} + 4 * floats,
+  return {job.pieces.count, (4 * values + job.type.terms) * Index{sizeof(Floats)} + 4 * floats,
           50 + series * job.type.size * job.type.links / kLanes +
               vectors * job.type.snr_rows * (20 + values * job.type.links)};
 }
@@ -159,19 +160,29 @@ struct Integral {
   }
 };
 
+// The log of the width of the likelihood's peak in a fitted gain, and of the prior there.
+FASTCHAN_INLINE double fitted_gain_nats(const TypeTables& type, double snr) {
+  const auto last = static_cast<double>(type.penalty.size - 1);
+  const double place = lesser(greater(2 * (decibels(snr) - type.first_penalty_db), 0.0), last);
+  const auto below = static_cast<Index>(lesser(place, last - 1));
+  const double share = place - static_cast<double>(below);
+  return -0.5 * log_of(type.samples * snr + 1) - (1 - share) * type.penalty[below] - share * type.penalty[below + 1];
+}
+
 FASTCHAN_INLINE void run(const Evidence& job, Index item, Scratch scratch) {
-  Pointer<const double> levels = job.levels + 4 * item;
+  const PieceLevels levels(job.pieces, item);
+  const double row = decibels(job.type.knows_gain ? 1 / levels.noise : levels.snr) - job.type.first_row_db + 0.5;
   const Index columns = Index{job.type.modes} * job.type.terms, width = round_up(columns, kPadding);
   const Slot slot{scratch.take<Complex>(Index{job.type.links} * job.type.modes),
                   scratch.take<Complex>(Index{job.type.links} * job.type.modes),
                   scratch.take<Floats>(job.type.terms),
                   {scratch.take<float>(2 * width * job.type.links), width},
-                  static_cast<float>(levels[1] / levels[0]),
-                  static_cast<float>(levels[2] / levels[0]),
-                  static_cast<float>(1 / __builtin_sqrt(levels[0])),
-                  static_cast<Index>(levels[3])};
-  multiply(job.inside + 2 * item * job.type.links * job.type.size, job.type.links, job.type.size, job.type.expansion,
-           columns, slot.series);
+                  static_cast<float>(job.pieces.floor_share),
+                  static_cast<float>(levels.noise / levels.energy),
+                  static_cast<float>(1 / __builtin_sqrt(levels.energy)),
+                  static_cast<Index>(lesser(greater(row, 0.0), static_cast<double>(job.type.last_row)))};
+  multiply(job.pieces.inside + 2 * item * job.type.links * job.type.size, job.type.links, job.type.size,
+           job.type.expansion, columns, slot.series);
   const Slice<float> scores = scratch.take<float>(round_up(job.type.timing_nodes, kFineNodes));
   const Slice<float> energies = scratch.take<float>(round_up(job.type.timing_nodes, kFineNodes));
 
@@ -203,9 +214,10 @@ FASTCHAN_INLINE void run(const Evidence& job, Index item, Scratch scratch) {
     count = kFineNodes;
   }
   const float mass = greater(integral.mass, 1e-30F);
-  job.out[3 * item] = static_cast<double>(integral.peak) - get(minus_log(splat(mass / 2)), 0);
+  job.out[3 * item] = static_cast<double>(integral.peak) - get(minus_log(splat(mass / 2)), 0) + job.type.log_weight +
+                      (job.type.amplitude == kFitted ? fitted_gain_nats(job.type, levels.snr) : 0);
   job.out[3 * item + 1] = integral.moment / mass;
-  job.out[3 * item + 2] = energies[best] * levels[0];
+  job.out[3 * item + 2] = energies[best] * levels.energy;
 }
 
 }  // namespace fastchan::FASTCHAN_LEVEL

@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
+from fastchan import _jobs as jobs
 from fastchan._backend import Backend
 from fastchan.phy.channels.channel import LOS_DOPPLER_SHARE, Channel
 from fastchan.phy.estimation.delays import delay_basis
+from fastchan.phy.estimation.front_end import refuse_slot
 from fastchan.phy.srs.layout import SRS
 from fastchan.phy.synthesis.impairments import Impairments
 from fastchan.wct import misalignment
-from fastchan.wct.subspace import FALSE_ALARM, NOISE_FLOOR, Subspace
-from fastchan.wct.type_model import ABOVE_DB, BELOW_DB, SNRS_DB, Geometry, TypeModel
+from fastchan.wct.subspace import NOISE_FLOOR, Subspace
+from fastchan.wct.type_model import Geometry, type_tables
 
 LEAST_EVIDENCE = 4.0  # nats over pure noise
 
@@ -28,7 +29,7 @@ class Scores(NamedTuple):
     aligned: NDArray[np.float64]  # the log-likelihood if the receiver keeps to its ranges,
     loose: NDArray[np.float64]  # and if it may also be late, or have unequal chains
     is_heard: NDArray[np.bool_]  # [slot]: the front end did not find it missing
-    motion: NDArray[np.float64]  # [slot, 2]: how much its symbols differ, and its strength, as in DelayProjection
+    motion: NDArray[np.float64]  # [slot, 2]: how much its symbols differ, and its strength, in standard errors
 
 
 class Scorer:
@@ -56,16 +57,12 @@ class Scorer:
         self._subspace = space = Subspace(
             basis, self._num_rx * len(ports), len(times), most_step * (impairment_ranges.frequency_hz > 0)
         )
-        self._models = [TypeModel(channel, space, geometry) for channel in self._types]
-        # Under the right type, the energy that it leaves unexplained inside the basis is noise like that outside.
-        self._least_outside = float(special.betaincinv(space.spare, space.samples - space.spare, FALSE_ALARM))
-        self._late = (
-            misalignment.LateSlots(frequencies, impairment_ranges.timing_ns, profiles)
-            if impairment_ranges.timing_ns
-            else None
-        )
+        self._tables = [type_tables(channel, space, geometry) for channel in self._types]
         chains_differ = impairment_ranges.gain_db > 0 and self._num_rx > 1
-        self._flat = [place for place, channel in enumerate(self._types) if channel.is_awgn and chains_differ]
+        is_flat = np.array([channel.is_awgn and chains_differ for channel in self._types], bool)
+        self._loose = misalignment.Misalignment(
+            frequencies, impairment_ranges.timing_ns, profiles, self._num_rx, is_flat
+        )
 
     def _pieces(self, y: NDArray[np.complex64]) -> NDArray[np.complex64]:
         if self._hops == self._combs == 1:
@@ -75,47 +72,46 @@ class Scorer:
         return parts.transpose(0, 3, 4, 1, 2, 5, 6).copy(order="C").reshape(count * self._hops * self._combs, -1)
 
     def _score_in_range(
-        self, backend: Backend, y: NDArray[np.complex64], first_slot: int
+        self, backend: Backend, y: NDArray[np.complex64]
     ) -> tuple[Scores, NDArray[np.float64], NDArray[np.bool_]]:
-        """With the linear SNR of each slot, and whether it is clean."""
-        xp, space, pieces = backend.xp, self._subspace, self._hops * self._combs
-        projected = space.project(backend, self._pieces(y), pieces, first_slot * pieces)
-        snr = np.maximum(projected.energy / (space.samples * projected.noise) - 1, 1 / space.samples)
-        lowest_db = (
-            10 * np.log10(snr) - BELOW_DB if self._impairment_ranges.gain_db else -10 * np.log10(projected.noise)
+        """With each slot's correlation of tones [slot, 2]; and [3, slot], whether it is clean, late or not finite."""
+        xp, count, types, pieces = backend.xp, len(y), len(self._types), self._pieces(y)
+        projected = self._subspace.project(backend, pieces)
+        evidence = xp.empty((types, len(pieces), 3))
+        for place, tables in enumerate(self._tables):
+            backend.run(jobs.Evidence(pieces=projected, type=tables.on(backend), out=evidence[place]))
+        scores, found, flags = xp.empty((4, count, types)), xp.empty((count, 4)), xp.empty((5, count), bool)
+        backend.run(
+            jobs.JudgeSlots(
+                y=pieces.view(np.float32),
+                count=count,
+                tones=y.shape[-1],
+                pieces=projected,
+                evidence=evidence,
+                limits=self._subspace.limits.on(backend),
+                loose=self._loose.struct.on(backend),
+                timing_ns=self._impairment_ranges.timing_ns,
+                least_evidence=LEAST_EVIDENCE,
+                scores=scores,
+                found=found,
+                flags=flags,
+            )
         )
-        levels, out = xp.empty((len(snr), 4)), xp.empty((len(self._types), len(snr), 3))
-        levels[:, 0], levels[:, 1], levels[:, 2] = projected.energy, NOISE_FLOOR * projected.energy, projected.noise
-        last_row = len(SNRS_DB) - 1 - (BELOW_DB + ABOVE_DB) * (self._impairment_ranges.gain_db > 0)
-        levels[:, 3] = np.minimum(np.maximum(lowest_db + (0.5 - SNRS_DB[0]), 0), last_row)
-        for model, own in zip(self._models, out, strict=True):
-            model.score(backend, projected, levels, snr, own)
-
-        aligned, timing = out[..., 0].T, out[..., 1].T * self._impairment_ranges.timing_ns
-        loose = aligned.copy()
-        for column in self._flat:
-            gain, out[column, :, 2] = misalignment.unequal_gains(projected, space, self._num_rx, out[column, :, 2])
-            loose[:, column] += np.maximum(gain, 0)
-        scores = misalignment.either(aligned, loose)
-        unexplained = out[scores.argmax(axis=1), xp.arange(len(snr)), 2]
-        explained = projected.is_white & (projected.noise * space.spare > self._least_outside * unexplained)
-        is_clean: Any = projected.is_white & projected.is_balanced
-        motion = projected.motion
-        if pieces > 1:
-            parts = np.stack([scores, timing, aligned, loose]).reshape(4, len(y), pieces, len(self._types))
-            (scores, timing, aligned, loose), explained = parts.mean(axis=2), explained.reshape(-1, pieces).all(axis=1)
-            is_clean, motion = is_clean.reshape(-1, pieces).all(axis=1), motion[::pieces]
-        fits = explained & (pieces * scores.max(axis=1) > LEAST_EVIDENCE)
-        return Scores(scores, fits, timing, aligned, loose, xp.ones(len(y), bool), motion), snr[::pieces], is_clean
+        return (
+            Scores(scores[0], flags[0], scores[1], scores[2], scores[3], flags[1], found[:, :2]),
+            found[:, 2:],
+            flags[2:],
+        )
 
     def __call__(self, backend: Backend, y: NDArray[np.complex64], first_slot: int) -> tuple[Scores, NDArray[np.bool_]]:
         """Also whether each slot is clean: no antenna is silent, and all that no type can reach is white noise."""
-        found, snr, is_clean = self._score_in_range(backend, y, first_slot)
-        if self._late is None:
-            return found, is_clean
-        rows, shifts_ns = self._late(y, snr)
-        if len(rows):
-            late = self._score_in_range(backend, self._late.moved(y[rows], shifts_ns), 0)[0]
+        found, correlations, flags = self._score_in_range(backend, y)
+        if np.count_nonzero(flags[1:]):
+            if flags[2].any():
+                raise refuse_slot(first_slot + int(flags[2].argmax()))
+            rows = np.flatnonzero(flags[1])
+            moved, shifts_ns = self._loose.moved(y[rows], correlations[rows])
+            late = self._score_in_range(backend, moved)[0]
             before = found.log_likelihood[rows]
             found.loose[rows] = np.maximum(found.loose[rows], late.loose)
             found.log_likelihood[rows] = scores = misalignment.either(found.aligned[rows], found.loose[rows])
@@ -123,4 +119,4 @@ class Scorer:
                 scores > before, late.timing_ns + shifts_ns[:, None], found.timing_ns[rows]
             )
             found.fits[rows] = np.where(scores.max(axis=1) > before.max(axis=1), late.fits, found.fits[rows])
-        return found, is_clean
+        return found, flags[0]

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from scipy import fft, special
 
 from fastchan import _jobs as jobs
-from fastchan._backend import Backend, Resident
+from fastchan._backend import Resident
 from fastchan.phy.channels.channel import LOS_DOPPLER_SHARE, Channel
 from fastchan.phy.estimation.delays import steering
 from fastchan.phy.synthesis.impairments import Impairments
-from fastchan.wct.subspace import NOISE_FLOOR, DelayProjection, Subspace, split_table
+from fastchan.wct.subspace import NOISE_FLOOR, Subspace, split_table
 
 SNRS_DB = np.arange(-30.0, 53.0)
 # With an unknown gain, the mean SNR is integrated over this range around the one that the slot shows.
@@ -70,66 +70,57 @@ def _timing_series(modes: NDArray[Any], subspace: Subspace, geometry: Geometry) 
     return (subspace.basis.T @ shifted).reshape(len(modes), -1, modes.shape[2], terms)
 
 
-class TypeModel:
-    def __init__(self, channel: Channel, subspace: Subspace, geometry: Geometry) -> None:
-        impairment_ranges, ports = geometry.impairments, np.array(geometry.ports)
-        modes, variances, means = _modes(channel, geometry)
-        series = _timing_series(modes, subspace, geometry)
-        order = (ports * geometry.num_rx + np.array(geometry.antennas)[:, None]).ravel()  # antenna by antenna
-        correlation, links = (
-            channel.correlation_matrix(geometry.num_ports, geometry.num_rx)[np.ix_(order, order)],
-            len(order),
+def type_tables(channel: Channel, subspace: Subspace, geometry: Geometry) -> Resident[jobs.TypeTables]:
+    impairment_ranges, ports = geometry.impairments, np.array(geometry.ports)
+    modes, variances, means = _modes(channel, geometry)
+    series = _timing_series(modes, subspace, geometry)
+    order = (ports * geometry.num_rx + np.array(geometry.antennas)[:, None]).ravel()  # antenna by antenna
+    correlation, links = (
+        channel.correlation_matrix(geometry.num_ports, geometry.num_rx)[np.ix_(order, order)],
+        len(order),
+    )
+    values, vectors = np.linalg.eigh(correlation)
+    correlation = (vectors * values.clip(0)) @ vectors.conj().T
+
+    snrs = 10 ** (SNRS_DB / 10)
+    roots = np.linalg.cholesky(np.outer(snrs, variances)[..., None, None] * correlation + np.eye(links))
+    whitening = np.linalg.inv(roots)
+    log_determinants = 2 * np.log(roots.diagonal(axis1=2, axis2=3).real).sum(axis=(1, 2))
+    direct = whitening.sum(axis=3) * means[:, None]
+
+    has_direct = channel.taps.los_power_db is not None
+    knows_gain = not impairment_ranges.gain_db
+    fitted, integrated = channel.is_awgn and not knows_gain, not (channel.is_awgn or knows_gain)
+    step = 1 if has_direct else 2
+    log_weight = math.log(step * math.log(10) / 10 / _SNR_PRIOR_NATS) if integrated else 0.0
+    log_weight += fitted * 0.5 * math.log(4 * math.pi / _SNR_PRIOR_NATS**2)
+    amplitude = _FITTED if fitted else (_FROM_SNR if integrated else _UNIT_GAIN) * has_direct
+    common_phase = impairment_ranges.timing_ns > 0 or impairment_ranges.frequency_hz > 0 or not channel.is_awgn
+    links_per_phase = len(ports) if impairment_ranges.phase_deg else links * common_phase
+    if not has_direct and np.allclose(correlation, np.eye(links)):
+        links_per_phase = 0  # phases change nothing here
+    cells = 2e-9 * impairment_ranges.timing_ns * 8 * np.ptp(geometry.frequencies_hz)
+    return Resident(
+        jobs.TypeTables(
+            links=links,
+            size=series.shape[0] * series.shape[1],
+            samples=subspace.samples,
+            modes=series.shape[2],
+            terms=series.shape[3],
+            timing_nodes=16 * math.ceil(cells / 16) or 1,
+            expansion=split_table(series.reshape(-1, series.shape[2] * series.shape[3])),
+            snr_rows=(BELOW_DB + ABOVE_DB) // step + 1 if integrated else 1,
+            snr_step=step,
+            whitening=whitening.astype(np.complex64, order="C").view(np.float32),
+            direct=direct.astype(np.complex64, order="C").view(np.float32),
+            snr_terms=np.column_stack([snrs, log_determinants + integrated * _snr_penalty(SNRS_DB)]).astype(np.float32),
+            links_per_phase=links_per_phase,
+            amplitude=amplitude,
+            knows_gain=bool(knows_gain),
+            first_row_db=SNRS_DB[0] + BELOW_DB * (not knows_gain),
+            last_row=len(SNRS_DB) - 1 - (BELOW_DB + ABOVE_DB) * (not knows_gain),
+            log_weight=log_weight,
+            penalty=_snr_penalty(np.arange(SNRS_DB[0], SNRS_DB[-1], 0.5)),
+            first_penalty_db=SNRS_DB[0],
         )
-        values, vectors = np.linalg.eigh(correlation)
-        correlation = (vectors * values.clip(0)) @ vectors.conj().T
-
-        snrs = 10 ** (SNRS_DB / 10)
-        roots = np.linalg.cholesky(np.outer(snrs, variances)[..., None, None] * correlation + np.eye(links))
-        whitening = np.linalg.inv(roots)
-        log_determinants = 2 * np.log(roots.diagonal(axis1=2, axis2=3).real).sum(axis=(1, 2))
-        direct = whitening.sum(axis=3) * means[:, None]
-
-        has_direct = channel.taps.los_power_db is not None
-        self._fitted = channel.is_awgn and impairment_ranges.gain_db > 0
-        integrated = impairment_ranges.gain_db > 0 and not self._fitted
-        step = 1 if has_direct else 2
-        self._log_weight = math.log(step * math.log(10) / 10 / _SNR_PRIOR_NATS) if integrated else 0.0
-        amplitude = _FITTED if self._fitted else (_FROM_SNR if integrated else _UNIT_GAIN) * has_direct
-        common_phase = impairment_ranges.timing_ns > 0 or impairment_ranges.frequency_hz > 0 or not channel.is_awgn
-        links_per_phase = len(ports) if impairment_ranges.phase_deg else links * common_phase
-        if not has_direct and np.allclose(correlation, np.eye(links)):
-            links_per_phase = 0  # phases change nothing here
-        cells = 2e-9 * impairment_ranges.timing_ns * 8 * np.ptp(geometry.frequencies_hz)
-        self._samples = subspace.samples
-        self._tables = Resident(
-            jobs.TypeTables(
-                links=links,
-                size=series.shape[0] * series.shape[1],
-                samples=subspace.samples,
-                modes=series.shape[2],
-                terms=series.shape[3],
-                timing_nodes=16 * math.ceil(cells / 16) or 1,
-                expansion=split_table(series.reshape(-1, series.shape[2] * series.shape[3])),
-                snr_rows=(BELOW_DB + ABOVE_DB) // step + 1 if integrated else 1,
-                snr_step=step,
-                whitening=whitening.astype(np.complex64, order="C").view(np.float32),
-                direct=direct.astype(np.complex64, order="C").view(np.float32),
-                snr_terms=np.column_stack([snrs, log_determinants + integrated * _snr_penalty(SNRS_DB)]).astype(
-                    np.float32
-                ),
-                links_per_phase=links_per_phase,
-                amplitude=amplitude,
-            )
-        )
-
-    def score(
-        self, backend: Backend, projected: DelayProjection, levels: NDArray[Any], snr: NDArray[Any], out: NDArray[Any]
-    ) -> None:
-        """Fill `out` [slot, 3] with the log-likelihood over pure noise, the timing and the unexplained energy."""
-        inside, tables = projected.inside.view(np.float32), self._tables.on(backend)
-        backend.run(jobs.Evidence(inside=inside, levels=levels, count=len(levels), type=tables, out=out))
-        if self._fitted:  # the width of the likelihood's peak in the gain
-            out[:, 0] += 0.5 * np.log(4 * np.pi / _SNR_PRIOR_NATS**2 / (self._samples * snr + 1))
-            out[:, 0] -= _snr_penalty(10 * np.log10(snr))
-        elif self._log_weight:
-            out[:, 0] += self._log_weight
+    )
