@@ -211,4 +211,18 @@ struct PassMmse {
   }
 };
 
+// out [row, column] = exp(-distance) between `rows` [row, 3] and `columns` [3, column], which are padded to kPadding.
+struct Correlate {
+  View<const double> rows, columns;
+  Index count, width;
+  View<float> out;
+
+  FASTCHAN_FIELDS(Correlate, rows, columns, count, width, out)
+  void check(Needs& needs) const {
+    needs.length(rows, 3 * count);
+    needs.length(columns, 3 * round_up(width, kPadding));
+    needs.length(out, count * width);
+  }
+};
+
 }  // namespace fastchan

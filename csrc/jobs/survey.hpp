@@ -1,7 +1,7 @@
-// The jobs that follow receivers through a log. Both are sequential in time.
+// The jobs that follow receivers through a log, and that count their passes.
 #pragma once
 
-#include "core/job.hpp"
+#include "jobs/spatial.hpp"
 
 namespace fastchan {
 
@@ -37,6 +37,26 @@ struct Odometer {
     needs.length(tracks, count);
     needs.length(metres, count);
     needs.length(turns, count);
+  }
+};
+
+// Of the passes among each target's k nearest points: `number` sums exp(-(d / reach)^2), with d the distance to each.
+// `alone` says that no other is within `reach` of being the nearest. Points off any route have the pass -1.
+struct CountPasses {
+  Tree tree;
+  Targets targets;
+  int k;
+  View<const std::int32_t> passes;
+  double reach;
+  View<double> number;
+  View<bool> alone;
+
+  FASTCHAN_FIELDS(CountPasses, tree, targets, k, passes, reach, number, alone)
+  void check(Needs& needs) const {
+    tree.holds(needs, k);
+    needs.length(passes, tree.points.size);
+    needs.length(number, targets.size());
+    needs.length(alone, targets.size());
   }
 };
 

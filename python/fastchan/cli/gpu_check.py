@@ -28,8 +28,10 @@ from fastchan.maps.kriging.pass_mmse import PassMMSE, PassSamples, PassShadowing
 from fastchan.maps.kriging.samples import Samples
 from fastchan.maps.kriging.shadowing import Shadowing
 from fastchan.maps.kriging.spectral import spectral_fill
+from fastchan.maps.kriging.wide_field import correlations
 from fastchan.maps.model.recipe import Recipe
 from fastchan.maps.spatial.grid import Grid, quantize
+from fastchan.maps.spatial.passes import PassCount
 from fastchan.maps.spatial.surface import Raster, Surface
 from fastchan.phy.estimation import doppler
 from fastchan.phy.synthesis.passage import Passage
@@ -75,6 +77,9 @@ def _map_cases(backend: Backend, size: int) -> Iterator[Case]:
     passes = PassSamples(places, levels, *rng.integers(0, 3, (2, size)), *np.ones((3, size)))
     model = PassShadowing(6, 100, 3, 100, 2, 50, 1)
     yield Case("served level", 1e-4, lambda: PassMMSE(passes, model, 5, backend.device).predict(places + 1)[:2])
+    points = rng.normal(size=(side, 3))
+    yield Case("wide field", 1e-5, lambda: [correlations(points, points, backend)])
+    yield Case("passes", 1e-5, lambda: PassCount(places, passes.passes, 9, backend.device)(places + 1)[:1])
 
     tiles = Tiles.blank(recipe := Recipe(5.0), np.unique(keys_of(recipe.cells_of(places))))
     tiles.planes[:] = rng.uniform(0, 9, tiles.planes.shape)

@@ -3,6 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from scipy.special import ndtr, ndtri
 
+from fastchan._backend import backend_for
 from fastchan.maps.kriging import wide_field
 from fastchan.maps.kriging.censoring import Misses, with_misses
 from fastchan.maps.kriging.evidence import Evidence
@@ -97,3 +98,25 @@ def test_a_transmitters_offset_is_its_samples_mean_residual():
     values = -90 + 3 * features[:, DISTANCE] + 6 * (cells == 1)
     field = WideField(evidence_of(xy, cells, values, features), KIN, WideShadowing(0.1, 0.1, 0.1, 9, 1), refit=False)
     assert field.offset_db(1)[0] - field.offset_db(0)[0] == pytest.approx(6, abs=0.1)
+
+
+@pytest.mark.parametrize("width", [1, 15, 16, 17, 70])
+def test_correlations_equal_their_definition(device, width):
+    rng = np.random.default_rng(width)
+    rows, columns = 1e6 + rng.normal(size=(9, 3)), 1e6 + rng.normal(size=(width, 3))
+    with backend_for(device=device) as backend:
+        found = backend.to_host(wide_field.correlations(rows, columns, backend))
+    np.testing.assert_allclose(found, np.exp(-cdist(rows, columns)), atol=1e-6)
+
+
+@pytest.mark.parametrize("has_sites", [True, False])
+def test_the_fit_follows_the_slopes_of_the_evidence(monkeypatch, has_sites):
+    xy, cells, features = places(rng := np.random.default_rng(4), 200)
+    values, given = rng.normal(-90, 8, len(xy)) + 3 * features[:, DISTANCE], []
+    monkeypatch.setattr(wide_field, "fisher_scoring", lambda *own: given.extend(own) or own[2])
+    WideField(evidence_of(xy, cells, values, features * has_sites), KIN, WideShadowing(), refit=True)
+    evaluate, slopes, logs = *given[:2], rng.normal(0, 0.3, 7)
+    gradient, information = slopes(logs, evaluate(logs)[1])
+    expected = [(evaluate(logs + step)[0] - evaluate(logs - step)[0]) / 0.02 for step in 0.01 * np.eye(7)]
+    np.testing.assert_allclose(gradient, expected, rtol=1e-3, atol=0.01)
+    assert np.linalg.eigvalsh(information).min() > -1e-9

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from fastchan._arrays import Mask, Vector
-from fastchan._backend import backend_for
 from fastchan.maps.analysis.areas import Area, describe_area, find_areas
 from fastchan.maps.analysis.coverage import Coverage
 from fastchan.maps.analysis.sheet import Band, Sheet
@@ -20,7 +19,7 @@ from fastchan.maps.database.tiles import Planes, Tiles
 from fastchan.maps.logs.log import Log
 from fastchan.maps.logs.quantities import unit_of_differences
 from fastchan.maps.model.phones import CELL_DB
-from fastchan.maps.spatial.kdtree import KDTree
+from fastchan.maps.spatial.passes import PassCount
 from fastchan.maps.spatial.projection import project, unproject
 from fastchan.maps.spatial.squares import square_numbers
 
@@ -39,7 +38,7 @@ VERDICTS = {
 }
 SAME, BETTER, WORSE, CLOSED, OPENED = range(len(VERDICTS))
 Z99 = 2.576  # a map has many independent patches, so at 90% a tenth of an unchanged one would light up
-_NEAR_SQUARES, _NEIGHBORS = 3, 48
+_NEAR_SQUARES = 3
 _CLEARLY = 0.75
 _BATCH_TILES = 64
 _MOST_LISTED = 20
@@ -62,29 +61,12 @@ class Side(NamedTuple):
         return cls(value, share * std**2, bent, share * (planes[:, 1] / scale.factor) ** 2, ~alone)
 
 
-class Passes:
-    """How many passes each place's level rests on. One that goes by at a distance counts for less."""
-
-    def __init__(self, coverage: Coverage) -> None:
-        rows, self._side_m = coverage.rows, max(coverage.tiles.recipe.resolution, coverage.step_m)
-        squares = square_numbers(rows[["x", "y"]].to_numpy(), _NEAR_SQUARES * self._side_m / 2)
-        means = rows.groupby([squares, rows["pass"].to_numpy()])[["x", "y", "pass"]].mean()
-        self._xy, self._passes = np.ascontiguousarray(means[["x", "y"]]), means["pass"].to_numpy()
-        with backend_for() as backend:
-            self._tree = KDTree(backend, self._xy)
-
-    def __call__(self, xy: Vector) -> tuple[Vector, Mask]:
-        """That count, and whether only one pass goes by the stretch of route that is nearest."""
-        with backend_for() as backend:
-            near = self._tree.neighbors(backend, backend.array(xy), _NEIGHBORS)
-        near = np.take_along_axis(near, np.argsort(self._passes[near], axis=1, kind="stable"), axis=1)
-        is_nearest_of_pass = np.diff(self._passes[near], axis=1, prepend=-2) != 0
-        distances = np.sqrt(sum((self._xy[:, axis].take(near) - xy[:, axis, None]) ** 2 for axis in (0, 1)))
-        reach_m, passes = _NEAR_SQUARES * self._side_m, self._passes[near]
-        nearest = np.take_along_axis(passes, distances.argmin(axis=1)[:, None], axis=1)
-        beside = distances <= distances.min(axis=1, keepdims=True) + reach_m
-        alone = (nearest[:, 0] >= 0) & ~(beside & (passes != nearest)).any(axis=1)
-        return (is_nearest_of_pass * np.exp(-((distances / reach_m) ** 2))).sum(axis=1), alone
+def passes_of(coverage: Coverage) -> PassCount:
+    """How many passes each place's level rests on."""
+    rows, reach_m = coverage.rows, _NEAR_SQUARES * max(coverage.tiles.recipe.resolution, coverage.step_m)
+    squares = square_numbers(rows[["x", "y"]].to_numpy(), reach_m / 2)
+    means = rows.groupby([squares, rows["pass"].to_numpy()])[["x", "y", "pass"]].mean()
+    return PassCount(means[["x", "y"]].to_numpy(), means["pass"].to_numpy(), reach_m)
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,7 +171,7 @@ def _phone_offset(before: Coverage, after: Coverage) -> tuple[float, str]:
 
 
 def _planes(
-    before: Coverage, after: Coverage, passes: list[Passes], offset_db: float, xy: Vector, old: Planes
+    before: Coverage, after: Coverage, passes: list[PassCount], offset_db: float, xy: Vector, old: Planes
 ) -> Planes:
     (there, new), out = _beside(before, after, xy), np.full(old.shape, np.nan, np.float32)
     new[:, 0] -= offset_db
@@ -308,7 +290,7 @@ def compare(
             if reason
             else f"the maps stand for different phones, {old.phone} and {new.phone}, whose offset is part of the change"
         )
-    tiles, passes = Tiles.blank(old.tiles.recipe, old.tiles.keys), [Passes(old), Passes(new)]
+    tiles, passes = Tiles.blank(old.tiles.recipe, old.tiles.keys), [passes_of(old), passes_of(new)]
     for (centers, planes), (_, known) in zip(tiles.batches(_BATCH_TILES), old.tiles.batches(_BATCH_TILES), strict=True):
         planes[:] = _planes(old, new, passes, offset_db, centers, known)
     if not (used := ~np.isnan(tiles.planes[..., 2]).all(axis=(1, 2))).any():

@@ -15,7 +15,7 @@ import pandas as pd
 from fastchan._arrays import Rows, Vector, group_means
 from fastchan._checks import one_of
 from fastchan.maps.analysis import uncertainty
-from fastchan.maps.analysis.comparison import Z99, Passes, Side
+from fastchan.maps.analysis.comparison import Z99, Side, passes_of
 from fastchan.maps.analysis.contenders import KINDS, contenders_of
 from fastchan.maps.analysis.coverage import Coverage
 from fastchan.maps.analysis.sheet import Band, Sheet
@@ -28,6 +28,7 @@ from fastchan.maps.logs.log import Log
 from fastchan.maps.logs.quantities import unit_of_differences
 from fastchan.maps.logs.technologies import technology_name
 from fastchan.maps.logs.transmitters import is_operator
+from fastchan.maps.spatial.passes import PassCount
 from fastchan.maps.spatial.squares import square_numbers
 
 if TYPE_CHECKING:
@@ -209,7 +210,7 @@ def _differences(scores: dict[str, _Score], blocks: Rows) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["better", "worse", "lead", "low", "high", "clear"])
 
 
-def _best(coverages: list[Coverage], passes: list[Passes], xy: Vector) -> Planes:
+def _best(coverages: list[Coverage], passes: list[PassCount], xy: Vector) -> Planes:
     planes, out = np.stack([own.tiles.at(xy) for own in coverages]), np.full((len(xy), 4), np.nan, np.float32)
     if not (known := ~np.isnan(planes[..., 0]).any(axis=0)).any():
         return out
@@ -238,7 +239,7 @@ def _best(coverages: list[Coverage], passes: list[Passes], xy: Vector) -> Planes
 
 def _map_of_best(coverages: list[Coverage]) -> Tiles:
     tiles = Tiles.blank(coverages[0].tiles.recipe, reduce(np.intersect1d, (own.tiles.keys for own in coverages)))
-    passes = [Passes(own) for own in coverages]
+    passes = [passes_of(own) for own in coverages]
     for centers, planes in tiles.batches(_BATCH_TILES):
         planes[:] = _best(coverages, passes, centers)
     return tiles.trimmed()

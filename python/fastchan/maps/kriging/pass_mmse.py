@@ -6,7 +6,6 @@ serves there. So two passes that disagree are averaged, rather than read as a st
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ from fastchan import _jobs as jobs
 from fastchan._arrays import Rows, Vector, group_means
 from fastchan._backend import Array, Backend, backend_for
 from fastchan.maps.kriging.fitting import NEIGHBORS, neighborhoods, pad_lists
+from fastchan.maps.kriging.scoring import fisher_scoring
 from fastchan.maps.spatial.inputs import corners
 from fastchan.maps.spatial.kdtree import KDTree
 from fastchan.maps.spatial.squares import lottery, square_keys, square_numbers
@@ -31,7 +31,6 @@ _MOST_PASSES = 8
 STRETCH_STEPS = 5  # a pass's error lasts about this many samples
 PRIOR_STRETCHES = 10  # of repeated ground, that weigh as much as a prior
 _PRIOR_WIDTH = 1.5  # of each parameter's logarithm; it decides only what the samples cannot
-_MOST_ROUNDS = 12
 _PROBE = 0.02  # for slopes; wide enough for the kernel's float32
 _SETTLED = 3e-4  # a gain in twice the log-likelihood, for each target
 _LEAST_NOISE = 1e-4  # of the samples' variance, which keeps float32 solves well conditioned
@@ -269,39 +268,26 @@ def fit_pass_shadowing(
         observed = np.concatenate([trial.observed for trial in trials])
 
         def predict(logs: Vector) -> Vector:
+            """The errors, and the logarithms of their variances."""
             model = model_of(logs)
             mean, variance, *_ = np.hstack([krige(backend, *trial[:4], model, spacing_m) for trial in trials])
             return np.array([observed - mean, np.log(variance + 1e-9)])
 
+        def evaluate(logs: Vector) -> tuple[float, Vector]:
+            found = predict(logs)
+            return float(np.sum(found[0] ** 2 * np.exp(-found[1]) + found[1])), found
+
+        def slopes(logs: Vector, found: Vector) -> tuple[Vector, Vector]:
+            changes, units = np.zeros((len(logs), *found.shape)), np.eye(len(logs))
+            for place in np.flatnonzero(present[[0, 0, 2, 2, 4, 4, 6]])[1:]:
+                changes[place] = (predict(logs + _PROBE * units[place]) - found) / _PROBE
+            # Scaling all the spreads leaves the errors as they are, which gives the first one's slope.
+            changes[0] = [[0], [2]] - changes[2::2].sum(axis=0)
+            spread = np.exp(found[1] / 2)
+            z, of_z, of_log = found[0] / spread, changes[:, 0] / spread, changes[:, 1]
+            return 2 * of_z @ z + of_log @ (1 - z**2), 2 * of_z @ of_z.T + of_log @ of_log.T
+
         # Samples serve as targets more than once, which must not outweigh the prior.
         prior = len(observed) / min(len(samples.values), len(observed)) / _PRIOR_WIDTH**2
-        return model_of(_fisher_scoring(predict, np.clip(start, *bounds.T), bounds, prior))
-
-
-def _fisher_scoring(predict: Callable[[Vector], Vector], start: Vector, bounds: Vector, prior: float) -> Vector:
-    """The likeliest parameters, given the errors and log variances that they `predict`, and a prior around `start`.
-
-    It takes about a quarter of the evaluations of L-BFGS.
-    """
-
-    def cost(logs: Vector, found: Vector) -> float:
-        return float(np.sum(found[0] ** 2 * np.exp(-found[1]) + found[1]) + prior * np.sum((logs - start) ** 2))
-
-    logs, found = start, predict(start)
-    for _ in range(_MOST_ROUNDS):
-        slopes = np.array([predict(logs + _PROBE * unit) - found for unit in np.eye(len(logs))]) / _PROBE
-        spread = np.exp(found[1] / 2)
-        z, of_z, of_log = found[0] / spread, slopes[:, 0] / spread, slopes[:, 1]
-        gradient = 2 * of_z @ z + of_log @ (1 - z**2) + 2 * prior * (logs - start)
-        information = 2 * of_z @ of_z.T + of_log @ of_log.T + 2 * prior * np.eye(len(logs))
-        free = np.where(gradient > 0, logs > bounds[:, 0], logs < bounds[:, 1])
-        step, before = np.zeros(len(logs)), cost(logs, found)
-        step[free] = -np.linalg.solve(information[free][:, free], gradient[free])
-        for share in np.array([1, 0.4, 0.1]) / max(1, abs(step).max()):
-            tried = np.clip(logs + share * step, *bounds.T)
-            if cost(tried, result := predict(tried)) < before:
-                logs, found = tried, result
-                break
-        if before - cost(logs, found) < _SETTLED * found.shape[1]:
-            break
-    return logs
+        start, settled = np.clip(start, *bounds.T), _SETTLED * len(observed)
+        return model_of(fisher_scoring(evaluate, slopes, start, bounds, prior, settled))
