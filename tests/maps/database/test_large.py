@@ -10,7 +10,7 @@ import pytest
 
 import fastchan
 from fastchan import maps
-from fastchan.maps.database import held_out
+from fastchan.maps.database import cell_size, held_out
 from fastchan.maps.logs.files import delimited
 from fastchan.maps.model import passes
 from fastchan.maps.spatial.kdtree import sorted_rows
@@ -154,3 +154,26 @@ def test_a_small_update_gives_what_a_build_would(news, tmp_path):
     for cell_ids in None, "5":
         found, expected = (own.query(ALONG[10:370], cell_ids).value_db for own in (db, whole))
         np.testing.assert_allclose(found, expected, atol=1 if news == "an earlier date" else 0.01)
+
+
+def test_many_layers_coarsen_their_own_cells_and_not_the_served_maps(monkeypatch, tmp_path):
+    table = drives(3)
+    table["cell_id"] = (table["x"] // 380).astype(int).astype(str) + "-" + table["time"].dt.day.astype(str)
+    table.loc[table["x"].between(1500, 1700), ["value_db", "cell_id"]] = -np.inf, ""
+    monkeypatch.setattr(cell_size, "_TOTAL_DRIVEN_CELLS", 60_000)
+    log = maps.Log(table, unit="dBm")
+    maps.ChannelDatabase.build(log).save(tmp_path / "db.nc")
+    fine, coarse = build(table), maps.ChannelDatabase.build(log, 20)
+    for db in maps.ChannelDatabase.build(log), maps.ChannelDatabase.load(tmp_path / "db.nc"):
+        assert (db.resolution, db.layers["3-1"].grid.resolution) == (10, 20)
+        np.testing.assert_array_equal(db.query(ALONG).value_db, fine.query(ALONG).value_db)
+        for ids in "3-1", ["3-1", "4-2"]:
+            np.testing.assert_allclose(
+                db.query(ALONG[:155], ids).value_db, coarse.query(ALONG[:155], ids).value_db, atol=3
+            )
+        layer, chosen = db.layers["3-1"], maps.Coverage.of(db, cell_ids="3-1")
+        assert (layer.value_db == -np.inf).any()
+        np.testing.assert_array_equal(layer.value_db.ravel(), db.query(layer.grid.centers(), "3-1").value_db)
+        np.testing.assert_array_equal(chosen.value_db, layer.value_db)
+        assert maps.summarize(db, chosen)["resolution_m"] == 20
+    assert db.regridded(10).layers["3-1"].grid.resolution == 10

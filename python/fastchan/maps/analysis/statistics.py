@@ -89,7 +89,7 @@ def summarize(
     everything, database = database, database if coverage.quantity is None else database.of_quantity(coverage.quantity)
     served, records = database.maps[coverage.key], database._survey.records_of(coverage.key)
     planes, (network, floor) = coverage.tiles.flat, coverage.key
-    planes, resolution = planes[~np.isnan(planes[:, 0])], database.resolution
+    planes, resolution = planes[~np.isnan(planes[:, 0])], coverage.tiles.recipe.resolution
     shapes = [(high - low + 1)[::-1].tolist() for low, high in coverage.regions]
     shares = shares_passing(coverage, np.array([coverage.threshold_db]))
     names = list(served.layers) if coverage.is_served else coverage.cell_ids

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from fastchan._arrays import Rows, Vector
 from fastchan._checks import positive
 from fastchan.maps.spatial.inputs import longer_side
 from fastchan.maps.spatial.lattice import find_lattice
@@ -20,8 +21,22 @@ _ROUTE_WIDTH_M = 400.0
 _TYPICAL_TRANSMITTERS = 9  # the largest, whose median sets the size
 
 
+def _affordable_m(xy: Vector, ids: Rows) -> float:
+    """The finest cells on which a map for each id, along its routes, keeps to the budget."""
+    squares = len(pd.unique(square_numbers(xy, _ROUTE_WIDTH_M) * (ids.max() + 1) + ids))
+    return float(_ROUTE_WIDTH_M * (2 * squares / _TOTAL_DRIVEN_CELLS) ** 0.5)
+
+
+def coarser_layers(records: pd.DataFrame, resolution: float) -> float | None:
+    """The layers' resolution, if they are too many for the one that `choose_cells` gave."""
+    if resolution < 2 * _DRIVEN_M or not is_driven(records):
+        return None
+    least = round_length(_affordable_m(records[["x", "y"]].to_numpy(), pd.factorize(records["cell_id"])[0]))
+    return least if least > resolution else None
+
+
 def choose_cells(records: pd.DataFrame, resolution: float | None, by_gps: bool) -> tuple[float, tuple[float, float]]:
-    """The resolution and the origin. Samples on a lattice keep it; otherwise cells suit a typical transmitter.
+    """The served map's resolution and origin. Samples on a lattice keep it; else cells suit a typical transmitter.
 
     Only the region with most records sets the size, so that distant surveys do not coarsen one another.
     """
@@ -34,9 +49,8 @@ def choose_cells(records: pd.DataFrame, resolution: float | None, by_gps: bool) 
     if resolution is None:
         if driven:
             typical = min(longer_side(main) / 100, _DRIVEN_M)
-            squares = len(pd.unique(square_numbers(xy, _ROUTE_WIDTH_M) * (ids.max() + 1) + ids))
-            affordable = _ROUTE_WIDTH_M * (2 * squares / _TOTAL_DRIVEN_CELLS) ** 0.5
-            affordable = max(affordable, min(2 * affordable, 2 * _DRIVEN_M))  # finer cells gain a town too little
+            # The layers' cost coarsens the served map only as far as loses a town nothing.
+            affordable = max(_affordable_m(xy, 0 * ids), min(2 * _affordable_m(xy, ids), 2 * _DRIVEN_M))
         else:
             own_ids = ids[is_main]
             numbers = np.argsort(-np.bincount(own_ids), kind="stable")[:_TYPICAL_TRANSMITTERS]

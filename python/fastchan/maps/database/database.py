@@ -17,7 +17,7 @@ from fastchan._checks import number, one_of, positive
 from fastchan._files import PathLike, locked
 from fastchan.maps.database import file
 from fastchan.maps.database.answer import Answer
-from fastchan.maps.database.cell_size import choose_cells
+from fastchan.maps.database.cell_size import choose_cells, coarser_layers
 from fastchan.maps.database.choosing import CellIds, Chooser, Floor
 from fastchan.maps.database.delivery import delivery_of, refuse_delivery
 from fastchan.maps.database.layer import Layer
@@ -140,7 +140,10 @@ class ChannelDatabase:
                 "no row of the log has a level: name another column with --value; or if it had no service, "
                 "add it to a database, or to a log, that has some"
             )
-        resolution, chosen = choose_cells(records, resolution, by_gps="lat" in log.table)
+        is_given, (resolution, chosen) = resolution is not None, choose_cells(records, resolution, "lat" in log.table)
+        layer_resolution = None if is_given else coarser_layers(records, resolution)
+        if sites is not None and layer_resolution:  # such layers go into the served maps, cell by cell
+            resolution, layer_resolution = layer_resolution, None
         x, y = (number("origin", part) for part in (chosen if origin is None else origin))
         places = {name: tuple(np.ravel(place).astype(float).tolist()) for name, place in (positions or {}).items()}
         if strangers := places and set(places) - set(records["cell_id"].unique()):
@@ -155,6 +158,7 @@ class ChannelDatabase:
             area=log.area,
             crs=log.crs,
             unit=log.unit,
+            layer_resolution=layer_resolution,
             **survey.defaults(""),
         )
         return cls._fitted(
@@ -196,7 +200,7 @@ class ChannelDatabase:
             device: "cpu", "cuda" or "cuda:N". By default, where the input is.
             mapper: Fits the layers at once, elsewhere: `distributed.mapper(client)`.
         """
-        recipe = replace(self.recipe, resolution=positive("resolution", resolution))
+        recipe = replace(self.recipe, resolution=positive("resolution", resolution), layer_resolution=None)
         survey, held, _ = (self._survey, 0, None) if newer is None else self._merged(newer)
         recipe = with_side_information(
             _reaching(recipe, survey.records), survey.records, self.crs, sites, terrain, buildings

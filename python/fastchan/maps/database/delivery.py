@@ -136,7 +136,7 @@ class _Network:
 
     def _layer(self, name: str) -> FittedLayer:
         levels, model = self._fitted.sources[name].fitted
-        tiles = Tiles(self._recipe, levels.keys, levels.planes.copy())
+        tiles = Tiles(self._recipe.of_layers, levels.keys, levels.planes.copy())
         for centers, planes in tiles.batches():
             planes[:, LEVEL] -= self._edge_of(name)
             if name not in self._sited:

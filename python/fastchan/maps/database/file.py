@@ -140,7 +140,7 @@ def write(path: PathLike, contents: Contents) -> None:
     times = records["time"].to_numpy("datetime64[ms]")
     variables: dict[str, Any] = {
         **_served_variables(recipe, maps),
-        **_layer_variables(recipe, list(maps.values())),
+        **_layer_variables(recipe.of_layers, list(maps.values())),
         **{f"record_{name}": ("record", records[name].to_numpy()) for name in (*NUMBERS, *PACKET) if name in records},
         "record_time_ms": ("record", np.where(np.isnat(times), np.nan, times.astype(np.int64))),
         "decision": ("decision", _texts(survey.decisions)),
@@ -156,7 +156,7 @@ def write(path: PathLike, contents: Contents) -> None:
     settings = {
         name: part
         for name, part in asdict(replace(recipe, surface=None)).items()
-        if name not in (*stored.ATTRIBUTES, "surface")
+        if name not in (*stored.ATTRIBUTES, "surface") and (part or name != "layer_resolution")
     }
     for name, raster in recipe.heights.items():
         stem = stored.RASTERS[name]
@@ -209,7 +209,7 @@ def _layers(data: Data, recipe: Recipe) -> dict[int, dict[str, LayerSource]]:
         entries[key].append(entry)
     layers: dict[int, dict[str, LayerSource]] = defaultdict(dict)
     for (number, name), own in entries.items():
-        layers[number][name] = _StoredLayer(data, recipe, own)
+        layers[number][name] = _StoredLayer(data, recipe.of_layers, own)
     return layers
 
 

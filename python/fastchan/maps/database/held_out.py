@@ -45,7 +45,7 @@ def _refitted_at(
         value, std, server, _ = planes_at(work.recipe, [own.served(names) for own in regions], xy).T
     else:
         sources = {name: own for name, own in layer_sources(regions, work, {}).items() if name in cell_ids}
-        value, std, server = BestOf(LayerSet(sources, work.recipe), names := list(sources)).look_up(xy)
+        value, std, server = BestOf(LayerSet(sources, work.recipe.of_layers), names := list(sources)).look_up(xy)
     return value, std, np.array([*names, ""])[np.nan_to_num(server, nan=-1).astype(int)], phones
 
 

@@ -56,7 +56,10 @@ class Layer:
         shape, box = self.grid.shape, self._tiles.box
         planes = self._tiles.dense(*box).reshape(*shape, 4)
         if self._served.has_holes:
-            planes[is_hole(planes, self._served.tiles.dense(*box)), :2] = -np.inf, np.nan
+            planes[is_hole(planes, self._served.tiles.at(self.grid.centers()).reshape(planes.shape)), :2] = (
+                -np.inf,
+                np.nan,
+            )
         return planes
 
     @cached_property

@@ -52,10 +52,10 @@ class NetworkMap:
 
     @cached_property
     def _all_layers(self) -> LayerSet:
-        return LayerSet(self.sources, self.served.tiles.recipe)
+        return LayerSet(self.sources, self.served.tiles.recipe.of_layers)
 
     def _set_of(self, names: list[str]) -> LayerSet:
-        return LayerSet({name: self.sources[name] for name in names}, self.served.tiles.recipe)
+        return LayerSet({name: self.sources[name] for name in names}, self.served.tiles.recipe.of_layers)
 
     def best_of(self, names: list[str]) -> BestOf:
         """A lone layer leaves the others unfitted."""
@@ -63,7 +63,7 @@ class NetworkMap:
 
     def tiles_of(self, names: list[str]) -> Tiles:
         """The best of these layers, which the plane of servers numbers."""
-        return self.served.rendered(BestOf(layers := self._set_of(names), names), layers.keys)
+        return self.served.rendered(BestOf(layers := self._set_of(names), names), layers.recipe, layers.keys)
 
     def current(self, records: pd.DataFrame) -> pd.DataFrame:
         """Those of its `records` that newer ones have not superseded, with their weights."""
@@ -84,7 +84,7 @@ def servers_in(regions: list[Region]) -> list[str]:
 
 def _cells_by_id(region: Region) -> pd.Series:
     """The cells that hold each transmitter's records; none if they all lie outside the clipping area."""
-    recipe, (ids, names) = region.recipe, pd.factorize(region.heard["cell_id"])
+    recipe, (ids, names) = region.recipe.of_layers, pd.factorize(region.heard["cell_id"])
     cells = recipe.cells_of(region.heard[["x", "y"]].to_numpy())
     column, row = (axis - axis.min(initial=axis.max(initial=0)) for axis in cells.T)
     keys = np.sort((row * (column.max(initial=0) + 1) + column) * len(names) + ids)
@@ -97,7 +97,7 @@ def _cells_by_id(region: Region) -> pd.Series:
 
 def _fit_layer(name: str, regions: list[Region]) -> FittedLayer:
     joints = [own.joint if name in own.sites else None for own in regions]
-    return render_layer(regions[0].recipe, [own.transmitter(name) for own in regions], joints)
+    return render_layer(regions[0].recipe.of_layers, [own.transmitter(name) for own in regions], joints)
 
 
 def _known_model(name: str, region: Region) -> dict[str, Any] | None:
@@ -122,7 +122,7 @@ def layer_sources(regions: list[Region], work: Work, kept: Mapping[str, LayerSou
         names = [name for name in sources.keys() - kept.keys() if not any(name in own.sites for own in where[name])]
         parts = ([own.transmitter(name) for own in where[name]] for name in names)
         with Bar("Mapping transmitters") as bar:
-            for done, fitted in enumerate(work.mapper(partial(render_layer, work.recipe), parts)):
+            for done, fitted in enumerate(work.mapper(partial(render_layer, work.recipe.of_layers), parts)):
                 sources[names[done]] = LayerSource(fitted)
                 bar((done + 1) / len(names))
     return sources

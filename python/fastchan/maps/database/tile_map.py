@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastchan.maps.database.answer import Answer, answer_of, check_metres, positions_of
 from fastchan.maps.database.tile_index import Found, TileIndex
 from fastchan.maps.database.tiles import Planes, Tiles
+from fastchan.maps.model.recipe import Recipe
 
 LEVEL, SPREAD, SERVER, SERVICE = range(4)  # the planes; the last is the share of passes that had service
 GAP, COUNT = SERVER, SERVICE  # in their place a layer has the distance to its samples, and its records in the cell
@@ -59,9 +60,9 @@ class TileMap:
         check_metres(xy, value, self.tiles)
         return answer_of(self.tiles.recipe.scale, value, std, (layers or self.index).ids.take(best))
 
-    def rendered(self, layers: Readable, keys: NDArray[np.int64]) -> Tiles:
+    def rendered(self, layers: Readable, recipe: Recipe, keys: NDArray[np.int64]) -> Tiles:
         """What `look_up` gives for `layers` in every cell of some tiles, with the planes of a served level."""
-        tiles = Tiles.blank(self.tiles.recipe, keys)
+        tiles = Tiles.blank(recipe, keys)
         for centers, planes in tiles.batches():
             planes[:, LEVEL], planes[:, SPREAD], planes[:, SERVER] = self.look_up(centers, layers)
             planes[:, SERVICE] = planes[:, LEVEL] != -np.inf

@@ -1,6 +1,6 @@
 """What a database fixes at its first build."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,11 @@ class Recipe:
     area: str | None = None  # WKT; the maps end at its edge
     crs: str | None = None
     unit: str = "dB"
+    layer_resolution: float | None = None  # where the layers are too many for the served map's cells
+
+    @property
+    def of_layers(self) -> "Recipe":
+        return self if self.layer_resolution is None else replace(self, resolution=self.layer_resolution)
 
     @property
     def heights(self) -> dict[str, Raster]:

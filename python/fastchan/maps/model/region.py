@@ -136,7 +136,7 @@ class Region:
             rows = self._rows_by_id[name]
             own = self.given[_LAYER_COLUMNS].iloc[rows].assign(weight=self.changes.weights[rows])
             own = own[own["role"] <= Role.NEIGHBOR].assign(role=Role.SERVING)
-            found = Transmitter(name, own, self.model, self.recipe, self._device, self._lone == name)
+            found = Transmitter(name, own, self.model, self.recipe.of_layers, self._device, self._lone == name)
             self._transmitters[name] = found
         return found
 
