@@ -26,12 +26,17 @@ FASTCHAN_INLINE Floats one_minus_exp2(Floats x) {
   return (1.0F - power) - power * excess;
 }
 
-// The power ratio of a level within +-370 dB.
-FASTCHAN_INLINE Floats from_db(Floats db) {
+FASTCHAN_INLINE Floats power_of_two(Floats x) {
   Floats power, excess;
-  split_exp2(db * 0.332192809F, power, excess);
+  split_exp2(x, power, excess);
   return power + power * excess;
 }
+
+// 2^-x for x >= 0.
+FASTCHAN_INLINE Floats halvings(Floats x) { return power_of_two(-lesser(x, splat(40))); }
+
+// The power ratio of a level within +-370 dB.
+FASTCHAN_INLINE Floats from_db(Floats db) { return power_of_two(db * 0.332192809F); }
 
 // The angle in turns, from 0 to 1/2, between the x axis and (x, y).
 FASTCHAN_INLINE Floats turns_off_axis(Floats x, Floats y) {

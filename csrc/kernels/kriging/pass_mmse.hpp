@@ -71,7 +71,7 @@ FASTCHAN_INLINE Floats choose_server(const PassNeighborhood& near, int k, float 
 }
 
 FASTCHAN_INLINE void fill_covariance(const PassNeighborhood& near, const PassCovariance& model) {
-  const auto rate = [](double distance) { return static_cast<float>(1 / distance); };
+  const auto rate = [](double distance) { return static_cast<float>(1.4426950408889634 / distance); };
   const float field_rate = rate(model.distance), server_rate = rate(model.server_distance),
               pass_rate = rate(model.pass_distance);
   const auto field = static_cast<float>(model.variance), server = static_cast<float>(model.server_variance),
@@ -80,12 +80,15 @@ FASTCHAN_INLINE void fill_covariance(const PassNeighborhood& near, const PassCov
     const int first = i / kBlock * kBlock;
     const Slice<Floats> row = near.matrix.panel(first) + (i - first);
     const bool is_target = i + 1 == near.order;
+    const Floats x = near.x[i], y = near.y[i], own_server = near.server[i], own_pass = near.pass[i],
+                 pass_scale = pass * near.scale[i];
     for (Index j = 0; j < i; ++j) {
-      const Floats dx = near.x[i] - near.x[j], dy = near.y[i] - near.y[j], distance = root(dx * dx + dy * dy);
-      const Floats same_server = near.server[i] == near.server[j] ? splat(1) : Floats{};
-      const Floats same_pass = near.pass[i] == near.pass[j] ? near.scale[i] * near.scale[j] : Floats{};
-      row[j * kBlock] = field * decay(distance * field_rate) + pass * same_pass * decay(distance * pass_rate) +
-                        server * (is_target ? near.chance[j] : same_server) * decay(distance * server_rate);
+      const Floats dx = x - near.x[j], dy = y - near.y[j], distance = root(dx * dx + dy * dy);
+      const Floats of_server =
+          is_target ? server * near.chance[j] : (own_server == near.server[j] ? splat(server) : Floats{});
+      const Floats of_pass = own_pass == near.pass[j] ? pass_scale * near.scale[j] : Floats{};
+      row[j * kBlock] = field * halvings(distance * field_rate) + of_server * halvings(distance * server_rate) +
+                        of_pass * halvings(distance * pass_rate);
     }
     row[Index{i} * kBlock] = field + server + near.scale[i] * near.scale[i] * (pass + noise * near.noise[i]);
     for (Index j = i + 1; j < first + kBlock; ++j) row[j * kBlock] = Floats{};
