@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from fastchan._files import locked
+from fastchan.cli import map_tiles
 from fastchan.cli import options as o
 from fastchan.cli import outputs as out
 from fastchan.cli.map_report import describe_log, say_report
@@ -22,7 +23,12 @@ def run(
     files: Annotated[list[Path], Argument(help="Logs or folders, and at most one database (.nc) to update or draw.")],
     outputs: Annotated[
         list[Path] | None,
-        Option("--output", "-o", help=".html, .png, .pdf, .svg, .tif, .gpkg, .geojson, .kmz or .nc; repeatable."),
+        Option(
+            "--output",
+            "-o",
+            help=".html, .png, .pdf, .svg, .tif, .gpkg, .geojson, .kmz or .nc; repeatable. "
+            "Or .tiles, a folder of tiles from more rows than memory holds.",
+        ),
     ] = None,
     resolution: Annotated[float | None, Option(help="Cell size in metres; chosen if not given.")] = None,
     threshold: o.Threshold = None,
@@ -76,6 +82,9 @@ def run(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Map drive-test logs: a report, a picture, GIS layers or a channel database."""
+    if any(path.suffix.lower() == map_tiles.SUFFIX for path in outputs or ()):
+        map_tiles.run(dict(locals()), run)
+        return
     outputs = outputs or []
     for output in outputs:
         o.check_output(output, SUFFIXES)

@@ -23,7 +23,7 @@ Coordinates = Annotated[list[float] | None, Option(help="Repeat it for several p
 
 
 def run(
-    database: Annotated[Path, Argument(help="A file from `fastchan map -o db.nc`.")],
+    database: Annotated[Path, Argument(help="From `fastchan map -o db.nc`, or a folder of tiles.")],
     positions: Annotated[Path | None, Argument(help="A file of places, of any kind that a log can be.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Write .csv, .json, .gpkg or .geojson.")] = None,
     lat: Coordinates = None,
@@ -60,6 +60,12 @@ def run(
     filters = o.given(since=since, until=until, band=band, carrier=carrier, ssid=ssid, within=within)
     choice: dict[str, Any] = {"cell_ids": cells or None, "technology": technology, "operator": operator, "floor": floor}
     found = None
+    if database.is_dir():
+        if filters or cells:
+            raise ValueError(
+                f"--{next(iter(filters), 'cell')} needs a database's records, and tiles hold only the served maps"
+            )
+        del choice["cell_ids"]
     if given and not any([*filters, *choice.values(), quantity, phone]):
         found = _from_default_map(database, given)
     table, crs, key = found or _from_database(database, given, positions, filters, choice, quantity, phone)
@@ -98,11 +104,13 @@ def _answers(query: Callable[..., Any], places: Any, unit: str | None) -> Table:
 def _from_default_map(database: Path, places: Table) -> Found | None:
     """The usual question needs neither the records nor pandas, which are most of the time of loading."""
     from fastchan.maps.database.stored import read_served_maps
+    from fastchan.maps.database.tile_folder import TileFolder
 
-    if not (maps := read_served_maps(database)):
+    maps: dict[Any, Any] = TileFolder(database).maps if database.is_dir() else read_served_maps(database)
+    if not maps:
         return None
     key, served = next(iter(maps.items()))
-    recipe = served.tiles.recipe
+    recipe = served.recipe if database.is_dir() else served.tiles.recipe
     answers = _answers(served.query, places, recipe.unit if recipe.scale.name else None)
     return places | answers, recipe.crs, key if len(maps) > 1 else None
 
@@ -121,9 +129,13 @@ def _from_database(
     from fastchan import maps
     from fastchan.maps.logs.positions import read_positions
 
-    db = maps.ChannelDatabase.load(database)
+    db: Any = maps.TileFolder(database) if database.is_dir() else maps.ChannelDatabase.load(database)
     db = db.filtered(**filters) if filters else db
     db = db.of_quantity(quantity) if quantity else db
+    if not (given or positions) and database.is_dir():
+        keys = [db.choose(**choice)[0]] if any(choice.values()) else db.maps
+        rows = [(name, *key.network, key.floor) for key in keys for name in db.maps[key].servers]
+        return dict(pd.DataFrame(rows, columns=["cell_id", "technology", "operator", "floor"])), db.crs, None
     if not (given or positions):
         names, sizes = (
             db.select(**choice) if any(choice.values()) else list(db.layers),

@@ -45,7 +45,7 @@ def mapper(client: Client) -> Callable[..., Iterator[Any]]:
         client: From `connect`.
 
     Returns:
-        A function for the `mapper` of `maps.ChannelDatabase.build`.
+        A function for the `mapper` of `build_tiles` or `maps.ChannelDatabase.build`.
     """
 
     def run(function: Callable[..., Any], *columns: Iterable[Any]) -> Iterator[Any]:

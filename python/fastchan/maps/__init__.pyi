@@ -17,6 +17,7 @@ from .analysis.statistics import summarize as summarize
 from .database.answer import Answer as Answer
 from .database.database import ChannelDatabase as ChannelDatabase
 from .database.layer import Layer as Layer
+from .database.tile_folder import TileFolder as TileFolder
 from .estimators.auto.auto import Auto as Auto
 from .estimators.knn import KNN as KNN
 from .estimators.mmse import MMSE as MMSE

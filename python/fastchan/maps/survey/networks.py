@@ -18,8 +18,10 @@ def outage_rows(records: pd.DataFrame, technology: str, served: Mask) -> Mask:
     """The records without service on `technology`, whose serving rows are `served`."""
     passes, serving = records["pass"].to_numpy(), (records["role"] == Role.SERVING).to_numpy()
     # A pass that only ever had other technologies may have been unable to use this one.
-    could_use = np.isin(passes, passes[served])
-    general = (records["technology"] == "").to_numpy(bool) & (could_use | ~np.isin(passes, passes[serving]))
+    could_use, had_service = np.isin(passes, passes[served]), np.isin(passes, passes[serving])
+    if "could_use" in records:  # they are cut out of longer passes
+        could_use, had_service = records["could_use"].to_numpy(), records["had_service"].to_numpy()
+    general = (records["technology"] == "").to_numpy(bool) & (could_use | ~had_service)
     # Wi-Fi and the like share a log with a phone's cells, whose silence says nothing of them.
     general &= technology not in SHORT_RANGE or bool(records["technology"].isin(["", technology]).all())
     outage = (records["role"] == Role.NO_SERVICE).to_numpy() & (general | records["technology"].isin([technology]))

@@ -92,6 +92,13 @@ def read_log(
 
     log, mapped, packets = parse_logs(files, options, crs, day_first)
     log.scans = scans
+    return screened(log, mapped, packets, files, crs, outages)
+
+
+def screened(
+    log: Log, mapped: str, packets: pd.DataFrame, files: Sequence[Path], crs: str | None, outages: bool | None
+) -> Log:
+    """Of what `parse_logs` gives. `log` is changed on the way."""
     _check_records(log, files)
     for name, missing in {"serving": True, "scan": 0, "silence": 0, "fault": -1}.items():
         if name in log.table:

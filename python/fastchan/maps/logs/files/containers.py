@@ -89,7 +89,8 @@ def read_tables(
             files = {file.name: partial(_open, file) for file in [path, *filter(os.path.isfile, siblings)]}
             yield from reader.file(path.name, files)
     except ValueError as error:
-        raise ValueError(str(error) if isinstance(error, _LabelledError) else f"{path}: {error}") from None
+        kind = NotALogError if isinstance(error, NotALogError) else ValueError
+        raise kind(str(error) if isinstance(error, _LabelledError) else f"{path}: {error}") from None
 
 
 def _open(path: Path) -> IO[bytes]:
