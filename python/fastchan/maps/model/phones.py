@@ -91,7 +91,7 @@ class Phones:
 def _offsets(means: pd.DataFrame) -> dict[str, dict[str, float]]:
     """By ridge regression on the phone and its transmitter, of each mean's distance from the others in its square."""
     from scipy import sparse
-    from scipy.sparse.linalg import lsqr
+    from scipy.sparse.linalg import aslinearoperator, lsqr
 
     def indicators(columns: list[str]) -> Any:
         return sparse.csr_array((np.ones(len(means)), (np.arange(len(means)), group_numbers(means, columns))))
@@ -102,12 +102,17 @@ def _offsets(means: pd.DataFrame) -> dict[str, dict[str, float]]:
         means.groupby(["block", "cell_id", "device"])["square"].transform("size").to_numpy() ** -0.5
     )
     terms, values = sparse.hstack([_PHONE_DB * phones, CELL_DB * pairs], "csr"), means["value_db"].to_numpy()
-    terms, values = (weights @ (part - places @ (averaging @ part)) / _BLOCK_DB for part in (terms, values))
+    # Not multiplied out, which would pair every two phones of a square.
+    weighing, spreading, averaged, plain = map(
+        aslinearoperator, (weights / _BLOCK_DB, places, averaging @ terms, terms)
+    )
+    terms, values = weighing @ (plain - spreading @ averaged), weighing @ (values - places @ (averaging @ values))
 
     folds, predicted = pd.factorize(means["block"])[0] % _FOLDS, np.zeros(len(means))
     for held in (folds == fold for fold in range(_FOLDS)):
         if 0 < held.sum() < len(held):
-            predicted[held] = terms[held] @ lsqr(terms[~held], values[~held], damp=1)[0]
+            given = aslinearoperator(sparse.diags_array(1.0 * ~held))
+            predicted[held] = (terms @ lsqr(given @ terms, given @ values, damp=1)[0])[held]
     fitted = lsqr(terms, values, damp=1)[0] * np.clip(predicted @ values / (predicted @ predicted + 1e-12), 0, 1)
     by_phone = dict(zip(means["device"].unique(), (_PHONE_DB * fitted[: phones.shape[1]]).tolist(), strict=True))
     found = {phone: {"": offset} for phone, offset in by_phone.items()}
