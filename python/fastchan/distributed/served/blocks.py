@@ -103,8 +103,11 @@ def gather(paths: Sequence[Path], reach: Reach, most: int) -> tuple[pd.DataFrame
             parts = [_thinned(spool.joined(parts), most)]
             held = len(parts[0])
     table = _thinned(spool.joined(parts), most).drop_columns(["spot", "turn"])
-    order = np.argsort(table["clock"].to_numpy(), kind="stable")
-    rows = spool.frame_of(table.drop_columns("clock").take(order))
+    del parts
+    table = table.drop_columns("clock").take(np.argsort(table["clock"].to_numpy(), kind="stable"))
+    rows = spool.frame_of(table)
+    del table
+    spool.release()
     rows["pass"] = pd.factorize(rows["pass"].mask(rows["pass"] < 0))[0].astype(np.int32)
     return rows, total
 

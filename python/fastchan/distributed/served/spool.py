@@ -58,3 +58,8 @@ def joined(tables: Sequence[pa.Table]) -> pa.Table:
 def frame_of(table: pa.Table) -> pd.DataFrame:
     text: dict[Any, Any] = {pa.large_string(): pd.StringDtype("pyarrow")}
     return table.combine_chunks().to_pandas(types_mapper=text.get)
+
+
+def release() -> None:
+    """Arrow keeps the memory that it has freed, which NumPy cannot use and Dask counts against the worker."""
+    pa.default_memory_pool().release_unused()
