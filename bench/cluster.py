@@ -18,6 +18,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import dask
 import numpy as np
 import pandas as pd
 import psutil
@@ -25,6 +26,7 @@ from dask.distributed import Client, LocalCluster
 
 import fastchan
 from fastchan import distributed, maps
+from fastchan.distributed.cluster import WORKER_SETTINGS
 from fastchan.maps.spatial.projection import unproject
 
 CRS, CORNER = "EPSG:32633", np.array([480_000.0, 5_330_000.0])
@@ -32,6 +34,7 @@ STREET_M, STEPS, MAST_M = 200.0, 16, 800.0  # a row each second, so 16 to a bloc
 VEHICLES, SHIFT_S, PARKED = 250, 8000, 10  # a day is 2 million rows, of which those parked are at one depot
 ROWS_A_KM2 = 110_000
 OPERATORS, SENSITIVITY_DBM = ("00101", "00102"), -112.0
+OFFSETS_DB = np.random.default_rng(0).normal(0, 1.5, VEHICLES)  # of each van's receiver
 
 
 def truth(xy: np.ndarray, operator: int) -> tuple[np.ndarray, np.ndarray]:
@@ -54,7 +57,7 @@ def write_day(folder: Path, side_m: float, day: int) -> None:
     xy = STREET_M * abs((way + blocks) % (2 * blocks) - blocks)  # turned back at the edge of town
     xy[:PARKED] = STREET_M * (blocks // 2) + rng.uniform(10, 50, (PARKED, 1, 2))
     drift = np.sin(np.arange(SHIFT_S) / rng.uniform(10, 30, (VEHICLES, 1)) + rng.uniform(0, 7, (VEHICLES, 1)))
-    errors = 2 * drift + rng.normal(0, 1.5, (VEHICLES, 1)) + rng.normal(0, 2, drift.shape)
+    errors = 2 * drift + OFFSETS_DB[:, None] + rng.normal(0, 2, drift.shape)
     start = pd.Timestamp(2026, 3, 1, 6) + pd.Timedelta(days=day)
     for number, operator in enumerate(OPERATORS):
         own, vehicles = xy[number::2].reshape(-1, 2), np.arange(VEHICLES)[number::2]
@@ -110,16 +113,21 @@ def streets(side_m: float) -> np.ndarray:
     return xy
 
 
-def say_errors(source: Any, side_m: float) -> None:
-    """Against the truth, and against new readings."""
+def reference_of(tiles: maps.TileFolder) -> str:
+    return tiles.maps[tiles.choose(operator=OPERATORS[0])[0]].entry["model"]["phones"]["reference"]
+
+
+def say_errors(source: Any, phone: str, side_m: float) -> None:
+    """Against the truth and against new readings, both as the van that the map stands for has them."""
     xy = streets(side_m)
-    (level, server), answer = truth(xy, 0), source.query(CORNER + xy, operator=OPERATORS[0])
+    (level, server), answer = truth(xy, 0), source.query(CORNER + xy, operator=OPERATORS[0], phone=phone)
     clear, hole = level > SENSITIVITY_DBM + 6, answer.value_db == -np.inf
-    new = level + np.random.default_rng(3).normal(0, np.sqrt(2 + 1.5**2 + 4 + 1 / 12), len(xy))
     (low, high), known = answer.interval(), clear & np.isfinite(answer.value_db)
+    own = level + OFFSETS_DB[int(phone.split()[1])]
+    new = own + np.random.default_rng(3).normal(0, np.sqrt(2 + 4 + 1 / 12), len(xy))
     print(
         f"  {np.mean(~np.isnan(answer.value_db)):.2%} of the streets are mapped; "
-        f"RMSE {np.sqrt(np.mean((answer.value_db - level)[known] ** 2)):.2f} dB from the true mean; "
+        f"RMSE {np.sqrt(np.mean((answer.value_db - own)[known] ** 2)):.2f} dB from the true mean; "
         f"the 90% intervals hold {np.mean(((new >= low) & (new <= high))[known]):.1%}; "
         f"server right in {np.mean(answer.cell_id[known] == [f'LTE/00101/{own}' for own in server[known]]):.1%}; "
         f"holes in {hole[level < SENSITIVITY_DBM - 3].mean():.1%} of the ground 3 dB under the sensitivity, "
@@ -139,10 +147,12 @@ def compare(folder: Path, tiles: maps.TileFolder, side_m: float) -> None:
     database = maps.ChannelDatabase.build(maps.read_log(folder / "flat"), 5)
     shutil.rmtree(folder / "flat")
     print("As a database:")
-    say_errors(database, side_m)
+    say_errors(database, reference_of(tiles), side_m)
     everywhere = np.random.default_rng(4).uniform(-300, side_m + 300, (200_000, 2))
     for name, xy in ("on the streets", streets(side_m)), ("anywhere", everywhere):
-        ours, theirs = (own.query(CORNER + xy, operator=OPERATORS[0]) for own in (tiles, database))
+        ours, theirs = (
+            own.query(CORNER + xy, operator=OPERATORS[0], phone=reference_of(tiles)) for own in (tiles, database)
+        )
         both = np.isfinite(ours.value_db) & np.isfinite(theirs.value_db)
         apart = abs(ours.value_db[both] - theirs.value_db[both])
         print(
@@ -174,6 +184,7 @@ def main() -> None:
         options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
         fastchan.set_num_threads(1)
         os.environ["FASTCHAN_THREADS"] = "1"  # for the worker that replaces the killed one too
+        dask.config.set(WORKER_SETTINGS)
         with LocalCluster(n_workers=given.workers, **options) as cluster, Client(cluster) as client:
             meter, start = Meter(distributed.mapper(client), "decide_batch"), time.perf_counter()
             before = time.process_time()
@@ -188,7 +199,7 @@ def main() -> None:
         for entry in tiles.report["maps"]:
             print("  ", {name: entry[name] for name in ("name", "rows", "blocks", "thinned_blocks", "held_out")})
         print(f"  {size / 1e9:.2f} GB of tiles; dropped: {tiles.report['dropped']}")
-        say_errors(tiles, side_m)
+        say_errors(tiles, reference_of(tiles), side_m)
         if given.compare:
             compare(given.folder, tiles, side_m)
     finally:

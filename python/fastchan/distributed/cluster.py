@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import dask
 from dask.distributed import Client, LocalCluster
 
 from fastchan._backend import num_threads, set_num_threads
 
 _CONNECT_TIMEOUT_S = 10
+# Dask's own setting has the system clear the pages of every new array, which can double a task's time.
+WORKER_SETTINGS = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
 
 
 @contextmanager
@@ -30,6 +33,7 @@ def connect(scheduler: str) -> Iterator[Client]:
         if scheduler == "local":
             options: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
             options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+            stack.enter_context(dask.config.set(WORKER_SETTINGS))
             cluster = stack.enter_context(LocalCluster(n_workers=num_threads(), threads_per_worker=1, **options))
             client = stack.enter_context(Client(cluster))
             client.run(set_num_threads, 1)
