@@ -52,16 +52,21 @@ def census_of(rows: pd.DataFrame, keys: Keys, labels: list[str], quantities: Seq
     return census.assign(rows=np.bincount(numbers))
 
 
+def _drawn(keys: Keys, bits: int) -> Keys:
+    return (lottery(keys) * 2**bits).astype(np.int64)
+
+
 def with_turns(rows: pd.DataFrame, passes: Keys) -> pd.DataFrame:
-    """With each row's `spot`, and its `turn` there: whole passes in a drawn order, and the rest of a stop last."""
-    technologies, names = pd.factorize(rows["technology"])
+    """With each row's `spot`, and its `turn` there: whole passes in a drawn order, and the rest of a stop last.
+
+    A turn says nothing of a row's level, technology or service, so that thinning moves no mean and no vote.
+    """
     spots = square_keys(rows[["x", "y"]].to_numpy(), _SPOT_M)
-    spots ^= pd.util.hash_array(np.asarray(names, object)).view(np.int64)[technologies]
-    order = sorted_rows(visits := pd.factorize(spots * 1_000_003 + passes)[0])
-    starts, later = run_starts(visits[order]), np.empty(len(rows), np.int64)
-    later[order] = (np.arange(len(rows)) - starts.repeat(run_sizes(starts, len(rows)))) // MOST_ROWS_A_SAMPLE
-    turns = later.clip(max=2**14) << _TURN_BITS | (lottery(passes) * 2**_TURN_BITS).astype(np.int64)
-    return rows.assign(spot=spots, turn=turns.astype(np.int32))
+    visits, drawn = pd.factorize(spots * 1_000_003 + passes)[0], _drawn(np.arange(len(rows)), 2 * _TURN_BITS)
+    starts, ranks = run_starts(visits[order := sorted_rows(visits, drawn)]), np.empty(len(rows), np.int64)
+    ranks[order] = np.arange(len(rows)) - starts.repeat(run_sizes(starts, len(rows)))
+    turns = (ranks // MOST_ROWS_A_SAMPLE << _TURN_BITS | _drawn(passes, _TURN_BITS)) << _TURN_BITS
+    return rows.assign(spot=spots, turn=turns | drawn >> _TURN_BITS)
 
 
 def _thinned(table: pa.Table, most: int) -> pa.Table:

@@ -245,7 +245,8 @@ def build_tiles(
             folder.mkdir()
         census, agreed = _decide(job, files, asked, mapper)
         log, fits = census.log, list(_fits(job, census, agreed, threshold_db, validate))
-        recipe, has_degrees = Recipe(0, area=log.area, crs=log.crs, unit=log.unit), log.crs is not None
+        phone = max(sorted(census.phones), key=census.phones.__getitem__)
+        recipe, has_degrees = Recipe(0, area=log.area, crs=log.crs, unit=log.unit, phone=phone), "lat" in log.columns
         (first,) = _run(mapper, "Fitting", partial(fit_sample, job, recipe, resolution, has_degrees), fits[:1])
         others = _run(mapper, "Fitting", partial(fit_sample, job, first.recipe, resolution, has_degrees), fits[1:])
         entries: list[dict[str, Any]] = []

@@ -24,6 +24,7 @@ class Census:
         self.boxes: dict[int, Sequence[float]] = {}  # of the batches that have rows
         self.operator_names: set[tuple[str, ...]] = set()
         self.decisions: Counter[str] = Counter()
+        self.phones: Counter[str] = Counter()
         self.unmatched: dict[tuple[str, str], str] | None = None
         self._servers: set[tuple[str, ...]] = set()
         self._parts: list[pd.DataFrame] = []
@@ -38,6 +39,7 @@ class Census:
             return
         self.log.crs, self.log.area, self.boxes[number] = batch.log.crs, batch.log.area, batch.box
         self.operator_names.update(batch.operator_names)
+        self.phones.update(dict(batch.phones))
         self._servers.update(batch.servers)
         for count, reason in (decision.split(" ", 1) for decision in batch.decisions):
             self.decisions[reason] += int(count.replace(",", ""))
@@ -90,5 +92,6 @@ class Census:
         votes = (table["role"] == Role.NO_SERVICE) | (serving & (is_own | table["technology"].isin(CELLULAR)))
         gives = serving & is_own & (table[MEASURED + subject.asked if subject.asked else "rows"] > 0)
         squares, which = np.unique(table["square"], return_inverse=True)
-        rows, mapped, served = (np.bincount(which, own) for own in (table["rows"], is_ours & votes, is_ours & gives))
+        filed = table["rows"] * (serving | (table["role"] == Role.NO_SERVICE))
+        rows, mapped, served = (np.bincount(which, own) for own in (filed, is_ours & votes, is_ours & gives))
         return Ground(squares, rows.astype(np.int64), mapped > 0, served > 0)

@@ -17,7 +17,7 @@ from fastchan.maps.logs.groups import count_labels, group_numbers, run_starts
 from fastchan.maps.logs.log import Log
 from fastchan.maps.logs.shapes import area_of, within_both
 from fastchan.maps.logs.transmitters import with_one_spelling
-from fastchan.maps.survey.records import MEASURED, records_of
+from fastchan.maps.survey.records import MEASURED, records_of, voting_rows
 from fastchan.maps.survey.scans import Role
 from fastchan.maps.survey.screening import screened
 from fastchan.maps.survey.survey import Survey
@@ -28,6 +28,7 @@ HEIGHTS = ["height_m", "altitude_m"]
 _KEPT = ["x", "y", "value_db", "role", "pass", "time", "cell_id", *KEY, "quantity", "device"]
 _PASS_BITS = 32
 _MOST_OVERFILL = 2
+_PHONES = 100  # of a batch, that may have most rows overall
 
 
 class Agreed(NamedTuple):
@@ -56,6 +57,7 @@ class Decided(NamedTuple):
     operator_names: Sequence[tuple[str, ...]] = ()
     decisions: Sequence[str] = ()
     box: Sequence[float] = ()  # the least x and y, and the greatest
+    phones: Sequence[tuple[str, int]] = ()  # those with most rows, and their rows
 
 
 def _passing(rows: pd.DataFrame, crs: str | None, filters: Mapping[str, Any], unmatched: dict[Any, str]) -> Mask:
@@ -130,17 +132,22 @@ def decide_batch(job: Job, agreed: Agreed, batch: Batch) -> Decided:
     measured = [MEASURED + name for name in agreed.quantities if MEASURED + name in records]
     rows = records[[*_KEPT, *measured, *(name for name in HEIGHTS if records[name].notna().any())]]
     rows = rows.assign(served_by=_served_by(rows), clock=clock_of(records))
+    xy = rows[["x", "y"]].to_numpy()
+    census = census_of(rows, place_keys(xy), [*KEY, "role"], agreed.quantities)
+    # A scanner's neighbours outnumber its servers, and bear only on layers.
+    rows = rows if agreed.is_whole else voting_rows(rows)
     passes = rows["pass"].to_numpy(np.int64)
     rows = with_turns(rows, passes + 1 + (batch.number << _PASS_BITS))
     rows["pass"] = np.where(passes < 0, -1, passes + (batch.number << _PASS_BITS))
-    xy = rows[["x", "y"]].to_numpy()
-    spool.write(job.decided(batch.number), rows, keys := place_keys(xy))
+    spool.write(job.decided(batch.number), rows, place_keys(rows[["x", "y"]].to_numpy()))
+    phones = Counter(count_labels(records[["device"]][records["role"] != Role.BAD_FIX], ["device"]))
     return Decided(
         about,
         unmatched,
-        census_of(rows, keys, [*KEY, "role"], agreed.quantities),
+        census,
         list(count_labels(rows.loc[rows["role"] == Role.SERVING, [*KEY, "cell_id"]], [*KEY, "cell_id"])),
         list(count_labels(records, ["operator", "operator_name"])),
         survey.decisions,
         [*xy.min(axis=0).tolist(), *xy.max(axis=0).tolist()],
+        [(name, phones[name,]) for (name,) in sorted(sorted(phones), key=phones.__getitem__, reverse=True)[:_PHONES]],
     )

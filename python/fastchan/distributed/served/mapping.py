@@ -107,7 +107,7 @@ def fit_sample(job: Job, recipe: Recipe, resolution: float | None, has_degrees: 
         cells, origin = choose_cells(
             survey.mapped if subject.is_whole else survey.mapped.assign(region=0), resolution, by_gps=has_degrees
         )
-        recipe = replace(recipe, resolution=cells, origin=origin, **survey.defaults(""))
+        recipe = replace(recipe, resolution=cells, origin=origin, **survey.defaults(recipe.phone))
     survey = subject.measuring(survey)
     if voting_rows(records := subject.records_of(survey)).empty:
         return None

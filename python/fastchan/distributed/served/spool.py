@@ -25,9 +25,9 @@ def write(path: Path, rows: pd.DataFrame, keys: NDArray[np.int64]) -> None:
     for name, own in rows.items():
         column = pa.chunked_array(pa.table({"": pa.array(own)})[0]).combine_chunks()
         columns[name] = (column.dictionary_encode() if _is_text(column.type) else column).take(order)
-    table = pa.table(columns | {_KEY: keys[order], _ORDER: order.astype(np.int32)})
-    with replacing(path) as temporary, pa.ipc.new_file(str(temporary), table.schema) as file:
-        file.write_table(table)
+    batch = pa.record_batch(columns | {_KEY: keys[order], _ORDER: order.astype(np.int32)})
+    with replacing(path) as temporary, pa.ipc.new_file(str(temporary), batch.schema) as file:
+        file.write_batch(batch)
 
 
 def read(path: Path, firsts: ArrayLike, ends: ArrayLike) -> pa.Table:
