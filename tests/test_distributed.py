@@ -2,6 +2,7 @@
 
 import os
 import signal
+from functools import partial
 
 import dask
 import dask.dataframe as dd
@@ -12,6 +13,7 @@ from dask.distributed import Client, LocalCluster
 
 import map_references as ref
 from fastchan import distributed, maps, phy
+from made_up_fleets import contents, fleet
 
 WORKER_MB = 700
 
@@ -78,6 +80,25 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
     (tmp_path / "armed").touch()
     check_equal(results, table, maps.KNN())
     assert not (tmp_path / "armed").exists()
+
+
+def test_served_tiles_equal_one_process_though_a_worker_dies(client, tmp_path):
+    def die_once(work, *arguments):
+        result = work(*arguments)  # so that its files are written twice
+        if work.func.__name__ == "decide_batch" and arguments[0].number == 1 and (tmp_path / "armed").exists():
+            (tmp_path / "armed").unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return result
+
+    def mapper(work, *columns):
+        return distributed.mapper(client)(partial(die_once, work), *columns)
+
+    fleet(1).to_parquet(tmp_path / "rows", partition_cols=["device"])
+    (tmp_path / "armed").touch()
+    for name, own in ("here", map), ("there", mapper):
+        distributed.build_tiles(tmp_path / "rows", tmp_path / name, 20, task_rows=3000, validate=False, mapper=own)
+    assert not (tmp_path / "armed").exists()
+    assert contents(tmp_path / "here") == contents(tmp_path / "there")
 
 
 def test_synthesis_matches_bit_for_bit(client, tmp_path):

@@ -65,7 +65,8 @@ def with_turns(rows: pd.DataFrame, passes: Keys) -> pd.DataFrame:
     visits, drawn = pd.factorize(spots * 1_000_003 + passes)[0], _drawn(np.arange(len(rows)), 2 * _TURN_BITS)
     starts, ranks = run_starts(visits[order := sorted_rows(visits, drawn)]), np.empty(len(rows), np.int64)
     ranks[order] = np.arange(len(rows)) - starts.repeat(run_sizes(starts, len(rows)))
-    turns = (ranks // MOST_ROWS_A_SAMPLE << _TURN_BITS | _drawn(passes, _TURN_BITS)) << _TURN_BITS
+    of_pass = np.where(rows["pass"] < 0, drawn >> _TURN_BITS, _drawn(passes, _TURN_BITS))
+    turns = (ranks // MOST_ROWS_A_SAMPLE << _TURN_BITS | of_pass) << _TURN_BITS
     return rows.assign(spot=spots, turn=turns | drawn >> _TURN_BITS)
 
 
@@ -74,10 +75,10 @@ def _thinned(table: pa.Table, most: int) -> pa.Table:
     if len(table) <= most:
         return table
     spots = pd.factorize(table["spot"].to_numpy())[0]
-    order = sorted_rows(spots, table["turn"].to_numpy())
-    starts, kept = run_starts(spots[order]), np.empty(len(table), bool)
+    order = sorted_rows(spots, turns := table["turn"].to_numpy())
+    starts, kept = run_starts(spots[order]), np.zeros(len(table), bool)
     ranks = np.arange(len(table)) - starts.repeat(run_sizes(starts, len(table)))
-    kept[order] = ranks < max(1, int(np.searchsorted(np.bincount(ranks).cumsum(), most, "right")))
+    kept[order[sorted_rows(ranks, turns[order])[:most]]] = True
     return table.filter(kept)
 
 

@@ -119,6 +119,8 @@ def decide_batch(job: Job, agreed: Agreed, batch: Batch) -> Decided:
     if job.filters:
         kept = _passing(rows := log.rows, log.crs, job.filters, unmatched)
         log = log._with_rows(rows[kept])
+        if not agreed.is_whole:  # the rest lists what this batch alone holds
+            unmatched = {name: why.partition(";")[0] for name, why in unmatched.items()}
         log.dropped = dict(Counter(log.dropped) + Counter({"filtered out": int((~kept).sum())}))
     about = replace(log, table=pd.DataFrame(), no_service=None, crs=crs)
     if job.filters.get("within") is not None:
