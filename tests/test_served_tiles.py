@@ -138,6 +138,17 @@ def test_thinning_moves_no_vote(tmp_path):
     assert np.mean(shares) == pytest.approx(0.8, abs=0.15)
 
 
+def test_the_map_stands_for_the_phone_with_most_rows_and_not_for_that_of_the_sample(tmp_path):
+    rows = fleet(1).query("device != 'van 2'")
+    stop = rows[rows["device"] == "van 1"].iloc[[-1] * 1000]
+    stop = stop.assign(
+        time=stop["time"] + pd.to_timedelta(range(1, 1001), "s"), rsrp=stop["rsrp"] + np.arange(1000) % 7
+    )
+    pd.concat([rows, stop]).to_parquet(tmp_path / "rows.parquet")
+    found = build(tmp_path / "rows.parquet", tmp_path / "a.tiles", task_rows=3500)
+    assert found.report["maps"][0]["model"]["phones"]["reference"] == "van 1"
+
+
 def test_a_filter_need_not_match_in_every_batch(folder, tmp_path):
     later = build(folder / "parts", tmp_path / "a.tiles", filters={"since": "2026-03-02"})
     assert later.report["kept"] + later.report["no_service"] == later.report["dropped"]["filtered out"] == len(fleet(1))

@@ -12,8 +12,11 @@ from dask.distributed import Client, LocalCluster
 from fastchan._backend import num_threads, set_num_threads
 
 _CONNECT_TIMEOUT_S = 10
-# Dask's own setting has the system clear the pages of every new array, which can double a task's time.
-WORKER_SETTINGS = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
+WORKER_SETTINGS = {
+    # Dask's own setting has the system clear the pages of every new array, which can double a task's time.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    "distributed.deploy.lost-worker-timeout": "5 minutes",  # on a busy machine, one takes over 15 s to start again
+}
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""`build_tiles`: the stages in turn. This process holds only counts, and a few rows in every thousand's keys."""
+"""`build_tiles`: the stages in turn. This process holds only counts, and the keys of a few rows in every 10,000."""
 
 import json
 import os

@@ -102,6 +102,6 @@ def crs_of(log: Log, given: str | None) -> str | None:
     """The one that suits the probed rows."""
     table = log.table.dropna(subset=log.table.columns.intersection(["x", "lat"]), how="all").reset_index(drop=True)
     if table.empty:
-        raise ValueError("hardly a row has a position; check that the right columns were read")
+        raise ValueError("nearly all rows lack a position or are the same; check that the right columns were read")
     place(probed := Log(table, columns=log.columns), given)
     return probed.crs
