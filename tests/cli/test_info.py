@@ -16,7 +16,7 @@ def small(monkeypatch):
 @on_gpus
 def test_the_check_passes(device, command):
     printed = command("info", "--check")
-    assert printed.count(" ok\n") == 30
+    assert printed.count(" ok\n") == 32
     assert "CuPy" in printed
 
 
