@@ -156,7 +156,7 @@ class Ground(NamedTuple):
         if sides.max() == 1 or not (is_crowded or area_m2 / recipe.resolution**2 > MOST_BLOCK_CELLS):
             yield box, Reach(self.squares[near], [*(edges[0] - halo_m).tolist(), *(edges[1] + halo_m).tolist()])
             return
-        axis, ground = int(sides.argmax()), Ground(*(part[near] for part in self))  # type: ignore[arg-type]
+        axis, ground = int(sides.argmax()), Ground(*(part[near] for part in self))
         for moved in axis + 2, axis:
             half = box.copy()
             half[moved] = box[axis] + sides[axis] // 2
