@@ -60,6 +60,12 @@ def test_what_is_left_is_our_channel_and_white_noise(put, srs):
     assert [power_db(third) for third in thirds] == pytest.approx([-20] * 3, abs=1.5)
 
 
+def test_rounding_does_not_change_the_noise_that_fills_in():
+    y = heard(snr_db=20, slots=12, other_users=1)
+    one, other = (FrontEnd(SRS, True)(own).y for own in (y, y * np.float32(1 + 2**-22)))
+    assert power_db(one - other) < -50
+
+
 @pytest.mark.parametrize(
     ("channel", "srs", "users", "level_db"),
     [

@@ -261,9 +261,12 @@ FASTCHAN_INLINE void run(const RepairOccasions& job, Index slot, Scratch scratch
   }
 
   // Keyed by the slot's own samples, so that the draws do not depend on its place in a batch or on its scale.
+  // Only their leading bits count, since machines round the others differently.
   std::uint64_t key = 0;
-  for (Index row = 0; row < found.rows(); ++row)
-    key = 31 * key + (bit_cast<std::uint32_t>(received[2 * row * size]) & 0x7fffffU);
+  for (Index i = 0; i < 16; ++i) {
+    const float sample = received[2 * (i % found.rows() * size + grid.places[i % grid.tones])];
+    key = key << 4 | (bit_cast<std::uint32_t>(sample) >> 19 & 15U);
+  }
   const float deviation = __builtin_sqrtf(static_cast<float>(levels[kNoise]) / unit);
   const Index copies = levels[kBetweenSymbols] < kInfinity ? 1 : found.symbols;
   for (Index block = 0; block < blocks.count; ++block) {
