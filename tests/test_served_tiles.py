@@ -76,7 +76,7 @@ def test_a_model_from_a_sample_is_nearly_the_databases(tiles, database):
             np.sqrt(np.mean((own.value_db - level(streets()[:-100]) - offset_db)[served] ** 2))
             for own in (ours, theirs)
         ]
-        assert errors[0] < 1.05 * errors[1] < 1.5
+        assert errors[0] < errors[1] + 0.1 < 1  # dB; a reading is off by 2, and the sample holds half of the passes
         assert np.mean(ours.std_db[served] / theirs.std_db[served]) == pytest.approx(1, abs=0.1)
         assert np.mean(ours.cell_id == theirs.cell_id) > 0.99
     assert tiles.query(CORNER + HOLE).value_db == -np.inf

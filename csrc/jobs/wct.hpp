@@ -71,17 +71,19 @@ struct TypeTables {
   double first_row_db;          // the SNR of a slot that starts at the tables' first row
   int last_row;                 // that a slot may start at
   double log_weight;            // of the prior's width
-  View<const double> penalty;   // minus the log prior of a fitted SNR, every half dB from `first_penalty_db`
+  Index num_penalties;
+  View<const double> penalty;  // minus the log prior of a fitted SNR, every half dB from `first_penalty_db`
   double first_penalty_db;
 
   FASTCHAN_FIELDS(TypeTables, links, size, samples, modes, terms, timing_nodes, expansion, snr_rows, snr_step,
                   whitening, direct, snr_terms, links_per_phase, amplitude, knows_gain, first_row_db, last_row,
-                  log_weight, penalty, first_penalty_db)
+                  log_weight, num_penalties, penalty, first_penalty_db)
   void check(Needs& needs) const {
     needs.that(links <= kMaxPhases * greater(links_per_phase, 1) || links_per_phase == 0, "at most eight phases");
     needs.length(expansion, 2 * round_up(Index{modes} * terms, kPadding) * size);
     needs.at_least(snr_terms, 2 * (last_row + Index{snr_rows - 1} * snr_step + 1));
-    needs.at_least(penalty, 2);
+    needs.that(num_penalties >= 2, "the penalty has two entries or more");
+    needs.length(penalty, num_penalties);
     needs.length(direct, snr_terms.size * modes * links);
     needs.length(whitening, direct.size * links);
   }

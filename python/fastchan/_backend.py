@@ -6,7 +6,6 @@ NumPy's functions pass device arrays on to CuPy's. Only making an array, and cal
 import copy
 import os
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import wraps
@@ -133,12 +132,6 @@ def wants_gradient(values: Any) -> bool:
 
 def _resolved(tensor: Any) -> Any:
     """torch marks a tensor as conjugated or negated without changing its memory, and DLPack drops the marks."""
-    if wants_gradient(tensor):
-        warnings.warn(
-            "this tensor needs gradients, and gets none: in fastchan they reach only the waveform of phy.propagate. "
-            "Detach it if that is meant",
-            stacklevel=2,
-        )
     return tensor.detach().resolve_conj().resolve_neg()
 
 

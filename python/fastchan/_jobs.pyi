@@ -788,6 +788,7 @@ class TypeTables:
     first_row_db: float
     last_row: int
     log_weight: float
+    num_penalties: int
     penalty: NDArray[np.float64]
     first_penalty_db: float
 

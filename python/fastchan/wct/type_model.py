@@ -120,7 +120,8 @@ def type_tables(channel: Channel, subspace: Subspace, geometry: Geometry) -> Res
             first_row_db=SNRS_DB[0] + BELOW_DB * (not knows_gain),
             last_row=len(SNRS_DB) - 1 - (BELOW_DB + ABOVE_DB) * (not knows_gain),
             log_weight=log_weight,
-            penalty=_snr_penalty(np.arange(SNRS_DB[0], SNRS_DB[-1], 0.5)),
+            penalty=(penalty := _snr_penalty(np.arange(SNRS_DB[0], SNRS_DB[-1], 0.5))),
+            num_penalties=len(penalty),
             first_penalty_db=SNRS_DB[0],
         )
     )

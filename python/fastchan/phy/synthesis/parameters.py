@@ -1,10 +1,11 @@
 """The numbers that may differ from one slot or realisation to the next: SNR, Doppler, delay spread and mean angles."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fastchan._backend import Array, Backend
+from fastchan._backend import Array, Backend, wants_gradient
 from fastchan._checks import whole_number
 from fastchan.phy.channels.antennas import MAX_ANTENNAS
 from fastchan.phy.channels.channel import MAX_DOPPLER_HZ, Channel
@@ -31,9 +32,19 @@ def angle_arrays(mean_angles_deg: Any) -> list[Any]:
     return list(mean_angles_deg.values()) if isinstance(mean_angles_deg, Mapping) else []
 
 
+def warn_of_gradients(name: str, values: Any) -> None:
+    if wants_gradient(values):
+        warnings.warn(
+            f"{name} needs gradients, and gets none: they reach only the waveform of phy.propagate. "
+            "Detach it if that is meant",
+            stacklevel=2,
+        )
+
+
 def _per_sample(backend: Backend, name: str, values: Any, count: int, noun: str, limits: Any = None) -> Array:
     if values is None:
         return None
+    warn_of_gradients(name, values)
     table = backend.array(values, name=name)
     if table.ndim > 1 or table.size not in (1, count):
         raise ValueError(f"{name} must be one number or {count}, one a {noun}, not of shape {list(table.shape)}")

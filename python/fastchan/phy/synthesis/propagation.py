@@ -16,7 +16,7 @@ from fastchan.phy.channels.kinds import AnyChannel, as_any_channel
 from fastchan.phy.channels.recorded import Recorded
 from fastchan.phy.srs.layout import MAX_SLOT
 from fastchan.phy.synthesis.fractional_delay import half_length, warn_of_loaded_edges
-from fastchan.phy.synthesis.parameters import Parameters, antenna_count
+from fastchan.phy.synthesis.parameters import Parameters, antenna_count, warn_of_gradients
 from fastchan.phy.synthesis.passage import Passage, margins
 from fastchan.phy.synthesis.streams import philox_key
 from fastchan.phy.synthesis.synthesizer import check_output
@@ -157,7 +157,7 @@ def propagate_pieces(
         kept, done = None, 0  # the input's last samples, and how many of them have had their turn
         for piece in itertools.chain(pieces, [_END]):
             if piece is not _END:
-                latest = piece
+                warn_of_gradients("a piece", latest := piece)
             elif kept is None:
                 return
             with backend_for(latest, device=device, result_on_device=True) as backend:
