@@ -43,6 +43,7 @@ def pass_samples(records: pd.DataFrame, servers: Rows, recipe: Recipe, side_m: f
         for axis, origin in zip(xy.T, recipe.origin, strict=True)
     )
     square, spot = (row - row.min()) * (np.ptp(column) + 1) + column - column.min(), up * _SPOTS + across
+    del column, across, row, up
     passes = records["pass"].to_numpy()
     passes = np.where(passes < 0, -1, pd.factorize(passes, sort=True)[0])  # whatever other regions hold
     order = sorted_rows(square, passes + 1, servers + 1, spot)
@@ -55,6 +56,7 @@ def pass_samples(records: pd.DataFrame, servers: Rows, recipe: Recipe, side_m: f
     weights, counts = weights[order], run_sizes(spot_starts, len(order))
     share = weights / np.repeat(repeats := (1 + counts) / 2, counts)
     means, _ = group_means(sample, (part[order] for part in (*xy.T, values)), share)
+    del spot, share
     # A pass has one vote in a square, which its servers there share.
     rows, visit = np.bincount(sample), run_starts(square[first], passes[first])
     votes = rows / np.repeat(np.add.reduceat(rows, visit), run_sizes(visit, len(first)))

@@ -70,9 +70,12 @@ def records_of(log: Log, crs: str | None, unit: str) -> pd.DataFrame:
     for name in "height_m", "altitude_m":
         records[name] = table[name].to_numpy(float) if name in table else np.nan
     records["time"] = table["time"].to_numpy("datetime64[ms]") if "time" in table else np.datetime64("NaT", "ms")
+    blank = pd.Series("", records.index)  # most logs lack most labels, which then share its memory
     for name in LABELS:
-        given = relabel(table[name], floor_name if name == "floor" else str) if name in table else None
-        records[name] = "all" * (name == "cell_id") if given is None else given.astype(str).array
+        if name in table:
+            records[name] = relabel(table[name], floor_name if name == "floor" else str).astype(str).array
+        else:
+            records[name] = "all" if name == "cell_id" else blank
     if log.quantities:
         measured = relabel(records["technology"], lambda technology: log.quantities.get(technology, ""))
         records["quantity"] = measured.mask(records["value_db"] == -np.inf, "").astype(str)
@@ -84,7 +87,7 @@ def records_of(log: Log, crs: str | None, unit: str) -> pd.DataFrame:
         may_serve=np.asarray(table["serving"].fillna(True) if "serving" in table else 1, np.int8),
         scan=scan_flags(log, table),
         drive=np.asarray(pd.factorize(table["drive"], use_na_sentinel=False)[0] if "drive" in table else 0, np.int32),
-        device=relabel(records["device"], device_name).astype(str),
+        device=relabel(records["device"], device_name).astype(str) if "device" in table else blank,
     )
 
 

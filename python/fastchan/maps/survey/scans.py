@@ -56,8 +56,9 @@ def find_roles(table: pd.DataFrame, tracks: Tracks) -> tuple[NDArray[np.int8], C
     reasons = Counter({"are neighbours, as the log flags them": int((roles == Role.NEIGHBOR).sum())})
     rows = np.flatnonzero(roles == Role.SERVING)
     ids, names = pd.factorize(table["cell_id"].fillna("") if "cell_id" in table else pd.Series("", table.index))
-    fixes = pd.DataFrame({"value": values, "id": ids, "seconds": tracks.by_row(tracks.seconds)})
-    fixes = fixes.assign(track=tracks.by_row(tracks.numbers), x=table["x"].to_numpy(), y=table["y"].to_numpy())
+    columns = {"value": values, "id": ids, "x": table["x"].to_numpy(), "y": table["y"].to_numpy()}
+    columns |= {"seconds": tracks.by_row(tracks.seconds), "track": tracks.by_row(tracks.numbers)}
+    fixes = pd.DataFrame(columns, copy=False)
     # Rows at other heights, or aged otherwise, were not taken at once.
     fixes["apart"] = group_numbers(table, ["height_m", "weight"])
     unnamed, is_address = np.array(list(map(is_unnamed, names)), bool), np.asarray(names.str.fullmatch(MAC_ADDRESS))
@@ -69,7 +70,9 @@ def find_roles(table: pd.DataFrame, tracks: Tracks) -> tuple[NDArray[np.int8], C
         if flag == Scan.NO:
             reasons["all serve, as asked or for lack of levels"] += len(own)
             continue
-        roles[own], reason = _roles(fixes.iloc[own], flag, bool(unnamed[ids[own]].all()))
+        roles[own], reason = _roles(
+            fixes if len(own) == len(fixes) else fixes.iloc[own], flag, bool(unnamed[ids[own]].all())
+        )
         if weaker := int((roles[own] != Role.SERVING).sum()):
             reasons[f"do not serve, being weaker than another of their scan: {reason}"] += weaker
         else:

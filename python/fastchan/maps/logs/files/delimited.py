@@ -77,10 +77,11 @@ def _load_plain(body: memoryview, sep: str, width: int, is_quoted: bool, wanted:
     from pyarrow import csv as arrow_csv
 
     names = [str(column) for column in sorted(wanted)]
+    in_blocks = num_threads() > 1 and len(body) > arrow_csv.ReadOptions().block_size  # a thread takes a block
     try:
         table = arrow_csv.read_csv(
             pa.py_buffer(body),
-            arrow_csv.ReadOptions(column_names=list(map(str, range(width))), use_threads=num_threads() > 1),
+            arrow_csv.ReadOptions(column_names=list(map(str, range(width))), use_threads=in_blocks),
             arrow_csv.ParseOptions(delimiter=sep, newlines_in_values=is_quoted),
             arrow_csv.ConvertOptions(include_columns=names, column_types=dict.fromkeys(names, pa.large_string())),
         )

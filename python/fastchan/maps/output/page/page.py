@@ -4,7 +4,7 @@ import base64
 import io
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib.resources import files
 from typing import Any
@@ -42,16 +42,21 @@ def _choice(coverage: Coverage) -> dict[str, str]:
 
 def _other_maps(database: ChannelDatabase, first: Coverage, notes: list[str]) -> Iterator[Coverage]:
     """Every network and floor, in the chosen quantity and the database's own, and in others while they are cheap."""
-    shown, rows = {(first.key, first.name)}, 0
-    for quantity in dict.fromkeys([first.quantity, None, *database.measured]):
-        is_extra = quantity is not None and quantity != first.quantity and not database._holds_as_level(quantity)
-        if is_extra and ((rows := rows + len(database.records)) > _MOST_OTHER_ROWS or len(shown) >= _MOST_VIEWS):
-            notes.append(f"{quantity} is left out of this page for its size: ask for it with --quantity")
-            continue
+    shown, quantities = {(first.key, first.name)}, list(dict.fromkeys([first.quantity, None, *database.measured]))
+    extra = [own for own in quantities[1:] if own is not None and not database._holds_as_level(own)]
+    affordable = min(_MOST_OTHER_ROWS // len(database.records), math.ceil(_MOST_VIEWS / len(database.maps)))
+
+    def fitted(quantity: str | None) -> ChannelDatabase | str:
+        if quantity in extra[affordable:]:
+            return f"{quantity} is left out of this page for its size: ask for it with --quantity"
         try:
-            source = database if quantity is None else database.of_quantity(quantity)
+            return database if quantity is None else database.of_quantity(quantity)
         except ValueError as error:
-            notes.append(f"{quantity} is left out: {error}")
+            return f"{quantity} is left out: {error}"
+
+    for source in side_by_side(fitted, quantities):
+        if isinstance(source, str):
+            notes.append(source)
             continue
         for key in source.maps:
             name = source.quantities.get(key.network, "")
@@ -65,15 +70,11 @@ def _other_maps(database: ChannelDatabase, first: Coverage, notes: list[str]) ->
                 yield replace(own, threshold_db=first.threshold_db, is_median=first.is_median) if is_alike else own
 
 
-def _packed(views: list[View]) -> list[Data]:
-    """At full detail if that fits. Otherwise the largest maps are thinned first, and the first map last."""
-    dots, cells = _MOST_DOTS // max(len(views), 3), [view.cells for view in views]
-    steps = [min(SIDE, 2 ** math.ceil(math.log2(max(1, _BYTES_A_CELL * count / _MAPS_BYTES)) / 2)) for count in cells]
-    packs = list(side_by_side(lambda place: views[place].pack(steps[place], dots), range(len(views))))
-    sizes = [len(json.dumps(pack)) for pack in packs]
+def _thin(steps: list[int], sizes: list[float], size_at: Callable[[int], float]) -> None:
+    """Doubles `steps` until the maps fit: the largest maps first, and the first map last."""
     while sum(sizes) > _MAPS_BYTES:
         weights = [
-            size * (step < SIDE) / (1 if place else len(views) ** 0.5 * 2)
+            size * (step < SIDE) / (1 if place else len(steps) ** 0.5 * 2)
             for place, (size, step) in enumerate(zip(sizes, steps, strict=True))
         ]
         if not any(weights):
@@ -81,9 +82,25 @@ def _packed(views: list[View]) -> list[Data]:
                 f"these maps do not fit a page of {MOST_BYTES // 10**6} MB: filter them, or use a coarser resolution"
             )
         steps[place := int(np.argmax(weights))] *= 2
+        sizes[place] = size_at(place)
+
+
+def _packed(views: list[View]) -> list[Data]:
+    """At full detail if that fits. Trials on a few tiles spare most of the packing that would be thrown away."""
+    dots, cells, places = _MOST_DOTS // max(len(views), 3), [view.cells for view in views], range(len(views))
+    steps = [min(SIDE, 2 ** math.ceil(math.log2(max(1, _BYTES_A_CELL * count / _MAPS_BYTES)) / 2)) for count in cells]
+    packs: dict[int, Data] = {}
+
+    def tried(place: int) -> float:
+        return views[place].likely_size(steps[place])
+
+    def made(place: int) -> float:
         packs[place] = views[place].pack(steps[place], dots)
-        sizes[place] = len(json.dumps(packs[place]))
-    return packs
+        return len(json.dumps(packs[place]))
+
+    for size_at in tried, made:
+        _thin(steps, list(side_by_side(size_at, places)), size_at)
+    return [packs[place] for place in places]
 
 
 def _background(background: Background, view: View) -> Data:

@@ -24,6 +24,7 @@ Data = dict[str, Any]
 _MOST_HOLES, _MOST_TRANSMITTERS = 30, 500
 _DB_STEP = 1 / 16
 _THRESHOLDS = 100
+_TRIED_TILES = 11  # one in so many
 
 
 def _classes(classes: Classes) -> Data:
@@ -93,6 +94,11 @@ class View:
     def cells(self) -> int:
         return int((~np.isnan(self.sheet.tiles.flat[:, self.sheet.tiles.known_plane])).sum())
 
+    def likely_size(self, step: int) -> float:
+        """Of the planes as `pack` gives them, from some of the tiles."""
+        some = (tiles := self.sheet.tiles.planes)[::_TRIED_TILES, step // 2 :: step, step // 2 :: step]
+        return sum(len(packed(values)) for values in self._planes(some).values()) * len(tiles) / max(len(some), 1)
+
     def pack(self, step: int, dots: int) -> Data:
         """With the middle cell of each `step` by `step`, and at most `dots` places of the route."""
         tiles = self.sheet.tiles
@@ -134,7 +140,8 @@ def coverage_view(
             "service": in_steps(own[..., 3], 1 / 64),
         }
         if scale.name:
-            low, high = np.sort([scale.inverse(own[..., 0] + side * Z90 * own[..., 1]) for side in (-1, 1)], axis=0)
+            ends = [scale.inverse(own[..., 0] + side * Z90 * own[..., 1]) for side in (-1, 1)]
+            low, high = np.fmin(*ends), np.maximum(*ends)
             found |= {
                 name: to_digits(values)
                 for name, values in zip(
