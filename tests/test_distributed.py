@@ -2,6 +2,7 @@
 
 import os
 import signal
+import warnings
 from functools import partial
 
 import dask
@@ -99,6 +100,11 @@ def test_served_tiles_equal_one_process_though_a_worker_dies(client, tmp_path):
         distributed.build_tiles(tmp_path / "rows", tmp_path / name, 20, task_rows=3000, validate=False, mapper=own)
     assert not (tmp_path / "armed").exists()
     assert contents(tmp_path / "here") == contents(tmp_path / "there")
+
+
+def test_a_workers_warning_reaches_the_caller(client):
+    with pytest.warns(UserWarning, match="rows were left out"):
+        list(distributed.mapper(client)(warnings.warn, ["rows were left out"]))
 
 
 def test_synthesis_matches_bit_for_bit(client, tmp_path):

@@ -99,6 +99,7 @@ def test_gdal_reads_from_the_mosaic_what_a_query_does(tiles, tmp_path):
     assert "no service" in (moved / "LTE-00101-RSRP.qml").read_text()
     with rasterio.open(moved / "LTE-00101-RSRP.vrt") as raster:
         assert raster.crs == tiles.crs
+        assert json.loads(raster.tags()["cell_ids"]) == tiles.choose()[1]
         full, (step,) = raster.read(), raster.overviews(1)
         rows, columns = rasterio.transform.rowcol(raster.transform, *ANYWHERE.T)
         coarse = raster.read(1, out_shape=(raster.height // step, raster.width // step))
@@ -154,6 +155,27 @@ def test_a_filter_need_not_match_in_every_batch(folder, tmp_path):
     assert later.report["kept"] + later.report["no_service"] == later.report["dropped"]["filtered out"] == len(fleet(1))
     with pytest.raises(ValueError, match=r"no record is in that time range$"):
         build(folder / "parts", tmp_path / "a.tiles", filters={"since": "2027-01-01"})
+
+
+def test_partitions_that_are_named_one_by_one_keep_their_columns(folder, tmp_path):
+    (empty := tmp_path / "more/empty.parquet").parent.mkdir()
+    empty.touch()
+    output = tmp_path / "operator=99999"
+    output.mkdir()
+    found = build([*(folder / "parts/day=1").iterdir(), empty.parent], output / "a.tiles")
+    assert {key.network.operator for key in found.maps} == set(OPERATORS)
+
+
+def test_a_rebuild_keeps_what_a_user_saved_in_qgis(folder, tiles, tmp_path):
+    output = shutil.copytree(tiles.path, tmp_path / "a.tiles")
+    (style := output / "LTE-00101-RSRP.qml").write_text("<qgis>mine</qgis>")
+    build(folder / "parts/day=1", output)
+    assert style.read_text() == "<qgis>mine</qgis>"
+    style.with_suffix(".qgz").touch()
+    with pytest.raises(ValueError, match=r"\.qgz in it would be lost"):
+        build(folder / "parts", output)
+    with pytest.raises(ValueError, match="tiles hold no records"):
+        maps.read_log(output)
 
 
 def test_a_failure_leaves_the_old_tiles_and_nothing_else(folder, tiles, tmp_path):

@@ -97,7 +97,7 @@ def parsing(path: PathLike, kind: str) -> Iterator[None]:
     except (PermissionError, MemoryError):
         raise
     except Exception as error:
-        raise ValueError(f"{path} is truncated, damaged or not {kind}: {error}") from error
+        raise ValueError(f"{path} is truncated, damaged or not {kind}: {error.__cause__ or error}") from error
 
 
 def check_writable(path: PathLike) -> Path:

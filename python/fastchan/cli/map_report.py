@@ -7,6 +7,9 @@ from typing import Any
 
 from fastchan.cli.options import area_text, check_distinct, say
 
+OUTAGES = "Decided: rows that say so had no service, as had long runs without a level; see --outages"
+FALLS_BACK = "Where the phone fell back to 2G or 3G, this network counts as having no service"
+
 
 def _some(names: list[str], most: int = 6) -> str:
     return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
@@ -29,7 +32,7 @@ def describe_log(log: Any, quiet: bool) -> dict[str, Any]:
         if dropped:
             say(f"Dropped {sum(dropped.values()):,}: " + ", ".join(f"{n:,} {reason}" for reason, n in dropped.items()))
         if outages and ("sender" not in log.no_service or log.no_service["sender"].isna().any()):
-            say("Decided: rows that say so had no service, as had long runs without a level; see --outages")
+            say(OUTAGES)
         if log.measured:
             say(f"Also measured, for --quantity: {', '.join(log.measured)}")
         for note in log.notes:
@@ -116,19 +119,23 @@ def _say_choice(report: dict[str, Any]) -> None:
     if report["superseded_share"]:
         say(f"Newer passes supersede {report['superseded_share']:.0%} of the rows, by their age or by a lasting change")
     if report["falls_back"]:
-        say("Where the phone fell back to 2G or 3G, this network counts as having no service")
+        say(FALLS_BACK)
     if brief := [name for name in servers if name not in report["transmitters"]]:
         say(f"In the served level, but too briefly seen for a layer of their own: {_some(brief, 3)}")
 
 
-def _say_side_information(report: dict[str, Any]) -> None:
-    if (phones := report["phones"]) and phones["offsets_db"]:
+def say_phones(phones: dict[str, Any] | None) -> None:
+    if phones and phones["offsets_db"]:
         others = [
             f"{name or 'unnamed'} {own['']:+z.1f} dB"
             for name, own in phones["offsets_db"].items()
             if name != phones["reference"]
         ]
         say(f"Phones: the map stands for {phones['reference'] or 'the unnamed one'}; against it, {_some(others)}")
+
+
+def _say_side_information(report: dict[str, Any]) -> None:
+    say_phones(report["phones"])
     if sites := report["sites"]:
         strangers = sites["unmatched"]
         say(

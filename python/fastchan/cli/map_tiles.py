@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from fastchan.cli import options as o
-from fastchan.cli.map_report import _say_held_out
+from fastchan.cli.map_report import FALLS_BACK, OUTAGES, _say_held_out, say_phones
 
 SUFFIX = ".tiles"
 _READING = ("value", "lat", "lon", "x", "y", "cell_id", "time", "crs", "unit", "day_first", "scans", "outages")
@@ -68,6 +68,8 @@ def _say(report: dict[str, Any], validated: bool, output: Any) -> None:
     )
     if dropped:
         o.say(f"Dropped {sum(dropped.values()):,}: " + ", ".join(f"{n:,} {reason}" for reason, n in dropped.items()))
+    if outages:
+        o.say(OUTAGES)
     for label, lines in ("Note", report["notes"]), ("Decided", report["decisions"]):
         for line in lines:
             o.say(f"{label}: {line}")
@@ -80,6 +82,7 @@ def _say(report: dict[str, Any], validated: bool, output: Any) -> None:
             f"{own['quantity'] or 'Level'}{f' of {heading}' * bool(heading)}, from {own['rows']:,} serving rows; "
             f"its model is fitted to {own['fitted_rows']:,} rows"
         )
+        say_phones(own["model"]["phones"])
         if validated:
             _say_held_out(own["held_out"], 0, len(own["servers"]) > 1, unit_of_differences(unit.rstrip()))
         o.say(
@@ -88,6 +91,8 @@ def _say(report: dict[str, Any], validated: bool, output: Any) -> None:
             + f", and {own['no_service_share']:.1%} has no service"
             * bool(own["no_service_share"])
         )
+        if own["falls_back"]:
+            o.say(FALLS_BACK)
         if own["thinned_blocks"]:
             o.say(f"In {own['thinned_blocks']:,} of {own['blocks']:,} blocks, the most crowded spots were thinned")
         o.say(f"Wrote {output / own['name']}.vrt, of {len(own['tiles']):,} tile{'s' * (len(own['tiles']) != 1)}")

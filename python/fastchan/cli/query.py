@@ -60,6 +60,8 @@ def run(
     filters = o.given(since=since, until=until, band=band, carrier=carrier, ssid=ssid, within=within)
     choice: dict[str, Any] = {"cell_ids": cells or None, "technology": technology, "operator": operator, "floor": floor}
     found = None
+    if database.suffix.lower() == ".vrt":
+        raise ValueError(f"{database} is for a GIS; give its folder, {database.absolute().parent}")
     if database.is_dir():
         if filters or cells:
             raise ValueError(

@@ -1,6 +1,7 @@
 """Reaching a cluster, and streaming tasks through it."""
 
 import logging
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -45,6 +46,20 @@ def connect(scheduler: str) -> Iterator[Client]:
         yield client
 
 
+def _with_warnings(function: Callable[..., Any], *arguments: Any) -> tuple[Any, list[str]]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        return function(*arguments), [str(own.message) for own in caught if issubclass(own.category, UserWarning)]
+
+
+def _result(future: Any) -> Any:
+    """A worker's warnings would stay in its own log."""
+    result, messages = future.result()
+    for message in messages:
+        warnings.warn(message, stacklevel=3)
+    return result
+
+
 def mapper(client: Client) -> Callable[..., Iterator[Any]]:
     """A `map` that runs on a cluster, with only a few tasks a worker in flight, so that memory stays flat.
 
@@ -58,10 +73,10 @@ def mapper(client: Client) -> Callable[..., Iterator[Any]]:
     def run(function: Callable[..., Any], *columns: Iterable[Any]) -> Iterator[Any]:
         window, running = 2 * max(1, sum(client.nthreads().values())), deque[Any]()
         for arguments in zip(*columns, strict=True):
-            running.append(client.submit(function, *arguments, pure=False))
+            running.append(client.submit(_with_warnings, function, *arguments, pure=False))
             if len(running) > window:
-                yield running.popleft().result()
+                yield _result(running.popleft())
         while running:
-            yield running.popleft().result()
+            yield _result(running.popleft())
 
     return run

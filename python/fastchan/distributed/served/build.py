@@ -116,8 +116,8 @@ def _fits(job: Job, census: Census, agreed: Agreed, threshold: float | None, val
 
 def _folder_name(fit: Fit, taken: Iterable[str]) -> str:
     (network, floor), taken = fit.subject.key, {"index", *(name.casefold() for name in taken)}
-    words = re.findall(r"[A-Za-z0-9]+", " ".join([*network, floor and f"floor {floor}", fit.name or "level"]))
-    name, count = "-".join(words)[:100] or "map", 1
+    words = re.findall(r"[^\W_]+", " ".join([*network, floor and f"floor {floor}", fit.name or "level"]))
+    name, count = "-".join(words)[:60] or "map", 1
     while (found := name + f"-{count}" * (count > 1)).casefold() in taken:
         count += 1
     return found
@@ -142,7 +142,7 @@ def _render(job: Job, census: Census, fit: Fit, fitted: Fitted, name: str, mappe
     ):
         written += files
         thinned += is_thinned
-    write_mosaic(folder, recipe, fitted.look, fitted.model, frame, written)
+    write_mosaic(folder, recipe, fitted.look, fitted.model, servers, frame, written)
     mapped, silent, covered = np.sum([(0, 0, 0), *(own.cells for own in written)], axis=0).tolist()
     return {
         "name": name,
@@ -160,6 +160,7 @@ def _render(job: Job, census: Census, fit: Fit, fitted: Fitted, name: str, mappe
         "held_out": fitted.held_out,
         "mapped_km2": mapped * recipe.resolution**2 / 1e6,
         "no_service_share": round(silent / (mapped or 1), 4),
+        "falls_back": fitted.falls_back,
         "covered_share": round(covered / (mapped or 1), 4),
         "blocks": len(blocks),
         "thinned_blocks": thinned,

@@ -29,6 +29,7 @@ from fastchan.maps.model.recipe import Recipe
 from fastchan.maps.model.region import fit_network, regions_of
 from fastchan.maps.survey.floors import floors_of
 from fastchan.maps.survey.keys import MapKey
+from fastchan.maps.survey.networks import has_fallbacks
 from fastchan.maps.survey.records import voting_rows
 from fastchan.maps.survey.survey import Survey
 
@@ -74,6 +75,7 @@ class Fitted(NamedTuple):
     look: Look
     rows: int  # of the sample
     held_out: dict[str, Any] | None
+    falls_back: bool
 
 
 class Fit(NamedTuple):
@@ -128,9 +130,8 @@ def fit_sample(job: Job, recipe: Recipe, resolution: float | None, has_degrees: 
         median = pd.Series(values[values > -np.inf]).median()
         threshold = float(f"{median:.2g}") if recipe.scale.name else round(np.nan_to_num(median))
     classes = value_classes(usual.classes, unit, values, recipe.scale.quantity.better)
-    return Fitted(
-        recipe, model, Look(subject.key, task.name, number("threshold", threshold), classes), len(records), held_out
-    )
+    look = Look(subject.key, task.name, number("threshold", threshold), classes)
+    return Fitted(recipe, model, look, len(records), held_out, has_fallbacks(voters, subject.key.network.technology))
 
 
 class Block(NamedTuple):

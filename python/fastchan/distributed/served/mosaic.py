@@ -1,5 +1,6 @@
 """A map as many GeoTIFFs, and the virtual raster that a GIS opens them by."""
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -121,7 +122,13 @@ def _write_overview(path: Path, sheet: _Tile, frame: Frame, written: Sequence[Wr
 
 
 def write_mosaic(
-    folder: Path, recipe: Recipe, look: Look, model: NetworkModel, frame: Frame, written: Sequence[Written]
+    folder: Path,
+    recipe: Recipe,
+    look: Look,
+    model: NetworkModel,
+    servers: list[str],
+    frame: Frame,
+    written: Sequence[Written],
 ) -> None:
     """Beside the `folder` of a map's tiles, its .vrt and the style for QGIS."""
     from rasterio.crs import CRS
@@ -132,7 +139,9 @@ def write_mosaic(
     if recipe.crs:
         SubElement(root, "SRS").text = CRS.from_user_input(recipe.crs).to_wkt()
     SubElement(root, "GeoTransform").text = ", ".join(map(repr, _placing(recipe, frame, 1)))
-    SubElement(SubElement(root, "Metadata"), "MDI", key="threshold_db").text = str(look.threshold)
+    tags = SubElement(root, "Metadata")
+    for key, text in {"threshold_db": str(look.threshold), "cell_ids": json.dumps(servers)}.items():
+        SubElement(tags, "MDI", key=key).text = text
     if frame.step > 1:
         _write_overview(folder / "overview.tif", sheet, frame, written)
 

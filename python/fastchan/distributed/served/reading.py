@@ -1,5 +1,6 @@
 """The first stage: parsing each piece, and checking that the pieces can be mapped together."""
 
+import os
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
@@ -38,7 +39,8 @@ def read_piece(job: Job, number: int, piece: Piece) -> Read:
     if not job.work.is_dir():
         raise FileNotFoundError(f"{job.work.parent} is not there for a worker: all must see the output's folder")
     with tempfile.TemporaryDirectory(dir=job.work) as name:
-        lay_out(piece, folder := Path(name, piece.folder.name))
+        # Under its whole path, whose folders may stand for columns.
+        lay_out(piece, folder := Path(name + os.path.abspath(piece.folder)))
         try:
             path = folder / piece.members[0].name if piece.is_named else folder
             log, mapped, _ = parse_logs([path], job.options, job.crs, job.day_first)

@@ -1,18 +1,16 @@
 """Cutting the input into pieces that one task can read: runs of small files, and slices of large Parquet files."""
 
 import math
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastchan._files import parsing
-from fastchan.maps.logs.files.containers import _HIDDEN
+from fastchan.maps.logs.files.folders import names_in
 from fastchan.maps.logs.files.layers import SHAPEFILE_PARTS
 
 _MOST_FILES = 500  # in a piece
@@ -20,12 +18,11 @@ _ROW_BYTES, _PACKED_ROW_BYTES = 50, 10  # a guess on the low side, where only th
 _PACKED = (".gz", ".zip", ".xlsx", ".kmz")
 _MOST_PARQUET_ROW_BYTES = 200  # wider rows count for several
 _BATCH_ROWS = 65_536
-_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Member(NamedTuple):
     name: str  # within the folder that was given, or that holds the file
-    rows: range | None = None  # of a Parquet file that is not read as it stands
+    rows: range | None = None  # of a Parquet file that is read in slices
 
 
 class Piece(NamedTuple):
@@ -36,37 +33,13 @@ class Piece(NamedTuple):
 
     def __str__(self) -> str:
         more = len(self.members) - 1
-        return f"{self.folder / self.members[0].name}" + f" and the {more:,} files after it" * bool(more)
-
-
-def _partition(name: str) -> dict[str, str | None]:
-    """The columns that a path such as operator=26201/part-0.parquet stands for."""
-    pairs = (unquote(part).partition("=") for part in name.split("/")[:-1] if "=" in part)
-    return {column: None if value == _NULL else value for column, _, value in pairs}
-
-
-def _names(folder: Path) -> list[str]:
-    """Without what Spark and Dask keep beside their Parquet files."""
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    def is_shown(name: str) -> bool:
-        return not (_HIDDEN.match(name) or name in ("_SUCCESS", "_metadata", "_common_metadata", "_temporary"))
-
-    found: list[Path] = []
-    for parent, folders, names in os.walk(folder, onerror=fail):
-        if {"_delta_log", ".hoodie"} & set(folders):
-            raise ValueError(f"{parent} is a versioned table, whose files hold deleted rows too; export it as Parquet")
-        folders[:] = [name for name in folders if is_shown(name) and not name.lower().endswith(".tiles")]
-        found += [Path(parent, name) for name in names if is_shown(name)]
-    return sorted(path.relative_to(folder).as_posix() for path in found if path.is_file())
+        return f"{self.folder / self.members[0].name}" + f" or one of the {more:,} files after it" * bool(more)
 
 
 def _measure(path: Path) -> tuple[int | None, float]:
     """The rows of a Parquet file, or None; and how many usual rows the file weighs."""
     with path.open("rb") as file:
-        is_parquet = file.read(4) == b"PAR1" or path.suffix.lower() == ".parquet"
+        is_parquet = file.read(4) == b"PAR1"
     if not is_parquet:
         return None, path.stat().st_size / (_PACKED_ROW_BYTES if path.suffix.lower() in _PACKED else _ROW_BYTES)
     with parsing(path, "a Parquet file"):
@@ -90,7 +63,7 @@ def _runs(folder: Path, names: list[str], most_rows: int) -> Iterator[list[list[
             edges = np.linspace(0, rows, min(rows, math.ceil(weight / most_rows)) + 1).astype(int).tolist()
             yield [[Member(name, range(*edges[part : part + 2]))] for part in range(len(edges) - 1)]
         else:
-            run.append(Member(name, range(rows) if rows and _partition(name) else None))
+            run.append(Member(name))
             load += weight
     if run:
         yield [run]
@@ -99,25 +72,21 @@ def _runs(folder: Path, names: list[str], most_rows: int) -> Iterator[list[list[
 def pieces_of(paths: Iterable[Path], most_rows: int) -> list[Piece]:
     pieces: list[Piece] = []
     for path in (path.absolute() for path in paths):
-        folder, names = (path, _names(path)) if path.is_dir() else (path.parent, [path.name])
+        folder, names = (path, names_in(path)) if path.is_dir() else (path.parent, [path.name])
         for parts in _runs(folder, names, most_rows):
             pieces += [Piece(folder, members, len(pieces), folder != path) for members in parts]
     return pieces
 
 
-def _copy_slice(source: Path, target: Path, rows: range, columns: dict[str, str | None]) -> None:
+def _copy_slice(source: Path, target: Path, rows: range) -> None:
     with pq.ParquetFile(source) as file:
         sizes = np.array([file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)])
         groups = np.flatnonzero((sizes.cumsum() > rows.start) & (sizes.cumsum() - sizes < rows.stop))
-        columns = {name: value for name, value in columns.items() if name not in file.schema_arrow.names}
-        schema = pa.schema([*file.schema_arrow, *((name, pa.string()) for name in columns)])
-        first = int(sizes[: groups[0]].sum())
-        with pq.ParquetWriter(target, schema, compression="none", use_dictionary=False, write_statistics=False) as copy:
+        first, plain = int(sizes[: groups[0]].sum()), {"use_dictionary": False, "write_statistics": False}
+        with pq.ParquetWriter(target, file.schema_arrow, compression="none", **plain) as copy:
             for batch in file.iter_batches(_BATCH_ROWS, groups.tolist()):
-                own = batch[max(rows.start - first, 0) : rows.stop - first]
-                added = [pa.repeat(pa.scalar(value, pa.string()), len(own)) for value in columns.values()]
-                if len(own):
-                    copy.write_batch(pa.record_batch([*own.columns, *added], schema=schema))
+                if len(own := batch[max(rows.start - first, 0) : rows.stop - first]):
+                    copy.write_batch(own)
                 if (first := first + len(batch)) >= rows.stop:
                     break
 
@@ -131,7 +100,7 @@ def lay_out(piece: Piece, folder: Path) -> None:
             raise FileNotFoundError(f"{source} is not there for a worker: all must see the logs under the same path")
         if rows is not None:
             try:
-                _copy_slice(source, target, rows, _partition(name))
+                _copy_slice(source, target, rows)
             except (pa.ArrowException, OSError) as error:
                 if getattr(error, "errno", None):
                     raise

@@ -34,6 +34,7 @@ from fastchan.maps.spatial.nearest import distinct
 from fastchan.maps.spatial.sites import Site
 from fastchan.maps.spatial.squares import square_numbers
 from fastchan.maps.survey.keys import MapKey
+from fastchan.maps.survey.networks import has_fallbacks
 from fastchan.maps.survey.records import heard_rows, voting_rows
 
 if TYPE_CHECKING:
@@ -135,8 +136,7 @@ class Coverage(Sheet):
     @property
     def falls_back(self) -> bool:
         """Whether some of its holes are where the phone used 2G or 3G instead."""
-        technologies = self.rows["technology"][self.rows["value_db"] == -np.inf].unique()
-        return bool(set(technologies) - {"", self.key.network.technology})
+        return has_fallbacks(self.rows, self.key.network.technology)
 
     @property
     def guess(self) -> str:

@@ -11,9 +11,13 @@ _MARK = b"<!-- Written by fastchan, and replaced with the raster unless QGIS has
 NO_SERVICE_LEVEL = -1e30  # QGIS draws no infinity
 
 
+def is_users(style: Path) -> bool:
+    return style.exists() and not style.read_bytes().startswith(_MARK)
+
+
 def write_style(raster: Path, classes: Classes, has_outages: bool, opacity_band: int = -1) -> None:
     """Band 1 in its classes. A style that the user made is left alone."""
-    if (path := raster.with_suffix(".qml")).exists() and not path.read_bytes().startswith(_MARK):
+    if is_users(path := raster.with_suffix(".qml")):
         return
     root = Element("qgis", version="3.22", styleCategories="Symbology")
     ends = {"classificationMin": str(classes.breaks[0]), "classificationMax": str(classes.breaks[-1])}

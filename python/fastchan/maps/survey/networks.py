@@ -34,3 +34,8 @@ def outage_rows(records: pd.DataFrame, technology: str, served: Mask) -> Mask:
             older[older] = NearestSampleDistance(xy[newer])(xy[older]) > _SERVED_NEARBY_M
         outage |= older
     return np.asarray(outage)
+
+
+def has_fallbacks(records: pd.DataFrame, technology: str) -> bool:
+    """Whether some of a map's records without service are where the phone used 2G or 3G instead."""
+    return bool(set(records["technology"][records["value_db"] == -np.inf].unique()) - {"", technology})

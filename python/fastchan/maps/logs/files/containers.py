@@ -23,6 +23,7 @@ from ..meshtastic import with_rssi_in_its_row
 from ..tables import Table
 from . import limits
 from .delimited import Layouts, read_delimited, to_utf8
+from .folders import HIDDEN, names_in, partition_of, with_partition
 from .foreign import refuse_binary, refuse_foreign, refuse_package
 from .json_records import read_json
 from .kml_gpx import read_gpx, read_kml
@@ -36,7 +37,6 @@ from .workbooks import read_workbook
 
 _HEAD_BYTES = 4096
 _MOST_NAMED = 8
-_HIDDEN = re.compile(r"(?i)\.[^.]|~\$|__MACOSX$|Thumbs\.db$|desktop\.ini$")
 # These may quote a log's header and rows.
 _DOCUMENT = re.compile(r"(?i)(read_?me|licen[cs]e|copying|changelog)(\.\w+)?$|.*\.(md|rst|py|ipynb|r|m|sh)$")
 _DIGIT = "[0-9\uff10-\uff19]"
@@ -83,7 +83,7 @@ def read_tables(
     reader = _Reader(Label(path), options, notes, Budget(), lines, {} if layouts is None else layouts)
     try:
         if path.is_dir():
-            yield from reader.members(dict(_walk(path)), "folder")
+            yield from reader.members({name: partial(_open, path / name) for name in names_in(path)}, "folder")
         else:
             siblings = [path.with_suffix(case(part)) for part in SHAPEFILE_PARTS for case in (str.lower, str.upper)]
             files = {file.name: partial(_open, file) for file in [path, *filter(os.path.isfile, siblings)]}
@@ -97,17 +97,6 @@ def _open(path: Path) -> IO[bytes]:
     return path.open("rb")
 
 
-def _walk(folder: Path) -> Iterator[tuple[str, Opener]]:
-    def fail(error: OSError) -> None:
-        raise error
-
-    for parent, folders, names in os.walk(folder, onerror=fail):
-        folders[:] = [name for name in folders if not _HIDDEN.match(name)]
-        for path in (Path(parent, name) for name in names):
-            if path.is_file():
-                yield path.relative_to(folder).as_posix(), partial(_open, path)
-
-
 @dataclass(frozen=True)
 class _Reader:
     label: Label
@@ -119,7 +108,7 @@ class _Reader:
     depth: int = 0
 
     def members(self, files: Mapping[str, Opener], kind: str) -> Logs:
-        names = sorted(name for name in files if not any(map(_HIDDEN.match, name.split("/"))))
+        names = sorted(name for name in files if not any(map(HIDDEN.match, name.split("/"))))
         shapefiles = {name[:-4] for name in names if name.lower().endswith(".shp")}
 
         def read(name: str) -> Logs:
@@ -244,7 +233,9 @@ class _Reader:
         return self.gather(((sheet.name, self.inside(sheet.name).sheet(sheet)) for sheet in sheets), kind)
 
     def sheet(self, sheet: Sheet) -> Logs:
-        table = _table(sheet, self.options)
+        table = _table(
+            with_partition(sheet, partition_of(self.label.path, self.label.within), self.options), self.options
+        )
         self.budget.spend(rows=len(table.cells))
         self.notes.extend((self.label, note) for note in sheet.notes)
         yield self.label, table

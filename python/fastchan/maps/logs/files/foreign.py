@@ -17,6 +17,7 @@ _SIGNATURES = {
     rb"%PDF-": f"a PDF; {_GIVE_LOG}",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0": f"a picture; {_GIVE_LOG}",
     rb"II[*+]\0|MM\0[*+]": f"a TIFF picture or map; {_GIVE_LOG}",
+    rb"<VRTDataset": f"a virtual raster; {_GIVE_LOG}",
     rb"\0...ftyp|RIFF....(AVI |WAVE)|\x1aE\xdf\xa3": "a photo, video or recording; give a log",
     rb"\xd0\xcf\x11\xe0": f"an .xls or password-protected workbook, or another old Office file; {_SAVE}",
     rb"7z\xbc\xaf": f"a 7z archive; {_UNPACK}",
