@@ -17,9 +17,9 @@ if importlib.util.find_spec("fastchan._cuda_on_host"):
     GPU_BACKENDS.append("cuda_on_host")
 
 # Only functions that CuPy has too: a new one is added here after a look at CuPy's reference.
-FUNCTIONS = """angle arange argmax argmin argsort ascontiguousarray bincount clip column_stack concatenate cumsum einsum
-empty empty_like exp flatnonzero full interp isnan log10 maximum median minimum nan_to_num nanmean nanmedian nansum ndim
-nonzero ones ones_like outer pad repeat roll shape stack tile unique vstack where zeros"""
+FUNCTIONS = """angle arange argmax argmin argsort ascontiguousarray bincount clip column_stack concatenate count_nonzero
+cumsum einsum empty empty_like exp flatnonzero full interp isnan log10 maximum median minimum nan_to_num nanmean
+nanmedian nansum ndim nonzero ones ones_like outer pad repeat roll shape stack tile unique vstack where zeros"""
 SCIPY = {"fft": "dct fftshift ifft irfft2 rfft2", "ndimage": "gaussian_filter maximum_filter uniform_filter"}
 transfers = None  # each copy between host and device, while a test listens
 
