@@ -138,4 +138,17 @@ FASTCHAN_INLINE Doubles sin_pi(Doubles x) {
   return x * (3.1415926535896359 + u * (-5.1677127799881699 + u * (2.5501640359157465 + u * tail)));
 }
 
+// In float64, for a direction whose error would grow into a phase with time or distance.
+struct ExactPhasor {
+  Doubles cosine, sine;
+
+  FASTCHAN_INLINE explicit ExactPhasor(Doubles turns) {
+    turns = part_turn(turns);
+    const Doubles half_sine = sin_pi(turns), half_cosine = sin_pi(0.5 - greater(turns, 0.0 - turns));
+    cosine = 1.0 - 2.0 * half_sine * half_sine;
+    sine = 2.0 * half_sine * half_cosine;
+  }
+  FASTCHAN_INLINE Complex rounded() const { return {to_floats(cosine), to_floats(sine)}; }
+};
+
 }  // namespace fastchan::FASTCHAN_LEVEL

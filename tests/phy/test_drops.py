@@ -22,14 +22,13 @@ def response(gains, delays_s, tones):
     return np.einsum("nrstp,npf->nrstf", gains, np.exp(-2j * np.pi * delays_s[..., None] * tones))
 
 
-@pytest.mark.parametrize("times", [[0], 100 + np.linspace(-0.1, 0.2, 37), [0.3, 0, 0.3, 0.1]])
+@pytest.mark.parametrize("times", [[0], 1000 + np.linspace(-0.1, 0.2, 37), [0.3, 0, 0.3, 0.1]])
 def test_taps_and_responses_are_one_channel_on_every_back_end(device, times):
     options = {"seed": 1, "num_realizations": 5, "first_realization": 2**40}
     gains, delays_s = map(on_host, phy.tap_gains(FAST, times, return_delays=True, device=device, **options))
     h = on_host(phy.frequency_response(FAST, times, TONES, device=device, **options))
     np.testing.assert_allclose(h, response(gains, delays_s, TONES), atol=2e-5)
-    # The fields' phases grow with distance, and instruction sets round them differently.
-    assert np.linalg.norm(h - phy.frequency_response(FAST, times, TONES, **options)) < 2e-3 * np.linalg.norm(h)
+    assert np.linalg.norm(h - phy.frequency_response(FAST, times, TONES, **options)) < 5e-4 * np.linalg.norm(h)
 
 
 def test_a_user_at_a_time_depends_on_nothing_else_that_is_asked(device, monkeypatch):

@@ -13,8 +13,10 @@ FASTCHAN_INLINE Floats uniform_of(Words word) { return to_floats(bit_cast<Ints>(
 // The phase in turns at (x, y) of a plane wave. With a uniform `share` and `heading`, its wave number is a draw from
 // the spectrum of exp(-distance), in which a share 1 / sqrt(1 + k^2) lies beyond k.
 FASTCHAN_INLINE Floats wave_phase(Floats share, Words heading, Doubles x, Doubles y) {
-  const Complex wave = phasor(heading) * (root((1.0F - share) * (1.0F + share)) / (share * 6.28318531F));
-  return to_floats(part_turn(to_doubles(wave.re) * x + to_doubles(wave.im) * y));
+  // Back ends round float32 differently, which far from the origin would give each its own field.
+  const ExactPhasor wave(to_doubles(centered(heading)));
+  const Doubles own = to_doubles(share), number = root((1.0 - own) * (1.0 + own)) / (own * 6.283185307179586);
+  return to_floats(part_turn(number * (wave.cosine * x + wave.sine * y)));
 }
 
 // The waves have Gaussian amplitudes, so at any place the field is exactly Gaussian, and over draws its correlation is

@@ -38,19 +38,6 @@ struct Vector3 {
   T x, y, z;
 };
 
-// In float64, since the error of a Doppler shift grows into a phase with time.
-struct ExactPhasor {
-  Doubles cosine, sine;
-
-  FASTCHAN_INLINE explicit ExactPhasor(Doubles turns) {
-    turns = part_turn(turns);
-    const Doubles half_sine = sin_pi(turns), half_cosine = sin_pi(0.5 - greater(turns, 0.0 - turns));
-    cosine = 1.0 - 2.0 * half_sine * half_sine;
-    sine = 2.0 * half_sine * half_cosine;
-  }
-  FASTCHAN_INLINE Complex rounded() const { return {to_floats(cosine), to_floats(sine)}; }
-};
-
 FASTCHAN_INLINE Vector3<double> travel_of(const DrawRays& job, Index row) {
   if (job.travel.data.given()) return {at(job.travel, row)[0], at(job.travel, row)[1], at(job.travel, row)[2]};
   const ExactPhasor heading(Doubles(drawn_angle(job.draws.key, job.draws.first_slot + row, 1)));
