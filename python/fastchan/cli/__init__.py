@@ -48,8 +48,6 @@ def main() -> None:
     # Collecting the libraries' objects while they load, and again on exit, takes a tenth of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    # Idle BLAS threads would spin for 2^26 cycles after each small product, on the cores that the kernels need.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
     warnings.formatwarning = lambda message, *_, **__: f"warning: {printable(message)}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII locale has no "²", and ids may hold anything
         sys.stdout.reconfigure(errors="backslashreplace")

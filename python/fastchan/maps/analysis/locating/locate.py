@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastchan._blas import one_blas_thread
 from fastchan._files import PathLike
 from fastchan._progress import Bar
 from fastchan.maps.analysis.areas import place_of
@@ -126,7 +127,7 @@ def locate_sites(
     chosen, rows = _chosen(database, cells, cell_ids, technology, operator), list[dict[str, Any]]()
     if not (masts := [own for own in masts_of(cells, listed) if chosen.intersection(own.cell_ids)]):
         raise ValueError("the choice leaves no transmitter that has an id")
-    with Bar("Locating sites") as bar:
+    with Bar("Locating sites") as bar, one_blas_thread():
         for done, mast in enumerate(masts, 1):
             rows += (row for row in _rows(mast, listed, database.crs) if row["cell_id"] in chosen)
             bar(done / len(masts))
