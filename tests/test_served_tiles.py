@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import rasterio
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from fastchan import distributed, maps
 from fastchan.distributed.served import mosaic, spool
 from fastchan.maps.database.rendering import planes_at
 from fastchan.maps.model.model import NetworkModel
+from fastchan.maps.model.phones import Phones
 from fastchan.maps.model.region import regions_of
 from fastchan.maps.survey.survey import Survey
 from made_up_fleets import CORNER, HOLE, OPERATORS, SIDE_M, contents, fleet, level, streets
@@ -52,6 +54,20 @@ def test_rows_that_one_task_holds_give_the_databases_maps(folder, database, tmp_
     for choice in {}, {"operator": OPERATORS[1]}, {"quantity": "sinr"}, {"phone": "van 1"}:
         for ours, theirs in zip(whole.query(ANYWHERE, **choice), database.query(ANYWHERE, **choice), strict=True):
             np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_model_is_fitted_with_one_blas_thread_as_on_a_worker(folder, tmp_path, monkeypatch):
+    """More threads round long sums otherwise, which takes a million rows to show."""
+    threads, fit = set(), Phones.fit
+
+    def watched(*given):
+        threads.update(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+        return fit(*given)
+
+    monkeypatch.setattr(Phones, "fit", watched)
+    with threadpool_limits(2, "blas"):
+        build(folder / "parts/day=1", tmp_path / "a.tiles")
+    assert threads == {1}
 
 
 def test_blocks_have_no_seams(tiles, database):

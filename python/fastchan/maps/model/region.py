@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fastchan._arrays import Rows, Vector, group_means
+from fastchan._blas import one_blas_thread
 from fastchan._threads import side_by_side
 from fastchan.maps.kriging.pass_mmse import PassMMSE, PassSamples
 from fastchan.maps.logs.groups import rows_by_group
@@ -248,6 +249,7 @@ def regions_of(records: pd.DataFrame, recipe: Recipe, phones: Phones, device: st
     return [Region(own, recipe, device) for own in regions if not voting_rows(own[["role"]]).empty]
 
 
+@one_blas_thread()  # or the rounding, and with it the model, would depend on the cores
 def fit_network(records: pd.DataFrame, recipe: Recipe, device: str | None) -> tuple[Phones, list[Region]]:
     phones = Phones() if recipe.scale.name else Phones.fit(records, recipe.phone)
     widest, *others = regions_of(records, recipe, phones, device)
